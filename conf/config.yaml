@@ -1,0 +1,24 @@
+# A null asks for the default, which may depend on the problem. docs/config.md has them all.
+defaults:
+  - _self_
+  - market: gbm
+  - asset: exchange
+  - network: mlp
+  - optimizer: default
+  - trainer: default
+  - model: pinn
+  - override hydra/job_logging: none
+
+seed: 0
+resume: null  # an earlier run's folder, in which that run continues
+
+hydra:
+  job:
+    name: train
+  output_subdir: null  # run.json has the config
+  run:
+    dir: outputs/${oc.env:PRICING_NN_LAUNCH}
+  sweep:
+    dir: multirun/${oc.env:PRICING_NN_LAUNCH}
+  help:
+    header: Trains a pricer, as in "model=pinn asset=exchange seed=1". Add -m to sweep lists of values.

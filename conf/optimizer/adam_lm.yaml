@@ -1,0 +1,11 @@
+defaults:
+  - adam
+  - _self_
+
+then:
+  name: lm
+  steps: null
+  batch_size: null
+  resample_every: null
+  check_every: null
+  patience: null

@@ -1,0 +1,6 @@
+max_steps: null  # ends the run there, whatever the stages' steps add up to
+accelerator: null  # auto, cpu or cuda
+devices: null
+threads: null
+test_points: null
+progress: null  # false hides the bar

@@ -1,0 +1,35 @@
+"""Option pricing with neural networks. See README.md."""
+
+from importlib import import_module
+from typing import Any
+
+from pricing_nn.errors import BadPricerFile, InvalidInput, OutOfDomain, PricingError, Unsupported
+from pricing_nn.state import Estimate, Greeks, Parameter, Range
+
+# Imported on first use: torch takes a second and Lightning three, which `--help` and pricing need not pay.
+_LAZY = {
+    "contracts": ["Contract", "Payoff"],
+    "contracts.european": [
+        "BasketCall", "BasketPut", "Call", "Exchange", "MaxCall", "MaxPut", "MinCall", "MinPut", "Put",
+    ],
+    "markets": ["GBM"],
+    "problem": ["Problem"],
+    "pricer": ["Pricer", "classical_greeks", "classical_price"],
+    "training": ["fit"],
+}  # fmt: skip
+_HOMES = {name: module for module, names in _LAZY.items() for name in names}
+
+__all__ = [
+    "BadPricerFile", "Estimate", "Greeks", "InvalidInput", "OutOfDomain", "Parameter", "PricingError", "Range",
+    "Unsupported", *_HOMES,
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pricing_nn' has no attribute {name!r}")
+    return getattr(import_module(f"pricing_nn.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

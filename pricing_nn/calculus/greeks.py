@@ -1,0 +1,93 @@
+"""Greeks by autograd, by bumping, and from each other."""
+
+from collections.abc import Collection
+
+import torch
+from torch import Tensor
+
+from pricing_nn.calculus.pde import PriceFunction, gradient
+from pricing_nn.problem import Trades
+
+GREEK_OF = {
+    "maturity": "theta",
+    "vol": "vega",
+    "rate": "rho",
+    "dividend": "dividend_rho",
+    "corr": "corr_delta",
+}
+
+
+def autograd_greeks(price: PriceFunction, trades: Trades, inputs: Collection[str] = ()) -> dict[str, Tensor]:
+    """The price, delta and gamma, and the derivative in each of `inputs`."""
+    values = trades.values()
+    differentiable = torch.is_grad_enabled() and any(value.requires_grad for value in values.values())
+    with torch.enable_grad():
+        leaves = {
+            k: trades.rows(values[k], *values[k].shape[1:]).clone().requires_grad_()
+            for k in ("spot", *inputs)
+        }
+        value = price(trades.with_values(**leaves))
+        delta, *slopes = gradient(value, list(leaves.values()), create_graph=True)
+        gamma = torch.stack(
+            [gradient(row, [leaves["spot"]], differentiable)[0] for row in delta.unbind(1)], 1
+        )
+    greeks = {"price": value, "delta": delta, "gamma": (gamma + gamma.mT) / 2}
+    for name, slope in zip(inputs, slopes):
+        greeks[GREEK_OF[name]] = -slope if name == "maturity" else slope
+    if "corr" in inputs:
+        greeks["corr_delta"] = _off_diagonal(greeks["corr_delta"] + greeks["corr_delta"].mT)
+    return greeks if differentiable else {name: greek.detach() for name, greek in greeks.items()}
+
+
+def _off_diagonal(matrix: Tensor) -> Tensor:
+    return matrix - matrix.diagonal(0, 1, 2).diag_embed()
+
+
+def complete_european(trades: Trades, greeks: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Adds the missing Greeks of a European price, which under GBM follow from its delta and gamma.
+
+    The price is a discounted function of the forwards and of covariance x maturity alone, and the PDE
+    ties its slope in the covariance to gamma.
+    """
+    market, spot, maturity = trades.market, trades.spot, trades.maturity
+    exposure = spot * greeks["delta"]
+    convexity = spot[:, :, None] * greeks["gamma"] * spot[:, None, :]
+    carry = market.rate * greeks["price"] - (market.growth() * exposure).sum(1)
+    pairs = market.vol[:, :, None] * convexity * market.vol[:, None, :]
+    derived = {
+        "vega": maturity[:, None] * (market.corr * convexity * market.vol[:, None, :]).sum(2),
+        "theta": carry - (market.corr * pairs).sum((1, 2)) / 2,
+        "rho": maturity * (exposure.sum(1) - greeks["price"]),
+        "dividend_rho": -maturity[:, None] * exposure,
+        "corr_delta": maturity[:, None, None] * _off_diagonal(pairs),
+    }
+    return derived | greeks
+
+
+def bumped_spot_greeks(price: PriceFunction, trades: Trades) -> dict[str, Tensor]:
+    """The price, delta and gamma by central differences. `price` must reuse its random numbers.
+
+    Unlike pathwise derivatives, differences see jumps and kinks. A bump of a tenth of a standard
+    deviation biases them by about 0.1%.
+    """
+    d = trades.n_assets
+    width = (trades.market.vol * trades.maturity.sqrt()[:, None]).clamp(1e-3, 0.3)
+    bump = 0.1 * width * trades.spot.maximum(trades.basis_point()[:, None])
+    centre, eye = trades.spot.maximum(bump), torch.eye(d).to(bump)
+
+    def at(direction: Tensor) -> Tensor:
+        return price(trades.with_values(spot=centre + direction * bump))
+
+    middle = at(0 * eye[0])
+    up, down = (torch.stack([at(sign * unit) for unit in eye], 1) for sign in (1, -1))
+    bend = up + down - 2 * middle[:, None]
+    gamma = bend.diag_embed()
+    for i, j in torch.triu_indices(d, d, 1).T.tolist():
+        both = at(eye[i] + eye[j]) + at(-eye[i] - eye[j]) - 2 * middle
+        gamma[:, i, j] = gamma[:, j, i] = (both - bend[:, i] - bend[:, j]) / 2
+    value = middle if torch.equal(centre, trades.spot) else price(trades)
+    return {
+        "price": value,
+        "delta": (up - down) / (2 * bump),
+        "gamma": gamma / (bump[:, :, None] * bump[:, None, :]),
+    }

@@ -1,0 +1,49 @@
+"""From a composed config to a recipe."""
+
+from typing import Any
+
+from pricing_nn.contracts import PAYOFFS, Contract
+from pricing_nn.errors import InvalidInput, choose
+from pricing_nn.markets import GBM
+from pricing_nn.parameters import MAX_ASSETS, check_count, check_number, kind, settings
+from pricing_nn.problem import Problem
+from pricing_nn.problem.spec import from_plain
+from pricing_nn.state import Range
+from pricing_nn.training import Recipe, TrainerOptions
+
+
+def build_problem(asset: dict[str, Any], market: dict[str, Any]) -> Problem:
+    terms = {key: from_plain(value) for key, value in asset.items()}
+    dynamics = {key: from_plain(value) for key, value in market.items()}
+    payoff, n_assets = choose("product", terms.pop("product"), PAYOFFS), terms.pop("n_assets")
+    check_count("asset.n_assets", n_assets, high=MAX_ASSETS)
+
+    moneyness, shortest, longest = (terms.pop(key) for key in ("moneyness", "min_maturity", "maturity"))
+    if not isinstance(moneyness, tuple) or len(moneyness) != 2:
+        raise InvalidInput(f"asset.moneyness is {moneyness}. Give its two ends, as in [0.5,1.5].")
+    check_number("asset.maturity", longest)
+    maturity = float(longest) if shortest == longest else Range(shortest, longest)
+
+    # In a config, spots and other levels are multiples of the strike.
+    strike = terms.get("strike")
+    unit = strike if isinstance(strike, int | float) and strike > 0 and not payoff.bp_of_mean_spot else 1
+    terms |= {key: _times(value, unit) for key, value in terms.items() if kind(key).money and key != "strike"}
+    weights = dynamics.pop("relative_weights", None)
+    if weights and terms.get("weights", 0) is None:
+        terms["weights"] = _times(weights, 1 / n_assets)
+    contract = Contract(settings(payoff, "asset", terms))
+    return Problem(
+        contract, settings(GBM, "market", dynamics), _times(Range(*moneyness), unit), maturity, n_assets
+    )
+
+
+def _times(value: Any, factor: float) -> Any:
+    if isinstance(value, Range):
+        return Range(value.low * factor, value.high * factor)
+    return value * factor if isinstance(value, int | float) else value
+
+
+def build_recipe(config: dict[str, Any]) -> Recipe:
+    problem = build_problem(config["asset"], config["market"])
+    trainer = settings(TrainerOptions, "trainer", config["trainer"])
+    return Recipe(problem, config["model"], config["network"], config["optimizer"], trainer, config["seed"])

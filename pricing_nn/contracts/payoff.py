@@ -1,0 +1,40 @@
+"""What every payoff is."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from pricing_nn.contracts.shapes import Shape
+
+
+@dataclass(frozen=True)
+class Payoff:
+    """An amount paid at maturity. A subclass is a frozen dataclass that defines `__call__`.
+
+    When it is called, its numeric fields are tensors whose first axis runs over the trades, so they
+    broadcast against the spots as numbers would.
+    """
+
+    n_assets: ClassVar[int | None] = None  # None for any number
+    path_dependent: ClassVar[bool] = False
+    bp_of_mean_spot: ClassVar[bool] = False  # for payoffs whose strike says nothing of their size
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # A subclass that pays something else must not inherit its parent's kinks.
+        if "__call__" in vars(cls) and "shape" not in vars(cls):
+            cls.shape = Payoff.shape  # type: ignore[method-assign]
+
+    def __call__(self, spot: Tensor) -> Tensor:  # (..., d) -> (...)
+        raise NotImplementedError(f"{type(self).__name__} must define __call__(self, spot).")
+
+    def shape(self) -> Shape | None:
+        """The same payoff as a shape that can be smoothed, if it is one."""
+        return None
+
+    @classmethod
+    def product(cls) -> str:
+        """The name in configs and books: MaxCall is max_call."""
+        return re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()

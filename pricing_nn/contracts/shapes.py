@@ -1,0 +1,34 @@
+"""Where a European payoff bends. Surrogates smooth these shapes, and engines integrate across them."""
+
+from dataclasses import dataclass
+
+from pricing_nn.state import Parameter
+
+
+@dataclass(frozen=True)
+class Linear:
+    """(sign (weights . S - strike))+: one kink."""
+
+    sign: int
+    strike: Parameter
+    weights: Parameter = 1.0
+
+
+@dataclass(frozen=True)
+class Extreme:
+    """(sign (E - strike))+, where E is the largest spot if side is 1 and the smallest if it is -1."""
+
+    sign: int
+    side: int
+    strike: Parameter
+
+    @property
+    def struck_as_a_leg(self) -> bool:
+        """Whether the payoff is sign (E' - strike), where E' counts the strike among the spots.
+
+        Otherwise it is sign (E - E').
+        """
+        return self.sign == self.side
+
+
+Shape = Linear | Extreme

@@ -1,0 +1,1 @@
+"""Errors against the classical engines, arbitrage checks, figures and reports."""

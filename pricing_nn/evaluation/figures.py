@@ -1,0 +1,147 @@
+"""The pictures of one run."""
+
+import io
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from pricing_nn.engines import Effort, reference_greeks
+from pricing_nn.evaluation.evidence import Evaluation
+from pricing_nn.evaluation.metrics import in_chunks
+from pricing_nn.parameters import with_asset_axes
+from pricing_nn.pricer import Pricer
+from pricing_nn.problem import Problem, Trades
+
+History = list[dict[str, float]]  # a row for each validation: step, seconds, losses and errors
+
+
+def panels(count: int = 1, width: float = 5.2) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(width * count, 3.7))
+    figure.subplots_adjust(0.16 / count, 0.15, 1 - 0.05 / count, 0.9, wspace=0.3)
+    return figure, figure.subplots(1, count)
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=100)
+    return buffer.getvalue()
+
+
+def central_trades(problem: Problem, spot: torch.Tensor, maturity: torch.Tensor) -> Trades:
+    """Trades with every other range at its middle."""
+    middles = {
+        name: with_asset_axes(
+            name, spot.new_tensor(max(span.middle, 0) if name == "corr" else span.middle), problem.n_assets
+        )[None]
+        for name, span in problem.ranges.items()
+    }
+    return problem.bind(middles | {"spot": spot, "maturity": maturity})
+
+
+def _spots(problem: Problem, count: int) -> torch.Tensor:
+    return torch.linspace(problem.spot.low, problem.spot.high, count, dtype=torch.float64)
+
+
+def price_surface(pricer: Pricer) -> Figure:
+    """Over two spots, or for any other number of assets over their common level and maturity."""
+    problem, d = pricer.problem, pricer.problem.n_assets
+    times = torch.linspace(*problem.ends("maturity"), 41, dtype=torch.float64)
+    by_spots = d == 2 or (d > 2 and "maturity" not in problem.ranges)
+    x, y = torch.meshgrid(_spots(problem, 41), _spots(problem, 41) if by_spots else times, indexing="ij")
+    spot = torch.stack([x.flatten(), *[(y if by_spots else x).flatten()] * (d - 1)], 1)
+    trades = central_trades(problem, spot, times[-1:] if by_spots else y.flatten())
+    prices = in_chunks(pricer.value, trades, pricer.surrogate.row_size).view(x.shape).numpy()
+    if d == 1 and "maturity" not in problem.ranges:
+        figure, axes = panels()
+        axes.plot(x[:, 0], prices[:, 0])
+        axes.set(xlabel="spot", ylabel="price")
+        return figure
+    figure = Figure(figsize=(5.2, 4.2))
+    axes = figure.add_axes((0, 0.07, 0.95, 0.95), projection="3d")
+    axes.plot_surface(x.numpy(), y.numpy(), prices, cmap="viridis", linewidth=0)
+    labels = (
+        ("spot 1", "spot 2" if d == 2 else "other spots")
+        if by_spots
+        else ("spot" if d == 1 else "every spot", "maturity")
+    )
+    axes.set(xlabel=labels[0], ylabel=labels[1], zlabel="price")
+    axes.view_init(25, -125)
+    return figure
+
+
+def error_map(evaluation: Evaluation) -> Figure:
+    trades = evaluation.points.trades
+    errors = ((evaluation.prices - evaluation.points.reference.value) / trades.basis_point()).numpy()
+    shown = np.abs(errors[:8000]).argsort()  # the largest on top
+    figure, axes = panels(width=6)
+    moneyness, limit = trades.moneyness().clamp(0.2, 5).numpy()[shown], np.abs(errors).max() or 1
+    if trades.maturity.min() == trades.maturity.max():
+        axes.scatter(moneyness, errors[shown], s=6)
+        axes.set(xlabel="moneyness", ylabel="error, bp")
+        return figure
+    dots = axes.scatter(
+        moneyness,
+        trades.maturity.numpy()[shown],
+        c=errors[shown],
+        s=8,
+        cmap="coolwarm",
+        vmin=-limit,
+        vmax=limit,
+    )
+    axes.set(xlabel="moneyness", ylabel="maturity")
+    figure.colorbar(dots, label="error, bp")
+    return figure
+
+
+def error_histogram(evaluation: Evaluation) -> Figure:
+    reference, trades = evaluation.points.reference.value, evaluation.points.trades
+    errors = evaluation.prices - reference
+    figure, (left, right) = panels(2)
+    left.hist((errors / trades.basis_point()).numpy(), 60, log=True, histtype="stepfilled")
+    left.set(xlabel="price - reference, bp", ylabel="points")
+    right.hist((-100 * errors / (reference.mean() or 1)).numpy(), 60, histtype="stepfilled")
+    right.set(xlabel="(reference - price) / mean reference, %")
+    for axes in (left, right):
+        axes.locator_params(axis="x", nbins=5)
+    return figure
+
+
+def greek_curves(pricer: Pricer) -> Figure:
+    """In the first spot, the others staying at the middle of their range."""
+    problem = pricer.problem
+    spot = torch.full((120, problem.n_assets), problem.spot.middle, dtype=torch.float64)
+    spot[:, 0] = _spots(problem, 121)[1:]
+    trades = central_trades(problem, spot, spot.new_tensor([sum(problem.ends("maturity")) / 2]))
+    ours, sparse = pricer.sensitivities(trades).known, trades[3 :: 6 if problem.n_assets <= 10 else 24]
+    theirs = reference_greeks(sparse, Effort(max_paths=2**14))
+    names = [name for name in ("delta", "gamma", "theta") if name in ours]
+    figure, row = panels(len(names), width=4.2)
+    for name, axes in zip(names, np.atleast_1d(row)):
+        axes.plot(spot[:, 0], ours[name].reshape(len(trades), -1)[:, 0], label="network")
+        axes.plot(sparse.spot[:, 0], theirs[name].reshape(len(sparse), -1)[:, 0], "k.", label="reference")
+        axes.set(xlabel="first spot" if problem.n_assets > 1 else "spot", title=name)
+    figure.axes[0].legend()
+    return figure
+
+
+def loss_curves(history: History) -> Figure:
+    figure, (left, right) = panels(2)
+    for name in sorted({name for row in history for name in row if "loss" in name}):
+        left.plot(*zip(*((row["step"], row[name]) for row in history if name in row)), label=name)
+    right.plot([row["seconds"] for row in history], [row["val/rel_l2"] for row in history])
+    left.set(xlabel="step", yscale="log", title="loss")
+    right.set(xlabel="seconds", yscale="log", title="relative L2 error on validation points")
+    left.legend()
+    return figure
+
+
+def run_figures(pricer: Pricer, evaluation: Evaluation, history: History) -> dict[str, Figure]:
+    figures = {
+        "Price surface": price_surface(pricer),
+        "Error map": error_map(evaluation),
+        "Error histogram": error_histogram(evaluation),
+        "Greeks": greek_curves(pricer),
+    }
+    return figures | ({"Loss curves": loss_curves(history)} if history else {})

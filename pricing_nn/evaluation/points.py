@@ -1,0 +1,62 @@
+"""Trades with reference prices, drawn apart from anything that training sees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from pricing_nn.contracts import Linear
+from pricing_nn.engines import Effort, engine_names, reference_price
+from pricing_nn.problem import Problem, Trades, sample, stream
+from pricing_nn.state import Estimate
+
+ONE_DAY = 1 / 365
+
+
+@dataclass(frozen=True)
+class Scored:
+    trades: Trades
+    reference: Estimate
+
+
+def has_closed_form(problem: Problem) -> bool:
+    return engine_names(sample(problem, 16, stream(0, "engine"))) == "closed_form"
+
+
+def default_count(problem: Problem) -> int:
+    """How many test points the reference engine can afford."""
+    if has_closed_form(problem):
+        return 60_000
+    return 2000 if problem.n_assets <= 20 else 500
+
+
+def effort_for(problem: Problem, seed: int) -> Effort:
+    """Enough that the reference's own error is small beside the pricer's. Both are reported."""
+    if isinstance(problem.contract.payoff.shape(), Linear):
+        return Effort(0.04, 2**14 if problem.n_assets <= 20 else 2**13, seed)
+    return Effort(0.2, 2**17, seed)
+
+
+def scored(problem: Problem, n: int, seed: int, purpose: str, hard: bool = False) -> Scored:
+    rng = stream(seed, purpose)
+    trades = hard_trades(problem, n, rng) if hard else sample(problem, n, rng)
+    return Scored(trades, reference_price(trades, effort_for(problem, int(rng.integers(2**62)))))
+
+
+def hard_trades(problem: Problem, n: int, rng: np.random.Generator) -> Trades:
+    """What uniform points miss: faces and corners, maturities down to a day, and the kink at those."""
+    trades = sample(problem, n, rng, edges=True)
+    if "maturity" in problem.ranges:
+        shortest, longest = problem.ends("maturity")
+        ends = np.log([min(max(shortest, ONE_DAY), longest), longest])
+        short = torch.from_numpy(np.exp(rng.uniform(ends[0], ends[1], n))).clamp(shortest, longest)
+        trades = trades.with_values(maturity=torch.where(torch.arange(n) % 3 > 0, short, trades.maturity))
+    if "strike" in problem.ranges:  # its range may be tied to the spots
+        return trades
+    width = trades.market.vol.mean(1) * trades.maturity.sqrt()
+    pull = (width * torch.from_numpy(rng.standard_normal(n))).exp() / trades.moneyness()
+    pull = torch.where(torch.arange(n) % 2 == 0, pull, 1.0)[:, None]
+    shape = trades.payoff.shape()
+    if isinstance(shape, Linear):
+        pull = torch.where(trades.rows(shape.weights, trades.n_assets) > 0, pull, 1.0)
+    return trades.with_values(spot=(trades.spot * pull).clamp(problem.spot.low, problem.spot.high))

@@ -1,0 +1,74 @@
+"""How prices move."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pricing_nn.parameters import EIGENVALUE_SLACK
+from pricing_nn.state import Parameter
+
+
+@dataclass(frozen=True)
+class GBM:
+    """Correlated geometric Brownian motion: dS_i / S_i = (rate - dividend_i) dt + vol_i dW_i.
+
+    `vol` and `dividend` are one number or one an asset; `corr` is one number or a matrix. Any field may
+    be a `Range`. The methods need a market that is bound to trades, whose fields are tensors with a
+    first axis of n or 1.
+    """
+
+    vol: Parameter
+    rate: Parameter = 0.0
+    dividend: Parameter = 0.0
+    corr: Parameter = 0.0
+
+    def discount(self, time: Tensor) -> Tensor:  # (n,) -> (n,)
+        return torch.exp(-self.rate * time)
+
+    def growth(self) -> Tensor:
+        """The drift of dS / S, (n, d)."""
+        return self.rate[:, None] - self.dividend
+
+    def forward(self, spot: Tensor, time: Tensor) -> Tensor:  # (n, d), (n,) -> (n, d)
+        return spot * torch.exp(self.growth() * time[:, None])
+
+    def covariance(self) -> Tensor:
+        """Of log returns, a year: (n, d, d)."""
+        return self.vol[:, :, None] * self.corr * self.vol[:, None, :]
+
+    def factor(self) -> Tensor:
+        """F (n, d, d) with F F' = corr, whose first column is the assets' common move.
+
+        Sobol's best coordinate then drives what matters most. Unlike principal components this is smooth
+        in the parameters, as common random numbers need.
+        """
+        if self.corr.shape[-1] == 1:
+            return self.corr
+        eye = torch.eye(self.corr.shape[-1], dtype=torch.float64, device=self.corr.device)
+        jitter = 2 * EIGENVALUE_SLACK  # lets singular matrices through
+        lower = torch.linalg.cholesky_ex((self.corr.double() + jitter * eye) / (1 + jitter)).L
+        common = lower.sum(1)
+        common = common / common.norm(dim=1, keepdim=True)
+        mirror = common + torch.where(common[:, :1] < -0.99, -1.0, 1.0) * eye[0]
+        reflection = 2 * mirror[:, :, None] * mirror[:, None, :] / mirror.square().sum(1)[:, None, None] - eye
+        return (lower @ reflection).to(self.corr.dtype)
+
+    def loadings(self) -> Tensor:
+        """A (n, d, d) with A A' = covariance."""
+        return self.vol[:, :, None] * self.factor()
+
+    def terminal(self, spot: Tensor, time: Tensor, normals: Tensor) -> Tensor:
+        """Exact spots (paths, n, d) after `time` (n,), from normals (paths, d) that the trades share."""
+        # In memory the assets come first, which makes a payoff's sum or maximum over them fast.
+        shocks = (self.loadings() * time.sqrt()[:, None, None]).transpose(0, 1).contiguous() @ normals.T
+        median = spot * torch.exp((self.growth() - self.vol.square() / 2) * time[:, None])
+        return (shocks.exp() * median.T[:, :, None]).permute(2, 1, 0)
+
+    def ratio_variances(self) -> Tensor:
+        """The yearly variance of log(S_i / S_j), (n, d + 1, d + 1). The last leg is cash."""
+        vol = torch.nn.functional.pad(self.vol, (0, 1))
+        corr = torch.nn.functional.pad(self.corr, (0, 1, 0, 1))
+        own, other = vol[:, :, None], vol[:, None, :]
+        # This form has no cancellation at a correlation of 1.
+        return (own - other).square() + 2 * own * other * (1 - corr).clamp(min=0)

@@ -1,0 +1,109 @@
+"""Models whose loss is a sum of squared residuals, which every optimiser can serve."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pricing_nn.errors import InvalidInput, Unsupported, choose
+from pricing_nn.models.model import Model
+from pricing_nn.models.sizes import default_size
+from pricing_nn.networks import row_jacobian
+from pricing_nn.optim import Stage, plan
+from pricing_nn.optim.levenberg_marquardt import MAX_WEIGHTS
+from pricing_nn.parameters import settings
+from pricing_nn.problem import Problem
+from pricing_nn.surrogates import PlainSurrogate, smoothed_form
+
+# Named blocks of residuals (n,), as functions of the current weights. Their squares add up to the loss.
+Residuals = list[tuple[str, Callable[[], Tensor]]]
+
+MAX_JACOBIAN = 4 * 10**8  # entries
+# Above this many weights, J'J is the cost of a step and the error is far above float32's rounding.
+FLOAT32_JACOBIAN = 900
+
+
+@dataclass(frozen=True)
+class Architecture:
+    width: int
+    depth: int
+    activation: str = "tanh"
+    precision: int = 64  # bits, in training; a pricer always computes in float64
+
+
+class LeastSquares(Model):
+    def __init__(
+        self, problem: Problem, form: str, network: Mapping[str, Any], optimizer: Mapping[str, Any], seed: int
+    ) -> None:
+        super().__init__(problem, seed)
+        smoothed = smoothed_form(problem)
+        build = choose(
+            "form", form, {"auto": smoothed or PlainSurrogate, "smoothed": smoothed, "plain": PlainSurrogate}
+        )
+        if build is None:
+            raise Unsupported(f"{problem.contract.product} has no smoothing. Use model.form=plain.")
+        size = default_size(problem, build, self.name)
+        if network.get("name") not in (None, "mlp"):
+            raise Unsupported(f"model={self.name} cannot use network={network['name']}. Use network=mlp.")
+        layout = settings(
+            Architecture, "network", {**network, "name": None}, width=size.width, depth=size.depth
+        )
+        if layout.precision not in (32, 64):
+            raise InvalidInput(f"network.precision is {layout.precision!r}. Give 32 or 64.")
+        self.surrogate = build(problem, {k: v for k, v in vars(layout).items() if k != "precision"})
+        self.surrogate.network.to(torch.float32 if layout.precision == 32 else torch.float64)
+        self.n_weights = sum(weight.numel() for weight in self.parameters())
+        points = max(size.points, round(2.5 * self.n_weights))
+        self.stages = plan(
+            optimizer,
+            {"lm": {"steps": size.steps, "batch_size": points, "resample_every": size.resample_every}},
+        )
+        for stage in self.stages:
+            if stage.name == "lm":
+                self._check_fits(stage)
+
+    def _check_fits(self, stage: Stage) -> None:
+        if self.n_weights > MAX_WEIGHTS:
+            raise Unsupported(
+                f"The network has {self.n_weights:,} weights, and Levenberg-Marquardt takes at most "
+                f"{MAX_WEIGHTS:,}. Use optimizer=adam_lbfgs, or a smaller network."
+            )
+        if stage.batch_size * self.n_weights > MAX_JACOBIAN:
+            raise Unsupported(
+                f"optimizer.batch_size is {stage.batch_size:,}, and Levenberg-Marquardt takes at most "
+                f"{MAX_JACOBIAN // self.n_weights:,} with this network. Lower it, or use optimizer=adam_lbfgs."
+            )
+
+    def held_out(self) -> Residuals:
+        raise NotImplementedError
+
+    @cached_property
+    def _held_out(self) -> Residuals:
+        return self.held_out()
+
+    def losses(self, batch: Residuals) -> Iterator[tuple[str, Tensor]]:
+        return ((name, residual().square().sum()) for name, residual in batch)
+
+    def validation_loss(self) -> float:
+        return sum(piece.item() for _, piece in self.losses(self._held_out))
+
+    def take_step(self, stage: Stage, optimizer: Any, batch: Residuals) -> None:
+        if stage.name != "lm":
+            return super().take_step(stage, optimizer, batch)
+        dtype = torch.float32 if self.n_weights > FLOAT32_JACOBIAN else self.surrogate.network.dtype
+
+        def linearise() -> tuple[Tensor, Tensor]:
+            self.latest, values, jacobians = {}, [], []
+            for name, residual in batch:
+                value, jacobian = row_jacobian(self.surrogate.network, residual)
+                self.latest[name] = self.latest.get(name, 0.0) + (value @ value).item()
+                values.append(value)
+                jacobians.append(jacobian.to(dtype))
+            return torch.cat(values), torch.cat(jacobians)
+
+        optimizer.step(closure=linearise, residual=lambda: torch.cat([residual() for _, residual in batch]))
+        if stage is self.stages[-1] and optimizer.param_groups[0]["failures"] >= 3:
+            self.stop("converged: no step lowers the loss")

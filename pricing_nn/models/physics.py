@@ -1,0 +1,99 @@
+"""The residuals that need no prices: the PDE and, for a plain network, its side conditions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pricing_nn.calculus import forward_residual, residual
+from pricing_nn.errors import Unsupported, choose
+from pricing_nn.models.least_squares import Residuals
+from pricing_nn.models.targets import misses
+from pricing_nn.parameters import check_number
+from pricing_nn.problem import Problem, Trades
+from pricing_nn.surrogates import PlainSurrogate, RainbowSurrogate, Surrogate
+from pricing_nn.surrogates.smoothing import shocks
+
+
+@dataclass(frozen=True)
+class PhysicsOptions:
+    derivatives: str = "auto"
+    pde_weight: float = 1.0
+    terminal_weight: float = 1.0
+    boundary_weight: float = 1.0
+    terminal_share: float = 0.5  # points, as a share of the batch
+    boundary_share: float = 0.1
+
+    def __post_init__(self) -> None:
+        choose("model.derivatives", self.derivatives, dict.fromkeys(["auto", "autograd", "forward"]))
+        for name in ("pde_weight", "terminal_weight", "boundary_weight", "terminal_share", "boundary_share"):
+            check_number(f"model.{name}", getattr(self, name), strict=not name.startswith("boundary"))
+
+
+class Physics:
+    def __init__(self, surrogate: Surrogate, options: PhysicsOptions) -> None:
+        if surrogate.network.activation.derivatives is None:
+            raise Unsupported(
+                f"network.activation={surrogate.settings['activation']} has no second derivative, which the "
+                "PDE needs. Use tanh, sigmoid, swish or sine."
+            )
+        self.surrogate, self.options = surrogate, options
+        many = surrogate.problem.n_assets > 2 or isinstance(surrogate, RainbowSurrogate)
+        self.forward = options.derivatives == "forward" or (options.derivatives == "auto" and many)
+
+    def draw(self, size: int, rng: np.random.Generator, device: torch.device) -> Residuals:
+        surrogate, options = self.surrogate, self.options
+        points = surrogate.training_points(size, rng).to(device)
+        chunks = points.chunks(max(32, 2**17 // surrogate.row_size))
+        batch: Residuals = [("pde", self._pde(part, (options.pde_weight / size) ** 0.5)) for part in chunks]
+        if not isinstance(surrogate, PlainSurrogate):
+            return batch
+        expiring = surrogate.training_points(max(2, round(size * options.terminal_share)), rng)
+        expiring = expiring.with_values(maturity=torch.zeros_like(expiring.maturity))
+        edge = _boundary(
+            surrogate.problem,
+            surrogate.training_points(max(2, round(size * options.boundary_share)), rng),
+            rng,
+        )
+        for name, trades, weight in (
+            ("terminal", expiring, options.terminal_weight),
+            ("boundary", edge, options.boundary_weight),
+        ):
+            trades = trades.to(device)
+            batch += misses(
+                name, surrogate, trades, trades.discount() * trades.payoff(trades.forward()), weight
+            )
+        return batch
+
+    def _pde(self, trades: Trades, scale: float) -> Callable[[], Tensor]:
+        surrogate = self.surrogate
+        # A residual acts on the price for as long as the option lives; a smoothed one grows as that shrinks.
+        lifetime = surrogate.problem.longest if isinstance(surrogate, PlainSurrogate) else trades.maturity
+        weight = scale * lifetime / surrogate.error_scale(trades)
+        if self.forward:
+            evaluate = forward_residual(surrogate.network, surrogate.columns, trades)
+        else:
+            evaluate = partial(residual, surrogate, trades)
+        return lambda: weight * evaluate()
+
+
+def _boundary(problem: Problem, trades: Trades, rng: np.random.Generator) -> Trades:
+    """Moves trades to the faces where a spot is 0, and for one asset to the far end too.
+
+    It keeps those from which no kink can be reached. Their price is the discounted payoff of the forwards.
+    """
+    n, d = trades.spot.shape
+    face = torch.zeros(n, dtype=torch.float64)
+    if d == 1:
+        reach = 3 * problem.ends("vol")[1] * problem.longest**0.5 if problem.spot.low else 0
+        face[::2] = problem.spot.high * np.exp(reach)
+    trades = trades.with_values(
+        spot=trades.spot.scatter(1, torch.from_numpy(rng.integers(d, size=(n, 1))), face[:, None])
+    )
+    forward = trades.forward()
+    moves = forward * torch.stack([(1.2 * shocks(trades, trades.maturity, rng)).expm1() for _ in range(32)])
+    bend = trades.payoff(forward + moves) + trades.payoff(forward) - 2 * trades.payoff(forward + moves / 2)
+    return trades[bend.abs().amax(0) < 1e-6 * trades.basis_point()]

@@ -1,0 +1,33 @@
+"""The physics-informed model. It never sees a price."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pricing_nn.models.least_squares import LeastSquares, Residuals
+from pricing_nn.models.physics import Physics, PhysicsOptions
+from pricing_nn.parameters import settings
+from pricing_nn.problem import Problem, stream
+
+
+class PINN(LeastSquares):
+    name = "pinn"
+
+    def __init__(
+        self,
+        problem: Problem,
+        network: Mapping[str, Any],
+        optimizer: Mapping[str, Any],
+        seed: int,
+        form: str = "auto",
+        **options: Any,
+    ) -> None:
+        super().__init__(problem, form, network, optimizer, seed)
+        self.physics = Physics(self.surrogate, settings(PhysicsOptions, "model", options))
+
+    def draw(self, size: int, rng: np.random.Generator) -> Residuals:
+        return self.physics.draw(size, rng, self.device)
+
+    def held_out(self) -> Residuals:
+        return self.draw(min(3000, max(s.batch_size for s in self.stages)), stream(self.seed, "held out"))

@@ -1,0 +1,100 @@
+"""A training plan: optimisers that run one after another."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pricing_nn.errors import InvalidInput, choose
+from pricing_nn.optim.levenberg_marquardt import LevenbergMarquardt
+from pricing_nn.parameters import check_count, check_number, settings
+
+_FIRST_ORDER = {"steps": 5000, "batch_size": 512, "resample_every": 1, "check_every": 100}
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "adam": _FIRST_ORDER | {"lr": 5e-3},
+    "sgd": _FIRST_ORDER | {"lr": 2e-2},
+    "rmsprop": _FIRST_ORDER | {"lr": 1e-3},
+    "lbfgs": {
+        "steps": 2000,
+        "batch_size": 4000,
+        "resample_every": 0,
+        "check_every": 25,
+        "schedule": "constant",
+    },
+    "lm": {"steps": 300, "batch_size": 2000, "resample_every": 10, "check_every": 10},
+}
+
+# The rate's factor, from the fraction of the stage that is done.
+SCHEDULES: dict[str, Callable[[float], float]] = {
+    "constant": lambda done: 1.0,
+    "cosine": lambda done: 0.002 + 0.499 * (1 + math.cos(math.pi * min(done, 1))),
+    "cyclical": lambda done: 1 - 0.9 * abs(2 * (12.5 * done % 1) - 1),  # triangles from 0.1 to 1 and back
+}
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    steps: int
+    batch_size: int
+    resample_every: int  # steps between fresh batches; 0 keeps the first
+    check_every: int  # steps between validations
+    lr: float = 1.0
+    schedule: str = "cosine"
+    weight_decay: float = 0.0  # times the sum of squared weights, added to the loss
+    l1: float = 0.0  # times the sum of absolute weights
+    patience: int = 0  # validations without a new best that end the run; 0 never does
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "check_every"):
+            check_count(f"optimizer.{name}", getattr(self, name))
+        check_count("optimizer.batch_size", self.batch_size, low=2, high=10**7)
+        for name in ("resample_every", "patience"):
+            check_count(f"optimizer.{name}", getattr(self, name), low=0)
+        for name in ("lr", "weight_decay", "l1"):
+            check_number(f"optimizer.{name}", getattr(self, name), strict=name == "lr")
+        choose("schedule", self.schedule, SCHEDULES)
+        if self.l1 and self.name == "lm":
+            raise InvalidInput("optimizer.l1 is not a sum of squares, as lm needs. Use optimizer=adam.")
+
+    def rate(self, steps_done: int) -> float:
+        return self.lr * SCHEDULES[self.schedule](steps_done / self.steps)
+
+    def build(self, weights: Iterable[Tensor], average: Callable[[Tensor], Tensor]) -> torch.optim.Optimizer:
+        if self.name == "lm":
+            return LevenbergMarquardt(weights, self.weight_decay, average)
+        if self.name == "lbfgs":
+            # torch's tolerances are absolute, and its line search has no budget unless it is given one.
+            return torch.optim.LBFGS(
+                weights,
+                max_iter=1,
+                max_eval=25,
+                tolerance_grad=0,
+                tolerance_change=0,
+                history_size=50,
+                line_search_fn="strong_wolfe",
+            )
+        if self.name == "sgd":
+            return torch.optim.SGD(weights, self.lr, momentum=0.9)
+        if self.name == "rmsprop":
+            return torch.optim.RMSprop(weights, self.lr, foreach=True)
+        return torch.optim.Adam(weights, self.lr, eps=1e-12, fused=True)
+
+
+def plan(given: Mapping[str, Any], preferred: Mapping[str, Mapping[str, Any]]) -> list[Stage]:
+    """The stages of `given` and of its `then`, which inherits the penalties.
+
+    `preferred` has a model's own defaults by optimiser. Its first entry is the model's choice.
+    """
+    own = {key: value for key, value in given.items() if key != "then" and value is not None}
+    name = own.setdefault("name", next(iter(preferred)))
+    stage = settings(
+        Stage, "optimizer", own, **choose("optimizer", name, DEFAULTS) | dict(preferred.get(name, {}))
+    )
+    if not given.get("then"):
+        return [stage]
+    then = {"name": given["then"]} if isinstance(given["then"], str) else given["then"]
+    return [stage, *plan({"weight_decay": stage.weight_decay, "l1": stage.l1} | dict(then), preferred)]

@@ -1,0 +1,156 @@
+"""The named numbers of a trade: their shapes, and the values that make sense."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pricing_nn.errors import InvalidInput, choose
+from pricing_nn.state import Parameter, Range
+
+T = TypeVar("T")
+MAX_ASSETS = 500
+LARGEST = 1e30  # squares and products of amounts must not overflow
+EIGENVALUE_SLACK = 1e-11  # the rounding that a singular correlation matrix is forgiven
+
+
+@dataclass(frozen=True)
+class Kind:
+    asset_axes: int = 0
+    money: bool = False  # in the spots' currency, so that it scales with them
+    low: float = -LARGEST
+    high: float = LARGEST
+    advice: str = "Give a finite number."
+
+
+_AMOUNT = Kind(money=True, low=0, advice="It is an amount of money, 0 or more.")
+KINDS = {
+    "spot": Kind(1, True, low=0, advice="Spots are prices, 0 or more."),
+    "maturity": Kind(low=0, high=100, advice="Maturities are in years, from 0 to 100."),
+    "strike": Kind(money=True),
+    "vol": Kind(1, low=0, high=3, advice="Volatilities are decimals from 0 to 3: write 0.2 for 20%."),
+    "rate": Kind(low=-0.5, high=0.9, advice="Rates are decimals from -0.5 to 0.9: write 0.05 for 5%."),
+    "dividend": Kind(
+        1, low=-0.5, high=0.9, advice="Yields are decimals from -0.5 to 0.9: write 0.02 for 2%."
+    ),
+    "corr": Kind(2, low=-1 - 1e-12, high=1 + 1e-12, advice="Correlations lie from -1 to 1."),
+    "weights": Kind(1),
+    "quantities": Kind(1, low=0, advice="Quantities are 0 or more."),
+    "cash": Kind(low=0, advice="It is the amount paid, 0 or more."),
+    "barrier": _AMOUNT,
+    "rebate": _AMOUNT,
+    "autocall_level": _AMOUNT,
+    "running_min": _AMOUNT,
+    "running_max": _AMOUNT,
+}
+
+
+def kind(name: str) -> Kind:
+    return KINDS.get(name, Kind())
+
+
+def parameters_of(holder: Any) -> dict[str, Parameter]:
+    """The numeric fields of a payoff or market. The others, such as dates, are its fixed terms."""
+    values = {field.name: getattr(holder, field.name) for field in fields(holder)}
+    return {
+        name: value
+        for name, value in values.items()
+        if value is not None and (name in KINDS or isinstance(value, float | Range | Tensor))
+    }
+
+
+def as_tensor(name: str, value: Any, device: torch.device | None = None) -> Tensor:
+    """Any numbers as float64. A tensor keeps its graph."""
+    try:
+        if isinstance(value, list | tuple) and any(isinstance(entry, Tensor) for entry in value):
+            return torch.stack([as_tensor(name, entry, device) for entry in value])
+        if not isinstance(value, Tensor):
+            value = torch.from_numpy(np.require(value, np.float64, ["C", "W"]))
+        return value.to(device=device, dtype=torch.float64)
+    except (TypeError, ValueError, RuntimeError):
+        raise InvalidInput(f"{name} is {value!r:.60}. Give a number or a regular array of numbers.") from None
+
+
+def with_asset_axes(name: str, value: Tensor, n_assets: int) -> Tensor:
+    """Ends `value` in its asset axes. One number stands for every asset, or every pair."""
+    axes = kind(name).asset_axes
+    if axes == 2 and (value.ndim == 0 or (n_assets == 1 and value.shape[-2:] != (1, 1))):
+        return torch.where(
+            torch.eye(n_assets, dtype=torch.bool, device=value.device), 1, value[..., None, None]
+        )
+    if axes == 1 and value.ndim == 0:
+        return value.expand(n_assets)
+    if axes and value.shape[-axes:] != (n_assets,) * axes:
+        wanted = f"a {n_assets} x {n_assets} matrix" if axes == 2 else f"a list of {n_assets}"
+        found = f"{len(value)} entries" if value.ndim == 1 else f"shape {tuple(value.shape)}"
+        raise InvalidInput(f"{name} has {found}, for {n_assets} asset(s). Give one number or {wanted}.")
+    return value
+
+
+def outside(value: Tensor, low: float, high: float) -> Tensor:
+    """(n, ...) -> (n,): the rows with an entry that is past a limit, or NaN."""
+    if value.numel():
+        least, most = value.detach().aminmax()
+        if not (low <= least and most <= high):
+            return ~((value >= low) & (value <= high)).reshape(len(value), -1).all(1)
+    return value.new_zeros(len(value), dtype=torch.bool)
+
+
+def eigenvalue_below(corr: Tensor, floor: float) -> Tensor:
+    """(n, d, d) -> (n,): the matrices with an eigenvalue under `floor`."""
+    shifted = corr.detach() - (floor - EIGENVALUE_SLACK) * torch.eye(corr.shape[-1]).to(corr)
+    return torch.linalg.cholesky_ex(shifted).info != 0
+
+
+def faults(name: str, value: Tensor) -> dict[int, str]:
+    """What is wrong with each senseless row of `value` (n, ...)."""
+    limits, value, found = kind(name), value.detach(), {}
+    if name == "corr":
+        flaw = (value - value.mT).abs().amax((1, 2)) + (value.diagonal(0, 1, 2) - 1).abs().amax(1)
+        for row in eigenvalue_below(value, 0).nonzero()[:, 0].tolist():
+            least = torch.linalg.eigvalsh(value[row].nan_to_num(0, 0, 0))[0]
+            found[row] = (
+                f"corr is not a possible correlation matrix: it has the eigenvalue {least:.3g}. "
+                "Change the entries that contradict each other."
+            )
+        for row in (flaw > 1e-9).nonzero()[:, 0].tolist():
+            found[row] = "corr is not a correlation matrix. Make it symmetric, with ones on the diagonal."
+    for row in outside(value, limits.low, limits.high).nonzero()[:, 0].tolist():
+        entry = next(x for x in value[row].flatten().tolist() if not limits.low <= x <= limits.high)
+        found[row] = f"{name} is {entry:g}. {limits.advice}"
+    return found
+
+
+def check(name: str, value: Tensor) -> None:
+    """Raises on the first senseless row of `value` (n, ...)."""
+    for block in value.split(4096):
+        if found := faults(name, block):
+            raise InvalidInput(found[min(found)])
+
+
+def check_count(name: str, value: Any, low: int = 1, high: float = math.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        span = f"{low:,} or more" if high == math.inf else f"from {low:,} to {high:,}"
+        raise InvalidInput(f"{name} is {value!r}. Give a whole number, {span}.")
+
+
+def check_number(name: str, value: Any, low: float = 0, high: float = LARGEST, strict: bool = False) -> None:
+    """`strict` leaves out both ends."""
+    if not isinstance(value, Real) or not low <= float(value) <= high or (strict and value in (low, high)):
+        span = f"above {low:g}" if strict else f"of {low:g} or more"
+        top = "" if high == LARGEST else f" and {'below' if strict else 'at most'} {high:g}"
+        raise InvalidInput(f"{name} is {value!r}. Give a number {span}{top}.")
+
+
+def settings(holder: type[T], prefix: str, given: Mapping[str, Any], **defaults: Any) -> T:
+    """A dataclass from a user's mapping, in which None asks for the default."""
+    known = {field.name: field for field in fields(holder)}  # type: ignore[arg-type]
+    chosen = {key: value for key, value in given.items() if value is not None}
+    for key in chosen:
+        choose(f"{prefix} setting", key, known)
+    return holder(**defaults | chosen)

@@ -1,0 +1,27 @@
+"""The bounds that rule out arbitrage."""
+
+import torch
+from torch import Tensor
+
+from pricing_nn.contracts import Extreme, Linear
+from pricing_nn.problem import Trades
+
+
+def is_convex(trades: Trades) -> bool:
+    shape = trades.payoff.shape()
+    return isinstance(shape, Linear) or (isinstance(shape, Extreme) and shape.struck_as_a_leg)
+
+
+def bounds(trades: Trades, never_negative: bool) -> tuple[Tensor, Tensor]:
+    """The least and greatest present value (n,) in any model with these forwards."""
+    shape, discount = trades.payoff.shape(), trades.discount()
+    if shape is None:
+        return trades.rows(0 if never_negative else -torch.inf), trades.rows(torch.inf)
+    forward, strike = trades.forward(), trades.rows(shape.strike)
+    lower = trades.payoff(forward) if is_convex(trades) else torch.zeros_like(strike)  # by Jensen
+    upper = (-shape.sign * strike).relu()
+    if isinstance(shape, Linear):
+        upper = upper + ((shape.sign * trades.rows(shape.weights, trades.n_assets)).relu() * forward).sum(1)
+    elif shape.sign == 1:
+        upper = upper + (forward.sum(1) if shape.side == 1 else forward.amin(1))
+    return discount * lower, discount * upper

@@ -1,0 +1,52 @@
+"""The classical engines, called as a pricer is."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pricing_nn.contracts import Contract
+from pricing_nn.engines import Effort, reference_greeks, reference_price
+from pricing_nn.errors import InvalidInput
+from pricing_nn.markets import GBM
+from pricing_nn.parameters import check, parameters_of
+from pricing_nn.problem import Batch, Trades
+from pricing_nn.problem.problem import count_assets, default_weights
+from pricing_nn.state import GREEKS, Estimate, Greeks, Range
+
+
+def trade_batch(contract: Contract, market: GBM, spot: Any, maturity: Any) -> Batch:
+    given = {"spot": spot, "maturity": maturity} | parameters_of(contract.payoff) | parameters_of(market)
+    for name, value in given.items():
+        if isinstance(value, Range):
+            raise InvalidInput(f"{name} is the range {value}. Only training takes ranges: give numbers.")
+    n_assets = count_assets(contract, given)
+    return Batch(default_weights(contract, n_assets) | given, n_assets)
+
+
+def checked_trades(contract: Contract, market: GBM, batch: Batch) -> Iterator[tuple[slice, Trades]]:
+    for rows, values in batch.chunks(max(64, 2**18 // batch.n_assets**2)):
+        for name, value in values.items():
+            check(name, value)
+        yield rows, Trades(contract, market, values["spot"], values["maturity"]).with_values(**values)
+
+
+def classical_price(
+    contract: Contract, market: GBM, spot: Any, maturity: Any, tolerance: float = 0.1, seed: int = 0
+) -> Estimate:
+    """The best engine's price and error. A random engine aims at a standard error of `tolerance` bp.
+
+    Every number in the contract and the market may be an array; leading axes broadcast.
+    """
+    batch, effort = trade_batch(contract, market, spot, maturity), Effort(tolerance, seed=seed)
+    value, stderr, dof = batch.empty(), batch.empty(), None
+    for rows, trades in checked_trades(contract, market, batch):
+        part = reference_price(trades, effort)
+        value[rows], stderr[rows], dof = part.value, part.stderr, part.dof or dof
+    return Estimate(value, stderr, dof).map(batch.result)
+
+
+def classical_greeks(contract: Contract, market: GBM, spot: Any, maturity: Any, seed: int = 0) -> Greeks:
+    batch = trade_batch(contract, market, spot, maturity)
+    return batch.greeks(
+        (rows, Greeks({k: v for k, v in reference_greeks(trades, Effort(seed=seed)).items() if k in GREEKS}))
+        for rows, trades in checked_trades(contract, market, batch)
+    )

@@ -1,0 +1,171 @@
+"""The trained product."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pricing_nn.calculus import GREEK_OF, autograd_greeks, complete_european
+from pricing_nn.contracts import Payoff
+from pricing_nn.errors import BadPricerFile, InvalidInput, OutOfDomain, Unsupported, choose
+from pricing_nn.parameters import check
+from pricing_nn.pricer import file
+from pricing_nn.pricer.bounds import bounds
+from pricing_nn.pricer.cells import cell_of
+from pricing_nn.problem import Batch, Domain, Trades, sample, stream
+from pricing_nn.problem.domain import trial_payments
+from pricing_nn.problem.spec import from_spec, to_spec
+from pricing_nn.state import GREEKS, Array, Greeks
+from pricing_nn.surrogates import FORMS, Surrogate
+
+
+class Pricer:
+    """Prices and Greeks inside a domain, with the errors that were measured there.
+
+    Trades are keywords: `spot`, `maturity`, `strike`, `rate`, `vol`, `dividend`, `corr` and the payoff's
+    other numbers. Leading axes broadcast. What training held fixed may be left out. Lists and NumPy
+    arrays give NumPy results; tensors give tensors, differentiable and on their device.
+    """
+
+    def __init__(
+        self,
+        surrogate: Surrogate,
+        evidence: dict[str, Any] | None = None,
+        origin: dict[str, Any] | None = None,
+    ) -> None:
+        self.surrogate = surrogate.double().eval().requires_grad_(False)
+        self.problem = surrogate.problem
+        self.domain = Domain(self.problem)
+        self.evidence, self.origin = evidence or {}, origin or {}
+
+    def __repr__(self) -> str:
+        return f"Pricer({', '.join(f'{name}: {words}' for name, words in self.problem.describe().items())})"
+
+    def price(self, **trade: Any) -> Array:
+        """Present values. Raises `OutOfDomain` rather than extrapolate."""
+        batch = self._batch(trade)
+        prices = batch.empty()
+        for rows, trades in self._admit(batch):
+            prices[rows] = self.value(trades)
+        return batch.result(prices)
+
+    def greeks(self, **trade: Any) -> Greeks:
+        batch = self._batch(trade)
+        return batch.greeks((rows, self.sensitivities(trades)) for rows, trades in self._admit(batch, cost=4))
+
+    def error(self, **trade: Any) -> Array:
+        """In price units: the 99th percentile of the errors measured at like moneyness and maturity."""
+        batch = self._batch(trade)
+        errors = batch.empty()
+        for rows, trades in self._admit(batch):
+            errors[rows] = self.measured_error(trades)
+        return batch.result(errors)
+
+    def unbounded_value(self, trades: Trades) -> Tensor:
+        values, factor = self.domain.rescale(trades.values())
+        return factor * self.surrogate.to(trades.spot.device)(trades.with_values(**values))
+
+    def value(self, trades: Trades) -> Tensor:
+        """(n,): the prices of trades that are known to be in the domain."""
+        price = self.unbounded_value(trades)
+        lower, upper = bounds(trades, self.domain.never_negative)
+        price = torch.where(price < lower, lower, torch.where(price > upper, upper, price))
+        # Through the forwards, so that theta at expiry is the cost of carry.
+        return torch.where(trades.maturity > 0, price, trades.discount() * trades.payoff(trades.forward()))
+
+    def sensitivities(self, trades: Trades) -> Greeks:
+        """The Greeks of trades that are known to be in the domain."""
+        learnt = [name for name in GREEK_OF if name in self.problem.ranges]
+        greeks = complete_european(trades, autograd_greeks(self.value, trades, learnt))
+        unknown = {}
+        if self.surrogate.network.activation.derivatives is None:
+            need_gamma = {"gamma", "vega", "theta", "corr_delta"} - {GREEK_OF[name] for name in learnt}
+            unknown = dict.fromkeys(
+                need_gamma, "a ReLU network has no curvature. Train with a smooth activation"
+            )
+        return Greeks({name: greeks[name] for name in GREEKS if name not in unknown}, unknown)
+
+    def measured_error(self, trades: Trades) -> Tensor:
+        if not self.evidence:
+            raise Unsupported("This pricer's errors were never measured. Train it with pn.fit.")
+        return trades.spot.new_tensor(self.evidence["error_bars_bp"])[cell_of(trades)] * trades.basis_point()
+
+    def _batch(self, trade: dict[str, Any]) -> Batch:
+        problem = self.problem
+        given = {name: value for name, value in trade.items() if value is not None}
+        if "weights" in problem.ranges:
+            given.setdefault("weights", 1 / problem.n_assets)
+        for name in given.keys() - problem.ranges.keys() - problem.fixed.keys():
+            known = ", ".join([*problem.ranges, *problem.fixed])
+            raise OutOfDomain(
+                f"{name} is not an input of this {problem.contract.product} pricer. It takes: {known}."
+            )
+        for name in problem.ranges.keys() - given.keys():
+            raise InvalidInput(f"{name} is missing. This pricer covers {problem.ranges[name]}: say which.")
+        return Batch(given, problem.n_assets)
+
+    def _admit(self, batch: Batch, cost: int = 1) -> Iterator[tuple[slice, Trades]]:
+        """The batch in chunks, each checked against the domain."""
+        for rows, given in batch.chunks(max(16, 2**19 // (cost * self.surrogate.row_size))):
+            rescaled, _ = self.domain.rescale(given)
+            for name, breach in self.domain.breaches(rescaled):
+                if breach.any():
+                    for other, value in given.items():
+                        check(other, value)
+                    row = int(breach.nonzero()[0])
+                    where = f"Trade {rows.start + row}: " if batch.size > 1 and len(breach) > 1 else ""
+                    raise OutOfDomain(
+                        f"{where}{self.domain.explain(name, rescaled[name][row])}. "
+                        "Train on a wider domain, or use pn.classical_price."
+                    )
+            yield rows, self.domain.complete(given)
+
+    def save(self, path: str | Path) -> None:
+        """Writes one file, atomically."""
+        probes = sample(self.problem, 8, stream(0, "probes"))
+        arrays = {f"weights/{name}": value for name, value in self.surrogate.state_dict().items()}
+        arrays |= {f"probes/{name}": probes.values()[name] for name in self.problem.ranges}
+        header = {
+            "problem": to_spec(self.problem),
+            "form": self.surrogate.form,
+            "network": self.surrogate.settings,
+            "evidence": self.evidence,
+            "origin": self.origin,
+        }
+        file.write(path, header, arrays | {"checks": self._checks(probes)})
+
+    def _checks(self, probes: Trades) -> Tensor:
+        """Prices and payments that loading recomputes, to catch an edited payoff class."""
+        return torch.cat([self.value(probes)[None], trial_payments(probes)]) / probes.basis_point()
+
+    @classmethod
+    def load(cls, path: str | Path, payoffs: Iterable[type[Payoff]] = ()) -> "Pricer":
+        """`payoffs` has the class of a payoff that is not built in."""
+        header, arrays = file.read(path)
+
+        def section(name: str) -> dict[str, Tensor]:
+            return {key.split("/")[1]: value for key, value in arrays.items() if key.startswith(f"{name}/")}
+
+        try:
+            problem = from_spec(header["problem"], payoffs)
+            with torch.random.fork_rng(
+                devices=[]
+            ):  # the initial weights must not use up the caller's numbers
+                surrogate = choose("form", header["form"], FORMS)(problem, header["network"])
+            surrogate.load_state_dict(section("weights"))
+            pricer = cls(surrogate, header["evidence"], header["origin"])
+            same = torch.allclose(
+                pricer._checks(problem.bind(section("probes"))), arrays["checks"], 1e-9, 1e-4
+            )
+        except InvalidInput as error:
+            raise BadPricerFile(f"Cannot load {path}: {error}") from None
+        except (KeyError, TypeError, RuntimeError):
+            raise file.damaged(path) from None
+        if not same:
+            raise BadPricerFile(
+                f"{path} no longer gives the prices that it was saved with: the file or the class "
+                f"{type(problem.contract.payoff).__name__} has changed. Restore it, or train again."
+            )
+        return pricer

@@ -1,0 +1,112 @@
+"""Which trades a problem covers, and how a trade in any currency is brought to its scale."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from pricing_nn.parameters import eigenvalue_below, kind, outside
+from pricing_nn.problem.problem import Problem
+from pricing_nn.problem.sampling import sample, stream
+from pricing_nn.problem.trades import Trades
+
+SLACK = 3e-7  # relative: a value that went through float32 is still the same value
+
+
+class Domain:
+    """`degree` is k if scaling every amount of money by c scales the payoff by c^k, and otherwise None.
+
+    It is found by trial, as is the payoff's sign, so a user's payoff need declare neither.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        rng = stream(0, "homogeneity")
+        trades = sample(problem, max(16, min(512, 200_000 // problem.n_assets**2)), rng, edges=True)
+        paid = trial_payments(trades)
+        scaled = {scale: trial_payments(trades, scale) for scale in (2.0**-10, 2.0**10)}
+        degrees = [
+            degree
+            for degree in (1, 0)
+            if all(
+                torch.allclose(value / c**degree, paid, rtol=1e-9, atol=1e-12) for c, value in scaled.items()
+            )
+        ]
+        self.degree = degrees[0] if degrees else None
+        self.never_negative = bool((paid >= 0).all())
+
+    def scale(self, values: dict[str, Tensor]) -> Tensor:
+        """(n,): what one unit of the problem's money is worth in each trade's."""
+        problem, spot = self.problem, values["spot"]
+        if self.degree is None:
+            return torch.ones_like(spot[:, 0])
+        strike = problem.fixed.get("strike")
+        if strike is not None and strike.item() != 0:
+            given = values.get("strike", strike.to(spot))
+            return (given / strike.to(spot)).abs().clamp(min=1e-100).expand(spot.shape[0])
+        scale = spot.mean(1) / problem.spot.middle
+        for name in ("spot", "strike"):
+            span = problem.ranges.get(name)
+            if span is not None and (name == "spot" or span.low > 0):
+                amounts = values[name].reshape(values[name].shape[0], -1)
+                scale = scale.maximum(amounts.amax(1) / span.high)
+                scale = scale.minimum(amounts.amin(1) / span.low) if span.low > 0 else scale
+        return scale.clamp(min=1e-100)
+
+    def rescale(self, values: dict[str, Tensor]) -> tuple[dict[str, Tensor], Tensor]:
+        """The values in the problem's money, and what to multiply their prices by."""
+        scale = self.scale(values)
+        rescaled = {
+            name: value / (scale[:, None] if value.ndim == 2 else scale) if kind(name).money else value
+            for name, value in values.items()
+        }
+        return rescaled, scale if self.degree else torch.ones_like(scale)
+
+    def complete(self, given: dict[str, Tensor]) -> Trades:
+        """Covered trades, with the fixed values as training had them, in the trades' own money."""
+        problem, scale = self.problem, self.scale(given)
+        fixed = {k: v.to(scale) * scale for k, v in problem.fixed.items() if kind(k).money}
+        return problem.bind(fixed | {k: v for k, v in given.items() if k in problem.ranges or k in fixed})
+
+    def breaches(self, rescaled: dict[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
+        """For each value, the rows (n or 1,) in which it leaves the domain."""
+        problem = self.problem
+        for name, value in rescaled.items():
+            if name in problem.fixed:
+                held = problem.fixed[name].to(value)
+                yield name, outside((value - held).abs() - SLACK * held.abs(), -torch.inf, 1e-12)
+                continue
+            low, high = self.limits(name)
+            if name == "corr":
+                upper = torch.triu_indices(problem.n_assets, problem.n_assets, 1)
+                weak = eigenvalue_below(value, problem.least_eigenvalue - SLACK)
+                yield name, outside(value[:, upper[0], upper[1]], low, high) | weak
+            else:
+                yield name, outside(value, low, high)
+
+    def limits(self, name: str) -> tuple[float, float]:
+        low, high = self.problem.ends(name)
+        return low - SLACK * abs(low) - 1e-15, high + SLACK * abs(high) + 1e-15
+
+    def explain(self, name: str, value: Tensor) -> str:
+        """Why one trade's rescaled value is not covered."""
+        problem = self.problem
+        covered = problem.describe().get(name, "1")
+        if kind(name).money and self.degree is not None:
+            strike = problem.fixed.get("strike", torch.zeros(1)).item()
+            anchor = f"a strike of {strike:g}" if strike else f"spots from {problem.spot}"
+            name = f"{name}, rescaled to {anchor},"
+        shown = [float(f"{x:.7g}") for x in value.flatten()[:9].tolist()]
+        given = f"{shown[0]:.7g}" if value.numel() == 1 else str(shown) + "..." * (value.numel() > 9)
+        return f"{name} is {given}, but this pricer covers {covered}"
+
+
+def trial_payments(trades: Trades, scale: float = 1.0) -> Tensor:
+    """The payoff near the domain and far beyond it, with every amount of money scaled."""
+    trades = trades.with_values(**{k: v * scale for k, v in trades.values().items() if kind(k).money})
+    shape = (8, *trades.spot.shape)
+    # Not a random generator's numbers, which may change between releases: pricer files keep these payments.
+    noise = torch.arange(math.prod(shape), dtype=torch.float64).square().sin().view(shape)
+    reach = torch.logspace(-2, 0.5, 8, dtype=torch.float64)[:, None, None]
+    return trades.payoff(trades.spot * (reach * noise).exp())

@@ -1,0 +1,147 @@
+"""A contract, a market and the ranges over which one network prices them."""
+
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+
+from pricing_nn.contracts import Contract
+from pricing_nn.errors import InvalidInput
+from pricing_nn.markets import GBM
+from pricing_nn.parameters import (
+    MAX_ASSETS,
+    as_tensor,
+    check,
+    check_count,
+    kind,
+    parameters_of,
+    with_asset_axes,
+)
+from pricing_nn.problem.trades import Trades
+from pricing_nn.state import Parameter, Range
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What to train for. Any number in the contract or market may be a `Range`.
+
+    `spot` is in the currency of the strike, and `maturity` in years. `n_assets` may be left out if the
+    payoff or a list settles it.
+    """
+
+    contract: Contract
+    market: GBM
+    spot: Range = field(default_factory=lambda: Range(0.5, 1.5))
+    maturity: Range | float = field(default_factory=lambda: Range(0.0, 1.0))
+    n_assets: int = cast(int, None)
+
+    def __post_init__(self) -> None:
+        for name, wanted in (("contract", Contract), ("market", GBM), ("spot", Range)):
+            if not isinstance(getattr(self, name), wanted):
+                raise InvalidInput(f"{name} is {getattr(self, name)!r}. Give a pn.{wanted.__name__}.")
+        object.__setattr__(self, "n_assets", count_assets(self.contract, self.parameters, self.n_assets))
+        for name, value in self.fixed.items():
+            check(name, value)
+        for name, span in self.ranges.items():
+            _check_range(name, span, self.n_assets)
+        if self.longest <= 0:
+            raise InvalidInput("maturity is 0, where the price is the payoff. Give a later one, or a Range.")
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        own = {"spot": self.spot, "maturity": self.maturity}
+        return own | parameters_of(self.contract.payoff) | parameters_of(self.market)
+
+    @cached_property
+    def ranges(self) -> dict[str, Range]:
+        ranges = {name: value for name, value in self.parameters.items() if isinstance(value, Range)}
+        if self.n_assets == 1:
+            ranges.pop("corr", None)
+        return ranges
+
+    @cached_property
+    def fixed(self) -> dict[str, Tensor]:
+        """The values that training holds fixed, each (1, ...)."""
+        given = default_weights(self.contract, self.n_assets) | self.parameters
+        fixed = {}
+        for name, value in given.items():
+            if name not in self.ranges:
+                value = value.middle if isinstance(value, Range) else value
+                value = with_asset_axes(name, as_tensor(name, value).detach().cpu(), self.n_assets)
+                if value.ndim != kind(name).asset_axes:
+                    raise InvalidInput(f"{name} has shape {tuple(value.shape)}. Give one value or a Range.")
+                fixed[name] = value[None].clone()
+        return fixed
+
+    def ends(self, name: str) -> tuple[float, float]:
+        """The least and the greatest value of a parameter."""
+        if name in self.ranges:
+            return self.ranges[name].low, self.ranges[name].high
+        return self.fixed[name].min().item(), self.fixed[name].max().item()
+
+    @property
+    def longest(self) -> float:
+        return self.ends("maturity")[1]
+
+    @property
+    def least_eigenvalue(self) -> float:
+        """A range of correlations covers the matrices that have no eigenvalue under this."""
+        low, high = self.ends("corr")
+        return min(0.1, 1 - max(abs(low), abs(high)))
+
+    def bind(self, values: dict[str, Tensor]) -> Trades:
+        """Trades from a tensor for each range. The fixed values fill in the rest."""
+        spot = values["spot"]
+        values = {name: value.to(spot) for name, value in self.fixed.items()} | values
+        values["maturity"] = values["maturity"].expand(spot.shape[0])
+        return Trades(self.contract, self.market, spot, values["maturity"]).with_values(**values)
+
+    def describe(self) -> dict[str, str]:
+        """The domain in words."""
+        payoff = self.contract.payoff
+        words = {"product": self.contract.product, "assets": str(self.n_assets)}
+        words |= {f.name: _brief(getattr(payoff, f.name)) for f in fields(payoff)}
+        words |= {name: _brief(value[0].tolist()) for name, value in self.fixed.items()}
+        words |= {name: str(span) for name, span in self.ranges.items()}
+        if "corr" in self.ranges:
+            words["corr"] += f", no eigenvalue below {self.least_eigenvalue:g}"
+        if self.n_assets == 1:
+            del words["corr"]
+        return words
+
+
+def _brief(value: Any) -> str:
+    if not isinstance(value, list | tuple):
+        return f"{value:.6g}" if isinstance(value, float) else str(value)
+    if len(value) > 6:
+        return f"[{_brief(value[0])}, {_brief(value[1])}, ..., {_brief(value[-1])}]"
+    return _brief(value[0]) if len(value) == 1 else f"[{', '.join(map(_brief, value))}]"
+
+
+def default_weights(contract: Contract, n_assets: int) -> dict[str, float]:
+    """Omitted weights are 1 / d."""
+    return {"weights": 1 / n_assets} if getattr(contract.payoff, "weights", 0) is None else {}
+
+
+def count_assets(contract: Contract, values: dict[str, Parameter], stated: int | None = None) -> int:
+    """The number of assets: as stated, or as the payoff or the first list has it."""
+    own = contract.payoff.n_assets
+    if stated is not None:
+        check_count("n_assets", stated, high=MAX_ASSETS)
+        if own not in (None, stated):
+            raise InvalidInput(f"n_assets is {stated}, but {contract.product} is on {own}. Leave it out.")
+        return int(stated)
+    if own is not None:
+        return own
+    for name, value in values.items():
+        if kind(name).asset_axes and not isinstance(value, Range) and (array := as_tensor(name, value)).ndim:
+            return count_assets(contract, values, array.shape[-1])
+    raise InvalidInput(f"{contract.product} takes any number of assets. Give n_assets, or a list of vols.")
+
+
+def _check_range(name: str, span: Range, n_assets: int) -> None:
+    check(name, with_asset_axes(name, torch.tensor(span.high, dtype=torch.float64), n_assets)[None])
+    # The lowest correlation need not be possible for every pair at once.
+    check(name, with_asset_axes(name, torch.tensor(span.low, dtype=torch.float64), min(n_assets, 2))[None])

@@ -1,0 +1,71 @@
+"""Random trades from a problem's domain."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pricing_nn.errors import InvalidInput
+from pricing_nn.parameters import kind
+from pricing_nn.problem.problem import Problem
+from pricing_nn.problem.trades import Trades
+from pricing_nn.state import Range
+
+# With more assets than this, independent draws nearly always average to the middle of their range.
+FEW_ASSETS = 5
+
+
+def stream(seed: int, purpose: str, *counters: int) -> np.random.Generator:
+    """An independent generator for each seed, purpose and counter, so that a run can resume anywhere."""
+    entropy = np.random.SeedSequence(seed, spawn_key=(*counters, *purpose.encode()))
+    return np.random.Generator(np.random.SFC64(entropy))
+
+
+def sample(problem: Problem, n: int, rng: np.random.Generator, edges: bool = False) -> Trades:
+    """Uniform trades, or with `edges` trades that crowd the faces and corners of the domain."""
+    values = {}
+    for name, span in problem.ranges.items():
+        axes = kind(name).asset_axes
+        if axes == 2:
+            values[name] = _correlations(span, problem.least_eigenvalue, n, problem.n_assets, rng)
+            continue
+        unit = _unit_box(n, problem.n_assets if axes else 1, rng, edges)
+        values[name] = torch.from_numpy(span.low + (span.high - span.low) * (unit if axes else unit[:, 0]))
+    if "strike" in values and problem.ranges["strike"].low <= 0:
+        # Such a strike cannot be the unit of money, so its range is relative to the mean spot.
+        values["strike"] = values["strike"] * values["spot"].mean(1) / problem.spot.middle
+    return problem.bind(values)
+
+
+def _unit_box(n: int, d: int, rng: np.random.Generator, edges: bool) -> np.ndarray:
+    unit = rng.random((n, d))
+    if d > FEW_ASSETS or (edges and d > 1):
+        # A level for the row and a dispersion round it, from all alike to all at one end or the other.
+        level, dispersion = rng.random((n, 1)), np.exp(rng.uniform(-2, 2.5, (n, 1)))
+        mixed = (level + dispersion * (unit + level - 1)).clip(0, 1)
+        unit = np.where(rng.random((n, 1)) < (0.2 if d > FEW_ASSETS else 0.5), unit, mixed)
+    return (1.2 * unit - 0.1).clip(0, 1) if edges else unit
+
+
+def _correlations(span: Range, floor: float, n: int, d: int, rng: np.random.Generator) -> Tensor:
+    """Matrices (n, d, d) with entries in `span` and no eigenvalue under `floor`."""
+    # Entrywise draws reach every matrix, but in many dimensions only factors and blocks reach strong ones.
+    factors = 8
+    used = np.arange(factors) < rng.integers(1, factors + 1, (n, 1, 1))
+    loadings = rng.random((n, d, factors)) ** np.exp(rng.uniform(-1, 3.5, (n, 1, 1))) * used + 1e-100
+    loadings *= np.sqrt(_unit_box(n, d, rng, True)[:, :, None] / (loadings**2).sum(2, keepdims=True))
+    unit = loadings @ loadings.transpose(0, 2, 1)
+    entrywise = rng.random(n) < (1 if d == 2 else 0.6 if d <= FEW_ASSETS else 0.15)
+    count = int(entrywise.sum())
+    upper = np.triu(_unit_box(count, d * d, rng, True).reshape(count, d, d), 1)
+    unit[entrywise] = upper + upper.transpose(0, 2, 1)
+    eye = torch.eye(d, dtype=torch.bool)
+    drawn = torch.where(eye, 1, torch.from_numpy(span.low + (span.high - span.low) * unit.clip(0, 1)))
+
+    # The domain is convex, so a draw outside it is pulled to its face, towards an equal correlation.
+    centre = min(max(span.low, 0), span.high) + max(span.high - max(span.low, 0), 0) * rng.random(n) ** 2
+    room = torch.from_numpy(np.minimum(1 - centre, 1 + (d - 1) * centre)) - floor
+    if (room < -1e-12).any():
+        raise InvalidInput(f"corr from {span} leaves {d} assets no room to vary. Raise its upper end.")
+    shortfall = (floor - torch.linalg.eigvalsh(drawn)[:, 0]).clamp(min=0)
+    pull = (shortfall / (shortfall + room).clamp(min=1e-100))[:, None, None]
+    return torch.where(eye, 1, drawn.lerp(torch.from_numpy(centre)[:, None, None], pull))

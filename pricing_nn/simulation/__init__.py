@@ -1,0 +1,1 @@
+"""Noise, and paths made from it."""

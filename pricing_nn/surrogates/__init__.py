@@ -1,0 +1,19 @@
+"""Features, a network and the smoothed payoff: what is trained and saved."""
+
+from pricing_nn.contracts import Extreme, Linear
+from pricing_nn.problem import Problem
+from pricing_nn.surrogates.kink import KinkSurrogate
+from pricing_nn.surrogates.plain import PlainSurrogate
+from pricing_nn.surrogates.rainbow import RainbowSurrogate
+from pricing_nn.surrogates.surrogate import Surrogate
+
+FORMS: dict[str, type[Surrogate]] = {s.form: s for s in (KinkSurrogate, RainbowSurrogate, PlainSurrogate)}
+_SMOOTHED: dict[type, type[Surrogate]] = {Linear: KinkSurrogate, Extreme: RainbowSurrogate}
+
+
+def smoothed_form(problem: Problem) -> type[Surrogate] | None:
+    """The surrogate that has this problem's payoff built in, if there is one."""
+    return _SMOOTHED.get(type(problem.contract.payoff.shape()))
+
+
+__all__ = ["FORMS", "KinkSurrogate", "PlainSurrogate", "RainbowSurrogate", "Surrogate", "smoothed_form"]

@@ -1,0 +1,127 @@
+"""The surrogate for payoffs with one kink: calls, puts, exchanges, baskets and spreads."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pricing_nn.contracts import Linear
+from pricing_nn.problem import Problem, Trades, sample, stream
+from pricing_nn.surrogates.smoothing import LEAST_VARIANCE, ageing_points, floored, kink_distance, sharpened
+from pricing_nn.surrogates.surrogate import Parts, Surrogate
+
+
+class _Legs(NamedTuple):
+    """The payoff is (sign (long - short))+ of two positive forwards."""
+
+    sign: int
+    long: Tensor  # (n,)
+    short: Tensor  # (n,)
+    shares: Tensor  # (n, d): the slope of log(long / short) in each log spot
+    pull: Tensor  # (n, d): each log spot's yearly covariance with log(long / short)
+    variance: Tensor  # (n,): that of log(long / short), a year
+
+
+class KinkSurrogate(Surrogate):
+    """The features are the distance to the kink, its width, and moments that are symmetric in the assets.
+
+    So the network's size does not depend on their number, and prices are homogeneous by construction.
+    """
+
+    form = "kink"
+
+    def __init__(self, problem: Problem, network: dict[str, Any]) -> None:
+        self.has_short_assets, self.lognormal = structure(problem)
+        super().__init__(problem, network)
+
+    def _legs(self, trades: Trades) -> _Legs:
+        shape, market = trades.payoff.shape(), trades.market
+        assert isinstance(shape, Linear)
+        weights, strike = trades.rows(shape.weights, trades.n_assets), trades.rows(shape.strike)
+        forward = floored(trades.forward())
+        held, owed = weights.relu() * forward, (-weights).relu() * forward
+        long = held.sum(1) + (strike.relu() - strike) + 1e-30
+        short = owed.sum(1) + strike.relu() + 1e-30
+        shares = held / long[:, None] - owed / short[:, None]
+        pull = market.vol * _times(market.corr, market.vol * shares)
+        variance = (shares * pull).sum(1).relu()
+        if not self.lognormal:
+            # Hedged assets can cancel at one spot and not at the next.
+            variance = variance + 0.01 * (shares * market.vol).square().sum(1)
+        return _Legs(shape.sign, long, short, shares, pull, variance + LEAST_VARIANCE)
+
+    def raw_parts(self, trades: Trades) -> Parts:
+        legs, discount = self._legs(trades), trades.discount()
+        width = (legs.variance * trades.maturity + LEAST_VARIANCE).sqrt()
+        distance = kink_distance((legs.long / legs.short).log(), width)
+        logit = sharpened(distance, width)
+        base = legs.sign * (legs.long - legs.short) * torch.sigmoid(legs.sign * logit)
+        gate = 2 * width * (legs.long * legs.short).sqrt() / ((logit / 2).exp() + (-logit / 2).exp())
+        features = torch.stack([(distance / 4).tanh(), width], 1)
+        if not self.lognormal:
+            features = torch.cat([features, self._moments(trades, legs)], 1)
+        return Parts(discount * base, (discount * gate)[:, None], features[:, None])
+
+    def _moments(self, trades: Trades, legs: _Legs) -> Tensor:
+        """(n, k): how far the ratio of the legs is from lognormal.
+
+        Each asset is a beta to that ratio plus a remainder. These are moments of the betas and of the
+        remainders' covariance, in units of the ratio's variance.
+        """
+        market, shares = trades.market, legs.shares
+        beta = legs.pull / legs.variance[:, None]
+        vol = market.vol / legs.variance.sqrt()[:, None]
+        own = vol * vol - beta * beta
+        bent, squares = shares * beta, shares * vol * vol
+        turn = vol * _times(market.corr, vol * bent)
+        skew = (bent * beta).sum(1)
+        moments = [
+            (bent * turn).sum(1) - skew * skew,
+            (squares * _times(market.corr.square(), squares)).sum(1) - 2 * (bent * turn).sum(1) + skew * skew,
+            (bent * beta * turn).sum(1) - skew * (bent * beta * beta).sum(1),
+            (shares * own * turn).sum(1) - skew * (bent * own).sum(1),
+        ]
+        for side in (shares.relu(), (-shares).relu()) if self.has_short_assets else (shares,):
+            mean = (side * beta).sum(1)
+            gap = beta - mean[:, None]
+            first, second = side * gap, side * gap * gap
+            terms = [second, second * gap, second * gap * gap, side * own, first * own, second * own]
+            moments += [term.sum(1) for term in (*terms, side * own * own)]
+            moments += [mean, side.sum(1)] * self.has_short_assets
+        stacked = torch.stack(moments, 1)
+        return stacked / (1 + 4 * stacked * stacked).sqrt().sqrt()  # tames the heavy tails
+
+    def training_points(self, n: int, rng: np.random.Generator) -> Trades:
+        trades = ageing_points(self.problem, n, rng)
+        target = torch.from_numpy(2.2 * rng.standard_normal(n))
+        for _ in range(3):  # Newton steps that move the two legs apart, or together
+            legs = self._legs(trades)
+            miss = target * (legs.variance * trades.maturity).sqrt() - (legs.long / legs.short).log()
+            move = (miss / (legs.shares.abs().sum(1) + 1e-30)).clamp(-3, 3)
+            trades = trades.with_values(spot=trades.spot * (move[:, None] * legs.shares.sign()).exp())
+        return trades
+
+    def error_scale(self, trades: Trades) -> Tensor:
+        legs = self._legs(trades)
+        level = (legs.long * legs.short).sqrt() + 1e-3 * (legs.long + legs.short)
+        return level * (trades.maturity / self.problem.longest).sqrt()
+
+
+def _times(matrix: Tensor, vector: Tensor) -> Tensor:
+    """Symmetric matrices (n or 1, d, d) times vectors (n, d)."""
+    return vector @ matrix[0] if matrix.shape[0] == 1 else (vector[:, None] @ matrix)[:, 0]
+
+
+class Structure(NamedTuple):
+    has_short_assets: bool
+    lognormal: bool  # each leg is always a single term
+
+
+def structure(problem: Problem) -> Structure:
+    trades = sample(problem, 64, stream(0, "structure"), edges=True)
+    shape = trades.payoff.shape()
+    assert isinstance(shape, Linear)
+    terms = torch.cat([trades.rows(shape.weights, trades.n_assets), -trades.rows(shape.strike)[:, None]], 1)
+    single = max((terms > 0).sum(1).max(), (terms < 0).sum(1).max()) <= 1
+    return Structure(bool((terms[:, :-1] < 0).any()), bool(single))

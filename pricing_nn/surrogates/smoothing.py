@@ -1,0 +1,39 @@
+"""What the surrogates with a built-in payoff share."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pricing_nn.problem import Problem, Trades, sample
+
+LEAST_VARIANCE = 1e-30  # stands in for none, so that nothing divides by zero
+
+
+def floored(amount: Tensor) -> Tensor:
+    """Keeps a logarithm finite at a spot of 0, where the derivative must still pass."""
+    return amount + (1e-14 - amount.detach()).clamp(min=0)
+
+
+def kink_distance(gap: Tensor, width: Tensor) -> Tensor:
+    """A log gap in standard deviations, held still once the kink is out of reach."""
+    return (gap / width).clamp(-25, 25)
+
+
+def sharpened(distance: Tensor, width: Tensor) -> Tensor:
+    """The logit of the smoothed step. Its later terms make the tails die faster than any spot grows."""
+    return distance * (1 / 0.6 + width / 2 + distance * distance / 100)
+
+
+def ageing_points(problem: Problem, n: int, rng: np.random.Generator) -> Trades:
+    """Trades of the domain at a later date, crowded towards expiry, their spots having moved meanwhile."""
+    trades = sample(problem, n, rng, edges=True)
+    left = torch.from_numpy(problem.longest * (1.03 * rng.random(n) ** 1.5 + 1e-5))
+    elapsed = (problem.longest - left).relu() * torch.from_numpy(rng.random(n))
+    spot = trades.spot.clamp(min=1e-3 * problem.spot.high) * (1.2 * shocks(trades, elapsed, rng)).exp()
+    return trades.with_values(spot=spot, maturity=left)
+
+
+def shocks(trades: Trades, time: Tensor, rng: np.random.Generator) -> Tensor:
+    """Random log returns (n, d) over `time` (n,), without drift."""
+    normals = torch.from_numpy(rng.standard_normal((*trades.spot.shape, 1)))
+    return (trades.market.loadings() @ normals)[:, :, 0] * time.sqrt()[:, None]
