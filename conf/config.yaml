@@ -7,7 +7,7 @@ defaults:
   - optimizer: default
   - trainer: default
   - model: pinn
-  - override hydra/job_logging: none
+  - override hydra/job_logging: stdout
 
 seed: 0
 resume: null  # an earlier run's folder, in which that run continues
@@ -16,6 +16,11 @@ hydra:
   job:
     name: train
   output_subdir: null  # run.json has the config
+  job_logging:
+    version: 1
+    root:
+      level: WARNING
+    disable_existing_loggers: false
   run:
     dir: outputs/${oc.env:PRICING_NN_LAUNCH}
   sweep:

@@ -1,7 +1,7 @@
 """The PDE residual, and Greeks."""
 
+from pricing_nn.calculus.forward import forward_residual
 from pricing_nn.calculus.greeks import GREEK_OF, autograd_greeks, bumped_spot_greeks, complete_european
-from pricing_nn.calculus.jets import forward_residual
 from pricing_nn.calculus.pde import PriceFunction, residual
 
 __all__ = [

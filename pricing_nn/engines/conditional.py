@@ -74,7 +74,7 @@ def _crossing(split: _Split, normals: Tensor) -> tuple[Tensor, Tensor]:
     cash = torch.stack([(-split.strike).relu(), split.strike.relu()], 1)[:, :, None] + 1e-100
     z = torch.zeros_like(growth[:, :1])
     for iteration in range(60):
-        # Newton on the log of one side over the other, which is nearly linear. The shrinking limit ends cycles.
+        # Newton on the log of one side over the other, which is nearly linear. The limit ends cycles.
         totals = sums @ ((main * z).exp() * growth)
         long, short = (totals[:, :2] + cash).split(1, 1)
         slope = (totals[:, 2:3] / long - totals[:, 3:] / short).clamp(min=1e-100)

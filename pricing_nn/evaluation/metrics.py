@@ -65,7 +65,7 @@ def breakdown(errors: Tensor, trades: Trades) -> dict[str, dict[str, dict[str, f
 
 
 def error_bars(errors: Tensor, trades: Trades) -> list[float]:
-    """Each cell's 99th percentile. A cell with too few points of its own is given at least the overall one."""
+    """Each cell's 99th percentile. A cell with too few points of its own gets at least the overall one."""
     cell, overall = cell_of(trades), spread(errors)["p99"]
     cells = [spread(errors[cell == k]) for k in range(len(MONEYNESS) * len(MATURITY))]
     return [own["p99"] if own["count"] >= 50 else max(own.get("p99", 0.0), overall) for own in cells]

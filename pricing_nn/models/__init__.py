@@ -26,9 +26,9 @@ def build_model(
         able = " or ".join(
             f"model={name}" for name, other in MODELS.items() if contract.traits <= other.handles
         )
+        why, advice = " and ".join(sorted(beyond)), f"Use {able}" if able else "No model can"
         raise Unsupported(
-            f"model={method.name} cannot price asset={contract.product}, which {' and '.join(sorted(beyond))}. "
-            + (f"Use {able}." if able else "No model can.")
+            f"model={method.name} cannot price asset={contract.product}, which {why}. {advice}."
         )
     return method(problem, network, optimizer, seed, **options)
 

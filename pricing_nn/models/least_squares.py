@@ -22,8 +22,6 @@ from pricing_nn.surrogates import PlainSurrogate, smoothed_form
 Residuals = list[tuple[str, Callable[[], Tensor]]]
 
 MAX_JACOBIAN = 4 * 10**8  # entries
-# Above this many weights, J'J is the cost of a step and the error is far above float32's rounding.
-FLOAT32_JACOBIAN = 900
 
 
 @dataclass(frozen=True)
@@ -45,22 +43,22 @@ class LeastSquares(Model):
         )
         if build is None:
             raise Unsupported(f"{problem.contract.product} has no smoothing. Use model.form=plain.")
+        if problem.n_assets > build.max_assets:
+            raise Unsupported(
+                f"n_assets is {problem.n_assets}, and model={self.name} takes at most {build.max_assets} "
+                f"for {problem.contract.product}. Use model=resnet or a classical engine."
+            )
         size = default_size(problem, build, self.name)
         if network.get("name") not in (None, "mlp"):
             raise Unsupported(f"model={self.name} cannot use network={network['name']}. Use network=mlp.")
-        layout = settings(
-            Architecture, "network", {**network, "name": None}, width=size.width, depth=size.depth
-        )
+        layout = settings(Architecture, "network", {**network, "name": None}, **size.network)
         if layout.precision not in (32, 64):
             raise InvalidInput(f"network.precision is {layout.precision!r}. Give 32 or 64.")
         self.surrogate = build(problem, {k: v for k, v in vars(layout).items() if k != "precision"})
         self.surrogate.network.to(torch.float32 if layout.precision == 32 else torch.float64)
         self.n_weights = sum(weight.numel() for weight in self.parameters())
-        points = max(size.points, round(2.5 * self.n_weights))
-        self.stages = plan(
-            optimizer,
-            {"lm": {"steps": size.steps, "batch_size": points, "resample_every": size.resample_every}},
-        )
+        points = max(size.lm["batch_size"], round(2.5 * self.n_weights))  # fewer would be fitted by heart
+        self.stages = plan(optimizer, {"lm": size.lm | {"batch_size": points}})
         for stage in self.stages:
             if stage.name == "lm":
                 self._check_fits(stage)
@@ -73,8 +71,8 @@ class LeastSquares(Model):
             )
         if stage.batch_size * self.n_weights > MAX_JACOBIAN:
             raise Unsupported(
-                f"optimizer.batch_size is {stage.batch_size:,}, and Levenberg-Marquardt takes at most "
-                f"{MAX_JACOBIAN // self.n_weights:,} with this network. Lower it, or use optimizer=adam_lbfgs."
+                f"optimizer.batch_size is {stage.batch_size:,}, and with this network Levenberg-Marquardt "
+                f"takes at most {MAX_JACOBIAN // self.n_weights:,}. Lower it, or use optimizer=adam_lbfgs."
             )
 
     def held_out(self) -> Residuals:
@@ -93,7 +91,6 @@ class LeastSquares(Model):
     def take_step(self, stage: Stage, optimizer: Any, batch: Residuals) -> None:
         if stage.name != "lm":
             return super().take_step(stage, optimizer, batch)
-        dtype = torch.float32 if self.n_weights > FLOAT32_JACOBIAN else self.surrogate.network.dtype
 
         def linearise() -> tuple[Tensor, Tensor]:
             self.latest, values, jacobians = {}, [], []
@@ -101,7 +98,7 @@ class LeastSquares(Model):
                 value, jacobian = row_jacobian(self.surrogate.network, residual)
                 self.latest[name] = self.latest.get(name, 0.0) + (value @ value).item()
                 values.append(value)
-                jacobians.append(jacobian.to(dtype))
+                jacobians.append(jacobian)
             return torch.cat(values), torch.cat(jacobians)
 
         optimizer.step(closure=linearise, residual=lambda: torch.cat([residual() for _, residual in batch]))

@@ -47,7 +47,7 @@ class Physics:
     def draw(self, size: int, rng: np.random.Generator, device: torch.device) -> Residuals:
         surrogate, options = self.surrogate, self.options
         points = surrogate.training_points(size, rng).to(device)
-        chunks = points.chunks(max(32, 2**17 // surrogate.row_size))
+        chunks = points.chunks(max(128, 2**20 // (surrogate.row_size * (points.n_assets + 2))))
         batch: Residuals = [("pde", self._pde(part, (options.pde_weight / size) ** 0.5)) for part in chunks]
         if not isinstance(surrogate, PlainSurrogate):
             return batch
@@ -74,7 +74,7 @@ class Physics:
         lifetime = surrogate.problem.longest if isinstance(surrogate, PlainSurrogate) else trades.maturity
         weight = scale * lifetime / surrogate.error_scale(trades)
         if self.forward:
-            evaluate = forward_residual(surrogate.network, surrogate.columns, trades)
+            evaluate = forward_residual(surrogate.network, surrogate.parts, trades)
         else:
             evaluate = partial(residual, surrogate, trades)
         return lambda: weight * evaluate()

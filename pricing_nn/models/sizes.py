@@ -1,6 +1,7 @@
 """How large a network, and how long a run, each kind of problem gets by default."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from pricing_nn.problem import Problem
 from pricing_nn.surrogates import KinkSurrogate, RainbowSurrogate, Surrogate
@@ -9,19 +10,36 @@ from pricing_nn.surrogates.kink import structure
 
 @dataclass(frozen=True)
 class Size:
-    width: int
-    depth: int
-    points: int  # in a Levenberg-Marquardt batch
-    steps: int
-    resample_every: int = 10
+    network: dict[str, Any]
+    lm: dict[str, Any]  # the Levenberg-Marquardt stage
+
+
+def _exact(width: int, depth: int, points: int, steps: int) -> Size:
+    """For a function of two features, which a small network matches to seven digits."""
+    return Size({"width": width, "depth": depth}, {"batch_size": points, "steps": steps})
+
+
+def _fitted(width: int, depth: int, points: int, steps: int, resample_every: int) -> Size:
+    """For a function that no small network matches exactly, so that fresh points matter more than digits."""
+    return Size(
+        {"width": width, "depth": depth, "activation": "swish", "precision": 32},
+        {"batch_size": points, "steps": steps, "resample_every": resample_every, "schedule": "cooldown"},
+    )
 
 
 def default_size(problem: Problem, form: type[Surrogate], model: str) -> Size:
-    parametric = bool({"vol", "corr"} & set(problem.ranges))
+    d, parametric = problem.n_assets, bool({"vol", "corr"} & set(problem.ranges))
     if form is KinkSurrogate:
         if structure(problem).lognormal:
-            return Size(16, 2, 1500, 500 if model == "mlp" else 300)
-        return Size(24, 3, 5000, 200) if parametric else Size(20, 2, 3000, 120)
+            return _exact(16, 2, 1200, 300 if model == "mlp" else 200)
+        resample_every = 2 + d * d // 500  # a batch costs more with every asset
+        return (
+            _fitted(26, 3, 6000, 240, resample_every)
+            if parametric
+            else _fitted(16, 2, 3000, 80, resample_every)
+        )
     if form is RainbowSurrogate:
-        return Size(28, 3, 6000, 200) if parametric else Size(20, 2, 2500, 60)
-    return Size(20, 3, 3000, 200)
+        if parametric:
+            return _fitted(32, 3, 8000, 220, 2) if d == 3 else _fitted(24, 3, 5000, 120, 4)
+        return _fitted(16, 2, 2500, 50, 4)
+    return _exact(20, 3, 3000, 200)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -41,7 +42,7 @@ class MLP(nn.Module):
         check_count("network.depth", depth, high=64)
         self.activation = choose("activation", activation, ACTIVATIONS)
         sizes = [n_inputs, *[width] * depth, n_outputs]
-        layers = [Dense(a, b, dtype=torch.float64) for a, b in zip(sizes, sizes[1:])]
+        layers = [Dense(a, b, dtype=torch.float64) for a, b in pairwise(sizes)]
         for layer in layers:
             gain = 0.1 if layer is layers[-1] else 1.0  # starts near whatever the network corrects
             nn.init.normal_(layer.weight, std=gain / (layer.in_features + 1) ** 0.5)

@@ -16,7 +16,8 @@ class LevenbergMarquardt(torch.optim.Optimizer):
     """Minimises |r|^2 + weight_decay |w|^2, with geodesic acceleration (Transtrum and Sethna).
 
     `step` takes `closure() -> (r, J)` and `residual() -> r`. It tries more and more damping until the
-    loss falls, and otherwise leaves the weights as they were. `average` takes means across processes.
+    loss falls, and otherwise leaves the weights as they were. A group's `lr` below 1 shortens the steps.
+    `average` takes means across processes.
     """
 
     def __init__(
@@ -25,7 +26,7 @@ class LevenbergMarquardt(torch.optim.Optimizer):
         weight_decay: float = 0.0,
         average: Callable[[Tensor], Tensor] = lambda x: x,
     ) -> None:
-        super().__init__(params, {"damping": 1e-3, "weight_decay": weight_decay, "failures": 0})
+        super().__init__(params, {"lr": 1.0, "damping": 1e-3, "weight_decay": weight_decay, "failures": 0})
         self.average = average
 
     @torch.no_grad()
@@ -46,18 +47,20 @@ class LevenbergMarquardt(torch.optim.Optimizer):
             return residual()
 
         before, gradient = loss(r, start), pull_back(r) + decay * start
-        gram = self.average(_lower_gram(jacobian)).to(start)
+        gram = self.average(_lower_gram(jacobian))
         diagonal, damping = gram.diagonal().clone(), group["damping"]
         for _ in range(12):
             gram.diagonal().copy_(diagonal + damping + decay)
             factor, failed = torch.linalg.cholesky_ex(gram)
             if not failed:
-                move = -_solve(factor, gradient)
+                move = -group["lr"] * _solve(factor, gradient)
                 linear = (jacobian @ move.to(jacobian)).to(r)
                 bend = 2 / _PROBE * ((residual_at(start + _PROBE * move) - r) / _PROBE - linear)
                 trial = start + move - _solve(factor, pull_back(bend)) / 2
                 if loss(residual_at(trial), trial) < before:
-                    group.update(damping=max(damping / 3, 1e-20), failures=0)
+                    # A shortened step always succeeds, which says nothing in favour of less damping.
+                    eased = damping / 3 if group["lr"] >= 1 else group["damping"]
+                    group.update(damping=max(eased, 1e-20), failures=0)
                     return before
             damping *= 4
         residual_at(start)
@@ -66,8 +69,8 @@ class LevenbergMarquardt(torch.optim.Optimizer):
 
 
 def _solve(factor: Tensor, vector: Tensor) -> Tensor:
-    half = torch.linalg.solve_triangular(factor, vector[:, None], upper=False)
-    return torch.linalg.solve_triangular(factor.T, half, upper=True)[:, 0]
+    half = torch.linalg.solve_triangular(factor, vector[:, None].to(factor), upper=False)
+    return torch.linalg.solve_triangular(factor.T, half, upper=True)[:, 0].to(vector)
 
 
 def _lower_gram(jacobian: Tensor) -> Tensor:

@@ -24,13 +24,14 @@ DEFAULTS: dict[str, dict[str, Any]] = {
         "check_every": 25,
         "schedule": "constant",
     },
-    "lm": {"steps": 300, "batch_size": 2000, "resample_every": 10, "check_every": 10},
+    "lm": {"steps": 300, "batch_size": 2000, "resample_every": 10, "check_every": 10, "schedule": "constant"},
 }
 
 # The rate's factor, from the fraction of the stage that is done.
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda done: 1.0,
     "cosine": lambda done: 0.002 + 0.499 * (1 + math.cos(math.pi * min(done, 1))),
+    "cooldown": lambda done: 1.0 if done < 0.75 else 0.05 + 2 * max(1 - done, 0),  # averages the last batches
     "cyclical": lambda done: 1 - 0.9 * abs(2 * (12.5 * done % 1) - 1),  # triangles from 0.1 to 1 and back
 }
 

@@ -74,7 +74,7 @@ class Trades:
         return self.market.discount(self.maturity)
 
     def moneyness(self) -> Tensor:
-        """(n,): the underlying over the strike. For a payoff with a short leg, the long leg over the short."""
+        """(n,): the underlying over the strike. With a short leg, the long leg over the short."""
         shape = self.payoff.shape()
         if isinstance(shape, Linear):
             terms = torch.cat(

@@ -46,7 +46,7 @@ class KinkSurrogate(Surrogate):
         shares = held / long[:, None] - owed / short[:, None]
         pull = market.vol * _times(market.corr, market.vol * shares)
         variance = (shares * pull).sum(1).relu()
-        if not self.lognormal:
+        if not self.lognormal and (self.has_short_assets or self.problem.ends("corr")[0] < 0):
             # Hedged assets can cancel at one spot and not at the next.
             variance = variance + 0.01 * (shares * market.vol).square().sum(1)
         return _Legs(shape.sign, long, short, shares, pull, variance + LEAST_VARIANCE)
@@ -66,35 +66,44 @@ class KinkSurrogate(Surrogate):
     def _moments(self, trades: Trades, legs: _Legs) -> Tensor:
         """(n, k): how far the ratio of the legs is from lognormal.
 
-        Each asset is a beta to that ratio plus a remainder. These are moments of the betas and of the
-        remainders' covariance, in units of the ratio's variance.
+        The moments of a sum of lognormals expand in graphs, with a share on each vertex and a covariance
+        on each edge. These are the smallest graphs, in units of the ratio's variance.
         """
-        market, shares = trades.market, legs.shares
-        beta = legs.pull / legs.variance[:, None]
-        vol = market.vol / legs.variance.sqrt()[:, None]
-        own = vol * vol - beta * beta
-        bent, squares = shares * beta, shares * vol * vol
-        turn = vol * _times(market.corr, vol * bent)
-        skew = (bent * beta).sum(1)
-        moments = [
-            (bent * turn).sum(1) - skew * skew,
-            (squares * _times(market.corr.square(), squares)).sum(1) - 2 * (bent * turn).sum(1) + skew * skew,
-            (bent * beta * turn).sum(1) - skew * (bent * beta * beta).sum(1),
-            (shares * own * turn).sum(1) - skew * (bent * own).sum(1),
+        market, p, unit = trades.market, legs.shares, 1 / legs.variance[:, None]
+        cov = market.covariance()
+        double = cov * cov
+        # Each is what hangs from a vertex: an edge, a path of two, a double edge and a triple edge.
+        one = legs.pull * unit
+        tipped = p * one
+        path, two = _times(cov, tipped) * unit, _times(double, p) * (unit * unit)
+        three = _times(double * cov, p) * (unit * unit * unit)
+        forked = tipped * one
+        graphs = [forked, p * two, forked * one, tipped * path, tipped * two, p * three]
+        graphs += [
+            forked * one * one,
+            forked * path,
+            p * path * path,
+            forked * two,
+            p * two * two,
+            p * two * path,
+            tipped * three,
         ]
-        for side in (shares.relu(), (-shares).relu()) if self.has_short_assets else (shares,):
-            mean = (side * beta).sum(1)
-            gap = beta - mean[:, None]
-            first, second = side * gap, side * gap * gap
-            terms = [second, second * gap, second * gap * gap, side * own, first * own, second * own]
-            moments += [term.sum(1) for term in (*terms, side * own * own)]
-            moments += [mean, side.sum(1)] * self.has_short_assets
-        stacked = torch.stack(moments, 1)
-        return stacked / (1 + 4 * stacked * stacked).sqrt().sqrt()  # tames the heavy tails
+        graphs += [
+            tipped * _times(double, tipped) * (unit * unit),
+            p * _times(double * double, p) * (unit * unit * unit * unit),
+        ]
+        if self.has_short_assets:
+            graphs += [tipped, p.relu(), p.relu() * one, (-p).relu(), (-p).relu() * one]
+        sums = torch.stack([graph.sum(1) for graph in graphs], 1) * 3
+        return (sums + (1 + sums * sums).sqrt()).log()  # asinh tames the heavy tails
 
     def training_points(self, n: int, rng: np.random.Generator) -> Trades:
         trades = ageing_points(self.problem, n, rng)
         target = torch.from_numpy(2.2 * rng.standard_normal(n))
+        legs = self._legs(trades)
+        # Most trades that are near the kink already stay there: a wide kink matters only where spots go.
+        distance = (legs.long / legs.short).log() / (legs.variance * trades.maturity).sqrt()
+        target = torch.where((distance.abs() < 3) & torch.from_numpy(rng.random(n) < 0.8), distance, target)
         for _ in range(3):  # Newton steps that move the two legs apart, or together
             legs = self._legs(trades)
             miss = target * (legs.variance * trades.maturity).sqrt() - (legs.long / legs.short).log()

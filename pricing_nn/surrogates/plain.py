@@ -30,7 +30,7 @@ class PlainSurrogate(Surrogate):
                 value = value[:, upper[0], upper[1]]
             columns.append((value if value.ndim == 2 else value[:, None]).expand(trades.spot.shape[0], -1))
         return Parts(
-            torch.zeros_like(trades.maturity),
+            trades.rows(0.0),
             self.error_scale(trades)[:, None],
             torch.cat(columns, 1)[:, None],
         )
@@ -44,4 +44,4 @@ class PlainSurrogate(Surrogate):
         return trades.with_values(spot=trades.spot * (1.5 * shocks(trades, time, rng)).exp())
 
     def error_scale(self, trades: Trades) -> Tensor:
-        return torch.full_like(trades.maturity, self.unit)
+        return trades.rows(self.unit)

@@ -25,6 +25,7 @@ class RainbowSurrogate(Surrogate):
     """
 
     form = "rainbow"
+    max_assets = 10  # the cost grows as the fourth power
 
     @property
     def n_gates(self) -> int:
@@ -56,8 +57,10 @@ class RainbowSurrogate(Surrogate):
         level = trades.rows(shape.strike).clamp(min=1e-3 * self.problem.spot.middle)[:, None]
         # Kinks narrow towards expiry, so the legs must close in on each other at the same pace.
         closeness = (trades.maturity / self.problem.longest).sqrt()[:, None]
-        gaps = (trades.spot / level).log() * closeness * torch.from_numpy(rng.uniform(0, 1.3, (n, 1)))
-        gaps = gaps + shocks(trades, trades.maturity, rng) * torch.from_numpy(rng.uniform(0.3, 2, (n, 1)))
+        gaps = (trades.spot / level).log() * closeness * torch.from_numpy(rng.uniform(0.2, 1.2, (n, 1)))
+        gaps = gaps + shocks(trades, trades.maturity, rng) * (1.2 - closeness) * torch.from_numpy(
+            rng.uniform(0, 2, (n, 1))
+        )
         # Some legs, the strike among them, drop far behind and leave the race to the others.
         behind = torch.from_numpy(rng.exponential(2, (n, d + 1)) * (rng.random((n, d + 1)) < 0.5 / (d + 1)))
         reach = trades.market.vol.amax(1, keepdim=True) * trades.maturity.sqrt()[:, None]
@@ -85,8 +88,10 @@ def _extreme(legs: Tensor, variances: Tensor, maturity: Tensor, side: int) -> Pa
     width = (variances * maturity[:, None, None] + LEAST_VARIANCE).sqrt()
     lead = kink_distance(score[:, :, None] - score[:, None, :], width)
     # The multivariate logistic chance of leading every other leg.
-    log_chance = torch.log_softmax(-(-sharpened(lead, width)).exp().sum(2).log(), 1)
-    root = ((log_chance + side * score) / 2).exp()
+    chance = 1 / (-sharpened(lead, width)).exp().sum(2)
+    total = chance.sum(1)[:, None]
+    share = chance / total * legs
+    root = share.sqrt()
     gate = side * width[:, i, j] * root[:, i] * root[:, j]
 
     # The triangle that each other leg k makes with the pair, (n, g, m - 2).
@@ -94,7 +99,7 @@ def _extreme(legs: Tensor, variances: Tensor, maturity: Tensor, side: int) -> Pa
     cos_i, cos_j = (ij + ik - jk) / (2 * (ij * ik).sqrt()), (ij + jk - ik) / (2 * (ij * jk).sqrt())
     over_i, over_j, own = lead[:, k, i[:, None]], lead[:, k, j[:, None]], lead[:, i, j]
     # How far k leads given that the pair ties, in standard deviations.
-    sin_i, sin_j = (1.02 - cos_i.clamp(-1, 1) ** 2).sqrt(), (1.02 - cos_j.clamp(-1, 1) ** 2).sqrt()
+    sin_i, sin_j = (1.02 - cos_i.clamp(-1, 1).square()).sqrt(), (1.02 - cos_j.clamp(-1, 1).square()).sqrt()
     given_tie = ((over_i + cos_i * own[..., None]) / sin_i + (over_j - cos_j * own[..., None]) / sin_j) / 2
     a, b, c = (0.9 * over_i).sigmoid(), (0.9 * over_j).sigmoid(), (0.9 * given_tie).sigmoid()
     size = width[:, i[:, None], k]
@@ -114,6 +119,7 @@ def _extreme(legs: Tensor, variances: Tensor, maturity: Tensor, side: int) -> Pa
     for weight, apart in ((a, ik), (b, jk)):
         x, y = apart[..., None], apart[..., None, :]
         cosine = (x + y - among) / (2 * (x * y).sqrt())
-        terms.append(weight * ((1 - cosine) * weight[..., None, :]).sum(3))
-    features = torch.stack([(own / 4).tanh(), width[:, i, j], *(term.sum(2) for term in terms)], 2)
-    return Parts((log_chance.exp() * legs).sum(1), gate, features)
+        terms.append(weight * (weight[..., None, :] @ (1 - cosine))[..., 0, :])
+    pair = [(own / 4).tanh(), width[:, i, j], chance[:, i], chance[:, j], total.expand(*own.shape)]
+    features = torch.stack([*pair, *(term.sum(2) for term in terms)], 2)
+    return Parts(share.sum(1), gate, features)

@@ -25,9 +25,10 @@ def sharpened(distance: Tensor, width: Tensor) -> Tensor:
 
 
 def ageing_points(problem: Problem, n: int, rng: np.random.Generator) -> Trades:
-    """Trades of the domain at a later date, crowded towards expiry, their spots having moved meanwhile."""
+    """Trades of the domain at a later date, their spots having moved meanwhile."""
     trades = sample(problem, n, rng, edges=True)
-    left = torch.from_numpy(problem.longest * (1.03 * rng.random(n) ** 1.5 + 1e-5))
+    # Crowded at both ends: kinks are sharpest near expiry, and errors largest far from it.
+    left = torch.from_numpy(problem.longest * (1.03 * rng.beta(0.7, 0.7, n) + 1e-5))
     elapsed = (problem.longest - left).relu() * torch.from_numpy(rng.random(n))
     spot = trades.spot.clamp(min=1e-3 * problem.spot.high) * (1.2 * shocks(trades, elapsed, rng)).exp()
     return trades.with_values(spot=spot, maturity=left)

@@ -22,19 +22,18 @@ class Surrogate(nn.Module):
     """Maps trades, in the problem's own money, to present values (n,)."""
 
     form: ClassVar[str]
+    max_assets: ClassVar[int] = 128
     centre: Tensor
     gain: Tensor
 
     def __init__(self, problem: Problem, network: dict[str, Any]) -> None:
         super().__init__()
         self.problem, self.settings = problem, network
-        count = max(64, min(2048, 2**20 // problem.n_assets**3 + 256))
-        features = self.raw_parts(self.training_points(count, stream(0, "calibration"))).features.flatten(
-            0, 1
-        )
-        spread = features.std(0)
+        rng = stream(0, "calibration")
+        batches = (self.training_points(128, rng) for _ in range(16 if problem.n_assets <= 5 else 4))
+        features = torch.cat([self.raw_parts(batch).features.flatten(0, 1) for batch in batches])
         self.register_buffer("centre", features.mean(0))
-        self.register_buffer("gain", torch.where(spread > 1e-7, 1 / spread, 0.0))  # drops constant features
+        self.register_buffer("gain", _whitening(features - self.centre))
         self.network = MLP(features.shape[1], 1, **network)
 
     @property
@@ -44,7 +43,8 @@ class Surrogate(nn.Module):
     @property
     def row_size(self) -> int:
         """About how many numbers one trade takes in the widest step, which sizes the chunks."""
-        return self.n_gates * (self.settings["width"] + self.problem.n_assets) + self.problem.n_assets**2
+        d = self.problem.n_assets
+        return self.n_gates * (self.settings["width"] + len(self.centre) + d) + d * d
 
     def raw_parts(self, trades: Trades) -> Parts:
         raise NotImplementedError
@@ -59,16 +59,18 @@ class Surrogate(nn.Module):
 
     def parts(self, trades: Trades) -> Parts:
         base, gate, features = self.raw_parts(trades)
-        return Parts(base, gate, (features - self.centre) * self.gain)
-
-    def columns(self, trades: Trades) -> Tensor:
-        """The parts side by side, (n, g, 2 + k)."""
-        base, gate, features = self.parts(trades)
-        share = (base / gate.shape[1])[:, None].expand_as(gate)
-        return torch.cat([share[..., None], gate[..., None], features], 2)
+        return Parts(base, gate, (features - self.centre) @ self.gain)
 
     def combine(self, parts: Parts) -> Tensor:
         return parts.base + (parts.gate * self.network(parts.features)[..., 0]).sum(1)
 
     def forward(self, trades: Trades) -> Tensor:
         return self.combine(self.parts(trades))
+
+
+def _whitening(features: Tensor) -> Tensor:
+    """(k, k): gives centred features unit size, and mostly undoes their correlation. Constant ones drop out."""
+    spread = features.std(0)
+    scale = torch.where(spread > 1e-7, 1 / spread, 0.0)
+    variances, axes = torch.linalg.eigh((features * scale).T.cov())
+    return scale[:, None] * (axes / (variances + 1e-3).sqrt()) @ axes.T

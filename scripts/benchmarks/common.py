@@ -1,0 +1,77 @@
+"""What the suites share."""
+
+import re
+import resource
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from hydra import compose, initialize_config_module
+from omegaconf import OmegaConf
+
+import pricing_nn.cli.trial  # noqa: F401  (registers the configs' resolver)
+from pricing_nn.cli.config import build_recipe
+from pricing_nn.training import Recipe, Result, Run
+
+PRICERS = Path("benchmarks")  # where suites keep the pricers that later suites use
+
+
+def recipe(overrides: str) -> Recipe:
+    """Exactly what `scripts/train.py` would run."""
+    with initialize_config_module("pricing_nn.conf", version_base="1.3"):
+        config = compose("config", [*overrides.split(), "trainer.progress=false"])
+    return build_recipe(OmegaConf.to_container(config, resolve=True))
+
+
+def train(overrides: str) -> Result:
+    return Run(recipe(overrides)).execute()
+
+
+def wanted(options: Namespace, label: str) -> bool:
+    return re.search(options.only, label) is not None
+
+
+def row(*cells: Any) -> None:
+    print("| " + " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells) + " |", flush=True)
+
+
+def header(*names: str) -> None:
+    row(*names)
+    print("|---" * len(names) + "|")
+
+
+def at_most(value: float, target: float) -> str:
+    return f"{value:.3g} (<= {target:g}{'' if value <= target else ', MISSED'})"
+
+
+def at_least(value: float, target: float) -> str:
+    shown = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{shown} (>= {target:,g}{'' if value >= target else ', MISSED'})"
+
+
+def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
+    """The best of a few timings, since noise only ever adds."""
+    timings = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        timings.append(time.perf_counter() - start)
+    return min(timings)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+def peak_gb() -> float:
+    """This process's peak memory so far."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
