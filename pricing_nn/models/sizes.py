@@ -41,5 +41,5 @@ def default_size(problem: Problem, form: type[Surrogate], model: str) -> Size:
     if form is RainbowSurrogate:
         if parametric:
             return _fitted(32, 3, 8000, 220, 2) if d == 3 else _fitted(24, 3, 5000, 120, 4)
-        return _fitted(16, 2, 2500, 50, 4)
+        return _fitted(20, 2, 2500, 56, 4)
     return _exact(20, 3, 3000, 200)

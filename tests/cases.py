@@ -1,0 +1,50 @@
+"""Reference rows and small problems that many tests use."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+import pricing_nn as pn
+from pricing_nn.contracts import PAYOFFS
+
+ROOT = Path(__file__).parent.parent
+ROWS = [json.loads(line) for line in (ROOT / "tests/data/reference_prices.jsonl").read_text().splitlines()]
+
+
+def rows(keep):
+    return [pytest.param(row, id=row["id"]) for row in ROWS if keep(row)]
+
+
+def is_european(row):
+    return row["product"] in PAYOFFS and not PAYOFFS[row["product"]].path_dependent
+
+
+def trade_of(row):
+    """The arguments of `pn.classical_price`."""
+    payoff = PAYOFFS[row["product"]]
+    contract = pn.Contract(payoff(**{f.name: row[f.name] for f in fields(payoff) if f.name in row}))
+    spot, vol, dividend = (row[k][0] if len(row[k]) == 1 else row[k] for k in ("spot", "vol", "dividend"))
+    return contract, pn.GBM(vol, row["rate"], dividend, row["corr"]), spot, row["maturity"]
+
+
+def basis_point(row):
+    spread = row["product"].startswith("spread")
+    return 1e-4 * (abs(row["strike"]) if row.get("strike") and not spread else sum(row["spot"]) / len(row["spot"]))
+
+
+CALL = pn.Problem(pn.Contract(pn.Call()), pn.GBM(vol=0.3, rate=0.03), spot=pn.Range(0, 5))
+EXCHANGE = pn.Problem(pn.Contract(pn.Exchange()), pn.GBM(vol=pn.Range(0.1, 0.5), corr=0.6, rate=0.05))
+RANGES = pn.GBM(pn.Range(0.1, 0.6), pn.Range(-0.01, 0.08), pn.Range(0, 0.06), pn.Range(0, 0.85))
+
+
+def ranged(payoff, n_assets):
+    return pn.Problem(pn.Contract(payoff), RANGES, maturity=pn.Range(0, 3), n_assets=n_assets)
+
+
+def quick_fit(problem, model="pinn", steps=20, **options):
+    """A small network on few points."""
+    options["network"] = {"width": 10, "depth": 2} | options.get("network", {})
+    options["optimizer"] = {"batch_size": 400} | options.get("optimizer", {})
+    return pn.fit(problem, model, max_steps=steps, **{"test_points": 64, "progress": False} | options)
