@@ -3,10 +3,11 @@ defaults:
   - _self_
   - market: gbm
   - asset: exchange
-  - network: mlp
+  - network: default
   - optimizer: default
   - trainer: default
   - model: pinn
+  - experiment: null
   - override hydra/job_logging: stdout
 
 seed: 0

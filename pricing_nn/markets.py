@@ -10,6 +10,30 @@ from pricing_nn.state import Parameter
 
 
 @dataclass(frozen=True)
+class Steps:
+    """A market's exact moves over a grid of times. In memory, time runs fastest and assets slowest."""
+
+    drift: Tensor  # of the log spots, (n or 1, d, 1, steps)
+    width: Tensor  # likewise, their standard deviation
+    factor: Tensor  # (n or 1, d, d)
+
+    def correlate(self, normals: Tensor) -> Tensor:
+        """Independent normals (d, paths, steps) or (n, d, paths, steps) -> (n or 1, d, paths, steps)."""
+        normals = normals if normals.ndim == 4 else normals[None]
+        if normals.shape[1] == 1:
+            return normals
+        return (self.factor @ normals.flatten(2)).unflatten(2, normals.shape[2:])
+
+    def growth(self, shocks: Tensor) -> Tensor:
+        """Correlated normals -> paths that begin at 1, (paths, n or 1, steps + 1, d)."""
+        n, d, paths, steps = max(len(self.drift), len(shocks)), *shocks.shape[1:]
+        block = shocks.new_empty(n, d, paths, steps + 1)
+        block[..., 0] = 0
+        torch.addcmul(self.drift, self.width, shocks, out=block[..., 1:])
+        return block.cumsum_(3).exp_().permute(2, 0, 3, 1)
+
+
+@dataclass(frozen=True)
 class GBM:
     """Correlated geometric Brownian motion: dS_i / S_i = (rate - dividend_i) dt + vol_i dW_i.
 
@@ -46,7 +70,8 @@ class GBM:
         if self.corr.shape[-1] == 1:
             return self.corr
         eye = torch.eye(self.corr.shape[-1], dtype=torch.float64, device=self.corr.device)
-        jitter = 2 * EIGENVALUE_SLACK  # lets singular matrices through
+        # Lets singular matrices through, also those that float32 has rounded.
+        jitter = 2 * EIGENVALUE_SLACK if self.corr.dtype == torch.float64 else 1e-7 * len(eye)
         lower = torch.linalg.cholesky_ex((self.corr.double() + jitter * eye) / (1 + jitter)).L
         common = lower.sum(1)
         common = common / common.norm(dim=1, keepdim=True)
@@ -64,6 +89,13 @@ class GBM:
         shocks = (self.loadings() * time.sqrt()[:, None, None]).transpose(0, 1).contiguous() @ normals.T
         median = spot * torch.exp((self.growth() - self.vol.square() / 2) * time[:, None])
         return (shocks.exp() * median.T[:, :, None]).permute(2, 1, 0)
+
+    @torch.no_grad()
+    def steps(self, times: Tensor, dtype: torch.dtype) -> Steps:
+        """`times` is (n or 1, steps + 1). Paths carry no derivatives in the market."""
+        step, vol = times.diff()[:, None, None], self.vol[:, :, None, None]
+        drift = (self.growth()[:, :, None, None] - vol.square() / 2) * step
+        return Steps(drift.to(dtype), (vol * step.sqrt()).to(dtype), self.factor().to(dtype))
 
     def ratio_variances(self) -> Tensor:
         """The yearly variance of log(S_i / S_j), (n, d + 1, d + 1). The last leg is cash."""

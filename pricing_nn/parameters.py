@@ -42,6 +42,7 @@ KINDS = {
     "weights": Kind(1),
     "quantities": Kind(1, low=0, advice="Quantities are 0 or more."),
     "cash": Kind(low=0, advice="It is the amount paid, 0 or more."),
+    "coupon": Kind(low=0, high=0.9, advice="Coupons are yearly decimals: write 0.08 for 8%."),
     "barrier": _AMOUNT,
     "rebate": _AMOUNT,
     "autocall_level": _AMOUNT,

@@ -44,6 +44,7 @@ class Estimate:
     value: Array
     stderr: Array
     dof: int | None = None  # degrees of freedom, when the error comes from a few replicates
+    n_paths: int | None = None  # the most that any trade took
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
         """The two-sided confidence interval."""
@@ -58,7 +59,7 @@ class Estimate:
         return self.value - quantile * self.stderr, self.value + quantile * self.stderr
 
     def map(self, convert: Callable[[Array], Array]) -> "Estimate":
-        return Estimate(convert(self.value), convert(self.stderr), self.dof)
+        return Estimate(convert(self.value), convert(self.stderr), self.dof, self.n_paths)
 
 
 # Each Greek's number of trailing asset axes.

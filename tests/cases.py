@@ -31,7 +31,9 @@ def trade_of(row):
 
 def basis_point(row):
     spread = row["product"].startswith("spread")
-    return 1e-4 * (abs(row["strike"]) if row.get("strike") and not spread else sum(row["spot"]) / len(row["spot"]))
+    return 1e-4 * (
+        abs(row["strike"]) if row.get("strike") and not spread else sum(row["spot"]) / len(row["spot"])
+    )
 
 
 CALL = pn.Problem(pn.Contract(pn.Call()), pn.GBM(vol=0.3, rate=0.03), spot=pn.Range(0, 5))

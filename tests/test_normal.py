@@ -23,7 +23,10 @@ def test_the_bivariate_distribution_matches_quantlib():
 
 
 def test_the_bivariate_derivatives_match_differences():
-    inputs = [torch.tensor(x, dtype=torch.float64, requires_grad=True) for x in ([0.0, 1.2], [0.3, -0.5], [0.5, -0.8])]
+    inputs = [
+        torch.tensor(x, dtype=torch.float64, requires_grad=True)
+        for x in ([0.0, 1.2], [0.3, -0.5], [0.5, -0.8])
+    ]
     assert torch.autograd.gradcheck(normal.bivariate_cdf, inputs)
     assert torch.autograd.gradgradcheck(normal.bivariate_cdf, inputs)
 

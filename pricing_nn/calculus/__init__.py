@@ -1,13 +1,20 @@
 """The PDE residual, and Greeks."""
 
 from pricing_nn.calculus.forward import forward_residual
-from pricing_nn.calculus.greeks import GREEK_OF, autograd_greeks, bumped_spot_greeks, complete_european
+from pricing_nn.calculus.greeks import (
+    GREEK_OF,
+    autograd_greeks,
+    bumped_market_greeks,
+    bumped_spot_greeks,
+    complete_european,
+)
 from pricing_nn.calculus.pde import PriceFunction, residual
 
 __all__ = [
     "GREEK_OF",
     "PriceFunction",
     "autograd_greeks",
+    "bumped_market_greeks",
     "bumped_spot_greeks",
     "complete_european",
     "forward_residual",

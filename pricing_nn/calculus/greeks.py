@@ -72,7 +72,7 @@ def bumped_spot_greeks(price: PriceFunction, trades: Trades) -> dict[str, Tensor
     """
     d = trades.n_assets
     width = (trades.market.vol * trades.maturity.sqrt()[:, None]).clamp(1e-3, 0.3)
-    bump = 0.1 * width * trades.spot.maximum(trades.basis_point()[:, None])
+    bump = 0.1 * width * trades.spot.maximum(1e-4 * trades.level()[:, None])
     centre, eye = trades.spot.maximum(bump), torch.eye(d).to(bump)
 
     def at(direction: Tensor) -> Tensor:
@@ -91,3 +91,39 @@ def bumped_spot_greeks(price: PriceFunction, trades: Trades) -> dict[str, Tensor
         "delta": (up - down) / (2 * bump),
         "gamma": gamma / (bump[:, :, None] * bump[:, None, :]),
     }
+
+
+def bumped_market_greeks(price: PriceFunction, trades: Trades, inputs: Collection[str]) -> dict[str, Tensor]:
+    """The derivative in each of `inputs` by central differences, on common random numbers."""
+    values, d, greeks = trades.values(), trades.n_assets, {}
+    eye = torch.eye(d).to(trades.spot)
+
+    def slope(name: str, bump: Tensor, direction: Tensor | float = 1.0) -> Tensor:
+        """`bump` is (n or 1,). A volatility or maturity of 0 is bumped upwards only."""
+        move = bump.view(-1, *[1] * (values[name].ndim - 1)) * direction
+        low = (values[name] - move).relu() if name in ("vol", "maturity") else values[name] - move
+        up, down = (price(trades.with_values(**{name: value})) for value in (low + 2 * move, low))
+        return (up - down) / (2 * bump)
+
+    small = trades.spot.new_full((1,), 2e-3)
+    for name in inputs:
+        if name == "vol":
+            bumps = (0.03 * values[name]).clamp(min=1e-3)
+            greeks["vega"] = torch.stack([slope(name, bumps[:, i], eye[i]) for i in range(d)], 1)
+        elif name == "dividend":
+            greeks["dividend_rho"] = torch.stack([slope(name, small, unit) for unit in eye], 1)
+        elif name == "rate":
+            greeks["rho"] = slope(name, small)
+        elif name == "maturity":
+            greeks["theta"] = -slope(name, (0.03 * trades.maturity).clamp(min=1e-6))
+        elif name == "corr":
+            # A matrix that is singular has no room to move, and its sensitivities are left as NaN.
+            room = (torch.linalg.eigvalsh(values[name])[:, 0] / 2).clamp(max=0.02)
+            room, greeks["corr_delta"] = (
+                torch.where(room > 1e-6, room, 0),
+                trades.spot.new_zeros(len(trades), d, d),
+            )
+            for i, j in torch.triu_indices(d, d, 1).T.tolist():
+                pair = eye[i].outer(eye[j]) + eye[j].outer(eye[i])
+                greeks["corr_delta"] += slope(name, room, pair)[:, None, None] * pair
+    return greeks

@@ -29,17 +29,22 @@ def run_trial(cfg: DictConfig) -> float:
     from pricing_nn.cli.config import build_recipe
     from pricing_nn.evaluation.report import POOR, summary, table
     from pricing_nn.training import Run
+    from pricing_nn.training.path_reduction import EvaluationCall, study
 
     hydra = HydraConfig.get()
     folder, config = Path(hydra.runtime.output_dir), OmegaConf.to_container(cfg, resolve=True)
     assert isinstance(config, dict)
-    run = Run(build_recipe(config), folder)
+    recipe = build_recipe(config)
+    run = Run(recipe, folder)
     write_json(folder / RECORD, {"overrides": list(hydra.overrides.task), "config": config})
     result = run.execute()
     if result is None:
         return math.nan
     files = {"folder": str(folder), "files": "model.pricer, report.html, metrics.json, TensorBoard events"}
-    print(f"\n{table(summary(result.pricer) | files)}\n", flush=True)
+    rows = summary(result.pricer)
+    if call := config.get("path_reduction"):
+        rows |= study(result.pricer, recipe, EvaluationCall(**call), folder)
+    print(f"\n{table(rows | files)}\n", flush=True)
     if result.metrics["poor"]:
         print(POOR, file=sys.stderr)
     return math.inf if result.metrics["diverged"] else result.metrics["val_rel_l2"]

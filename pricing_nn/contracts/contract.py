@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from pricing_nn.contracts.dates import Dates, Grid
+from pricing_nn.contracts.path import PathPayoff
 from pricing_nn.contracts.payoff import Payoff
 from pricing_nn.errors import InvalidInput
 
@@ -21,6 +23,17 @@ class Contract:
     @property
     def product(self) -> str:
         return self.payoff.product()
+
+    def schedules(self, maturity: float) -> dict[str, Dates]:
+        return self.payoff.schedules(maturity) if isinstance(self.payoff, PathPayoff) else {}
+
+    @property
+    def has_listed_dates(self) -> bool:
+        """Whether some dates stay where they are when the maturity changes."""
+        return any(not isinstance(dates, int) for dates in self.schedules(1.0).values())
+
+    def check_dates(self, maturity: float) -> None:
+        Grid.of(self.schedules(maturity), maturity)
 
     @property
     def traits(self) -> frozenset[str]:

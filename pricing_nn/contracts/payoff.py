@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from pricing_nn.contracts.shapes import Shape
+from pricing_nn.contracts.shapes import Extreme, Shape
+from pricing_nn.state import Parameter
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Payoff:
 
     n_assets: ClassVar[int | None] = None  # None for any number
     path_dependent: ClassVar[bool] = False
+    ranking: ClassVar[int] = 0  # 1 for a payoff on the best asset, -1 on the worst
     bp_of_mean_spot: ClassVar[bool] = False  # for payoffs whose strike says nothing of their size
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -32,6 +34,15 @@ class Payoff:
 
     def shape(self) -> Shape | None:
         """The same payoff as a shape that can be smoothed, if it is one."""
+        return None
+
+    def leader(self) -> int:
+        """1 if it pays on the best asset, -1 on the worst, and otherwise 0."""
+        shape = self.shape()
+        return shape.side if isinstance(shape, Extreme) else self.ranking
+
+    def notional(self) -> Parameter:
+        """The size of a payoff that does not grow with the spots."""
         return None
 
     @classmethod

@@ -23,8 +23,8 @@ CLOSED_FORMS: dict[type[Payoff], PriceFunction] = {
 }
 
 
-def _rounding(trades: Trades) -> Tensor:
-    return 1e-15 * (trades.spot.sum(1) + 1e4 * trades.basis_point())
+def rounding(trades: Trades) -> Tensor:
+    return 1e-15 * (trades.spot.sum(1) + trades.level())
 
 
 class ClosedForm(Engine):
@@ -34,7 +34,7 @@ class ClosedForm(Engine):
         return self.everywhere(trades, type(trades.payoff) in CLOSED_FORMS and trades.n_assets <= 2)
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
-        return Estimate(CLOSED_FORMS[type(trades.payoff)](trades).clamp(min=0), _rounding(trades))
+        return Estimate(CLOSED_FORMS[type(trades.payoff)](trades).clamp(min=0), rounding(trades))
 
     def greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
         return complete_european(trades, autograd_greeks(CLOSED_FORMS[type(trades.payoff)], trades))
@@ -54,4 +54,4 @@ class Johnson(ClosedForm):
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
         fine, coarse = (torch.cat([formulas.rainbow(t, n) for t in trades.chunks(1024)]) for n in (24, 12))
-        return Estimate(fine.clamp(min=0), (fine - coarse).abs() + _rounding(trades))
+        return Estimate(fine.clamp(min=0), (fine - coarse).abs() + rounding(trades))

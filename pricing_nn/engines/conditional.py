@@ -10,8 +10,7 @@ from torch import Tensor
 
 from pricing_nn.calculus import complete_european
 from pricing_nn.contracts import Linear
-from pricing_nn.engines.engine import Effort, Engine
-from pricing_nn.engines.scrambles import integrate, shared_normals
+from pricing_nn.engines.engine import Effort, Engine, sobol_mean, sobol_points
 from pricing_nn.normal import cdf, pdf
 from pricing_nn.problem import Trades
 from pricing_nn.state import Estimate
@@ -109,12 +108,12 @@ class Conditional(Engine):
             part = split[rows]
             return _price(part, *_crossing(part, normals))[0][None]
 
-        estimate = integrate(integrand, split.rest.shape[2], trades.basis_point(), effort, first=64)
+        estimate = sobol_mean(integrand, split.rest.shape[2], trades, effort, first=1024)
         return Estimate(estimate.value.clamp(min=0), estimate.stderr, estimate.dof)
 
     def greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
         split, units = _ordered(_split(trades)), _unit_amounts(trades)
-        normals = shared_normals(split.rest.shape[2], 4096, effort, trades.spot.device)
+        normals = sobol_points(split.rest.shape[2], 4096, effort, trades.spot)
         parts, size = [], max(1, 2**18 // normals.numel())
         for start in range(0, len(trades), size):
             part = split[start : start + size]

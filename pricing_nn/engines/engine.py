@@ -6,8 +6,12 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from pricing_nn.calculus import GREEK_OF
+from pricing_nn.contracts import Grid
 from pricing_nn.parameters import check_count, check_number
 from pricing_nn.problem import Trades
+from pricing_nn.simulation import average, power_of_two, replicates
+from pricing_nn.simulation.averaging import Integrand
 from pricing_nn.state import Estimate
 
 
@@ -18,16 +22,32 @@ class Effort:
     tolerance: float = 0.1
     max_paths: int = 2**22
     seed: int = 0
+    inputs: tuple[str, ...] = tuple(GREEK_OF)  # besides the spots, those whose Greeks are worth a bump
 
     def __post_init__(self) -> None:
-        check_number("tolerance", self.tolerance)
+        check_number("tolerance_bp", self.tolerance)
         check_count("max_paths", self.max_paths, high=2**32)
         check_count("seed", self.seed, low=0)
 
 
+def sobol_points(dimension: int, most: int, effort: Effort, like: Tensor) -> Tensor:
+    """One set of normals (paths, dimension), for Greeks whose every bump must see the same."""
+    (noise,) = replicates("sobol", dimension, Grid(), like, effort.seed, 1)
+    return noise.draw(power_of_two(min(most, effort.max_paths)))[:, :, 0].T
+
+
+def sobol_mean(integrand: Integrand, dimension: int, trades: Trades, effort: Effort, first: int) -> Estimate:
+    """`integrand` takes rows and normals (paths, dimension)."""
+    noises = replicates("sobol", dimension, Grid(), trades.spot, effort.seed)
+    tolerance = effort.tolerance * trades.basis_point()
+    return average(
+        lambda rows, normals: integrand(rows, normals[:, :, 0].T), noises, tolerance, first, effort.max_paths
+    )
+
+
 class Engine:
     name: ClassVar[str]
-    handles: ClassVar[frozenset[str]] = frozenset()  # the contract traits
+    handles: ClassVar[frozenset[str]] = frozenset()  # exactly the traits of its contracts
 
     def covers(self, trades: Trades) -> Tensor:
         """(n,): the rows that it can price."""

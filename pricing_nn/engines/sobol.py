@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.calculus import bumped_spot_greeks, complete_european
-from pricing_nn.engines.engine import Effort, Engine
-from pricing_nn.engines.scrambles import integrate, shared_normals
+from pricing_nn.engines.engine import Effort, Engine, sobol_mean, sobol_points
 from pricing_nn.problem import Trades
 from pricing_nn.state import Estimate
 
@@ -23,11 +22,11 @@ class Sobol(Engine):
         def integrand(rows: Tensor, normals: Tensor) -> Tensor:
             return _discounted_payoffs(trades[rows], normals)
 
-        return integrate(integrand, trades.n_assets, trades.basis_point(), effort, first=512)
+        return sobol_mean(integrand, trades.n_assets, trades, effort, first=8192)
 
     def greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
         d = trades.n_assets
-        normals = shared_normals(d, min(2**17, 2**23 // d**2 + 4096), effort, trades.spot.device)
+        normals = sobol_points(d, min(2**17, 2**23 // d**2 + 4096), effort, trades.spot)
 
         def price(growth: Tensor, bumped: Trades) -> Tensor:
             return bumped.discount() * bumped.payoff(growth * bumped.spot).mean(0)

@@ -18,6 +18,7 @@ from pricing_nn.evaluation.metrics import (
     spread,
 )
 from pricing_nn.evaluation.points import Scored, default_count, effort_for, has_closed_form, scored
+from pricing_nn.evaluation.variance import monte_carlo_evidence
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Trades
 from pricing_nn.state import GREEKS, Estimate
@@ -45,11 +46,9 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
     errors = (prices - every.reference.value) / unit
 
     # Greeks cost many prices, so they take a part of the points.
-    m = (
-        n
-        if has_closed_form(problem) and row_size < 64
-        else min(n, max(16, min(400, 2000 // problem.n_assets)))
-    )
+    m = min(n, 16 if problem.contract.traits else max(16, min(400, 2000 // problem.n_assets)))
+    m = n if has_closed_form(problem) and row_size < 64 else m
+    limit = pricer.surrogate.tolerance
     greek_trades = every.trades[torch.cat([torch.arange(m), n + torch.arange(min(m, 4000) // 2 + 1)])]
     greeks = _pricer_greeks(pricer, greek_trades)
     metrics = price_metrics(prices[:n], uniform)
@@ -57,7 +56,7 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
         "reference": engine_names(every.trades),
         "reference_error_bp": rms(every.reference.stderr[:n] / unit[:n]),
         "metrics": metrics,
-        "poor": not (metrics["rms_bp"] <= POOR_RMS_BP and errors.abs().max() <= POOR_MAX_BP),
+        "poor": not (metrics["rms_bp"] <= limit * POOR_RMS_BP and errors.abs().max() <= limit * POOR_MAX_BP),
         "price_bp": {"uniform": spread(errors[:n]), "hard": spread(errors[n:])}
         | breakdown(errors, every.trades),
         "error_bars_bp": error_bars(errors, every.trades),
@@ -74,6 +73,8 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
         "violations": arbitrage.price_violations(pricer, every, prices)
         | arbitrage.greek_violations(greek_trades, greeks),
     }
+    if pricer.surrogate.settings.get("control"):
+        evidence["monte_carlo"] = monte_carlo_evidence(pricer, seed, min(2**15, 256 * n))
     return Evaluation(evidence, uniform, prices[:n])
 
 

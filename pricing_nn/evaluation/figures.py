@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from pricing_nn.engines import Effort, reference_greeks
 from pricing_nn.evaluation.evidence import Evaluation
 from pricing_nn.evaluation.metrics import in_chunks
-from pricing_nn.parameters import with_asset_axes
+from pricing_nn.evaluation.points import central_trades
 from pricing_nn.pricer import Pricer
-from pricing_nn.problem import Problem, Trades
+from pricing_nn.problem import Problem
 
 History = list[dict[str, float]]  # a row for each validation: step, seconds, losses and errors
 
@@ -27,17 +27,6 @@ def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=100)
     return buffer.getvalue()
-
-
-def central_trades(problem: Problem, spot: torch.Tensor, maturity: torch.Tensor) -> Trades:
-    """Trades with every other range at its middle."""
-    middles = {
-        name: with_asset_axes(
-            name, spot.new_tensor(max(span.middle, 0) if name == "corr" else span.middle), problem.n_assets
-        )[None]
-        for name, span in problem.ranges.items()
-    }
-    return problem.bind(middles | {"spot": spot, "maturity": maturity})
 
 
 def _spots(problem: Problem, count: int) -> torch.Tensor:
@@ -115,8 +104,8 @@ def greek_curves(pricer: Pricer) -> Figure:
     spot[:, 0] = _spots(problem, 121)[1:]
     trades = central_trades(problem, spot, spot.new_tensor([sum(problem.ends("maturity")) / 2]))
     ours, sparse = pricer.sensitivities(trades).known, trades[3 :: 6 if problem.n_assets <= 10 else 24]
-    theirs = reference_greeks(sparse, Effort(max_paths=2**14))
-    names = [name for name in ("delta", "gamma", "theta") if name in ours]
+    theirs = reference_greeks(sparse, Effort(max_paths=2**14, inputs=()))
+    names = [name for name in ("delta", "gamma", "theta") if name in ours and name in theirs]
     figure, row = panels(len(names), width=4.2)
     for name, axes in zip(names, np.atleast_1d(row)):
         axes.plot(spot[:, 0], ours[name].reshape(len(trades), -1)[:, 0], label="network")

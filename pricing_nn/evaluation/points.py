@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from pricing_nn.calculus import GREEK_OF
 from pricing_nn.contracts import Linear
 from pricing_nn.engines import Effort, engine_names, reference_price
+from pricing_nn.parameters import with_asset_axes
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.state import Estimate
 
@@ -25,6 +27,8 @@ def has_closed_form(problem: Problem) -> bool:
 
 def default_count(problem: Problem) -> int:
     """How many test points the reference engine can afford."""
+    if problem.contract.traits:
+        return 2000 if has_closed_form(problem) else 128
     if has_closed_form(problem):
         return 60_000
     return 2000 if problem.n_assets <= 20 else 500
@@ -32,6 +36,8 @@ def default_count(problem: Problem) -> int:
 
 def effort_for(problem: Problem, seed: int) -> Effort:
     """Enough that the reference's own error is small beside the pricer's. Both are reported."""
+    if problem.contract.traits:
+        return Effort(0.5, 2**14, seed, tuple(problem.ranges.keys() & GREEK_OF.keys()))
     if isinstance(problem.contract.payoff.shape(), Linear):
         return Effort(0.04, 2**14 if problem.n_assets <= 20 else 2**13, seed)
     return Effort(0.2, 2**17, seed)
@@ -60,3 +66,14 @@ def hard_trades(problem: Problem, n: int, rng: np.random.Generator) -> Trades:
     if isinstance(shape, Linear):
         pull = torch.where(trades.rows(shape.weights, trades.n_assets) > 0, pull, 1.0)
     return trades.with_values(spot=(trades.spot * pull).clamp(problem.spot.low, problem.spot.high))
+
+
+def central_trades(problem: Problem, spot: torch.Tensor, maturity: torch.Tensor) -> Trades:
+    """Trades with every other range at its middle."""
+    middles = {
+        name: with_asset_axes(
+            name, spot.new_tensor(max(span.middle, 0) if name == "corr" else span.middle), problem.n_assets
+        )[None]
+        for name, span in problem.ranges.items()
+    }
+    return problem.bind(middles | {"spot": spot, "maturity": maturity})

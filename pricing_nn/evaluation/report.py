@@ -7,13 +7,12 @@ from typing import Any
 import jinja2
 
 from pricing_nn.evaluation.arbitrage import CHECKS
-from pricing_nn.evaluation.evidence import POOR_MAX_BP, POOR_RMS_BP
 from pricing_nn.files import write_text
 from pricing_nn.pricer import Pricer
 
 POOR = (
-    f"POOR VALIDATION: the error is above {POOR_RMS_BP:g} bp rms or {POOR_MAX_BP:g} bp at worst. "
-    "Do not rely on these prices: train for longer, or on a narrower domain."
+    "POOR VALIDATION: the network's prices are far from the reference. "
+    "Do not rely on them: train for longer, or on a narrower domain."
 )
 
 
@@ -42,6 +41,13 @@ def summary(pricer: Pricer) -> dict[str, str]:
     if origin:
         rows["training"] = f"{origin['train_seconds']:.1f} seconds, {origin['steps']:,} steps"
         rows["stopped"] = origin["stop_reason"]
+    if simulated := evidence.get("monte_carlo"):
+        rows["the errors above"] = "are those of the instant estimate; Monte Carlo has no bias"
+        rows["Monte Carlo price"] = "{price:.7g} +- {stderr:.2g} at a spot of {spot:g}".format(**simulated)
+        rows["95% interval"] = "{:.7g} to {:.7g}".format(*simulated["interval"])
+        rows["its paths"] = "{n_paths:,}, worth {plain_paths:,.0f} plain ones".format(**simulated)
+        rows["variance divided by"] = "{variance_ratio:,.0f}".format(**simulated)
+        rows["classical price"] = "{reference_price:.7g} +- {reference_stderr:.2g}".format(**simulated)
     return rows
 
 

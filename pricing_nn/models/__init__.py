@@ -6,10 +6,11 @@ from typing import Any
 from pricing_nn.errors import Unsupported, choose
 from pricing_nn.models.model import Model
 from pricing_nn.models.pinn import PINN
+from pricing_nn.models.regression import Regression
 from pricing_nn.models.supervised import Supervised
 from pricing_nn.problem import Problem
 
-MODELS: dict[str, Any] = {model.name: model for model in (Supervised, PINN)}
+MODELS: dict[str, Any] = {model.name: model for model in (Supervised, PINN, Regression)}
 
 
 def build_model(

@@ -12,7 +12,7 @@ from pricing_nn.models.least_squares import Residuals
 from pricing_nn.models.targets import misses
 from pricing_nn.parameters import check_count, check_number
 from pricing_nn.problem import Trades, sample, stream
-from pricing_nn.surrogates import PlainSurrogate, Surrogate
+from pricing_nn.surrogates import Gated, PlainSurrogate
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class LabelOptions:
 
 
 class Labels:
-    def __init__(self, surrogate: Surrogate, options: LabelOptions, seed: int) -> None:
+    def __init__(self, surrogate: Gated, options: LabelOptions, seed: int) -> None:
         self.surrogate, self.options, self.seed = surrogate, options, seed
         self.n_held_out = min(max(1, round(options.holdout * options.n_labels)), options.n_labels - 1)
 

@@ -9,14 +9,13 @@ import torch
 from torch import Tensor
 
 from pricing_nn.errors import InvalidInput, Unsupported, choose
-from pricing_nn.models.model import Model
+from pricing_nn.models.model import Model, architecture
 from pricing_nn.models.sizes import default_size
 from pricing_nn.networks import row_jacobian
 from pricing_nn.optim import Stage, plan
 from pricing_nn.optim.levenberg_marquardt import MAX_WEIGHTS
-from pricing_nn.parameters import settings
 from pricing_nn.problem import Problem
-from pricing_nn.surrogates import PlainSurrogate, smoothed_form
+from pricing_nn.surrogates import Gated, PlainSurrogate, smoothed_form
 
 # Named blocks of residuals (n,), as functions of the current weights. Their squares add up to the loss.
 Residuals = list[tuple[str, Callable[[], Tensor]]]
@@ -33,6 +32,8 @@ class Architecture:
 
 
 class LeastSquares(Model):
+    surrogate: Gated
+
     def __init__(
         self, problem: Problem, form: str, network: Mapping[str, Any], optimizer: Mapping[str, Any], seed: int
     ) -> None:
@@ -49,9 +50,7 @@ class LeastSquares(Model):
                 f"for {problem.contract.product}. Use model=resnet or a classical engine."
             )
         size = default_size(problem, build, self.name)
-        if network.get("name") not in (None, "mlp"):
-            raise Unsupported(f"model={self.name} cannot use network={network['name']}. Use network=mlp.")
-        layout = settings(Architecture, "network", {**network, "name": None}, **size.network)
+        layout = architecture(Architecture, "mlp", network, self.name, **size.network)
         if layout.precision not in (32, 64):
             raise InvalidInput(f"network.precision is {layout.precision!r}. Give 32 or 64.")
         self.surrogate = build(problem, {k: v for k, v in vars(layout).items() if k != "precision"})

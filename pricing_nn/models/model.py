@@ -1,9 +1,9 @@
 """What every training method shares: stages, validation, the best weights and rollback."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -11,10 +11,13 @@ from lightning import LightningModule
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
+from pricing_nn.errors import Unsupported
 from pricing_nn.optim import Stage
+from pricing_nn.parameters import settings
 from pricing_nn.problem import Problem, stream
 from pricing_nn.surrogates import Surrogate
 
+T = TypeVar("T")
 BLOW_UP = 1e3  # a loss this many times the stage's first has diverged
 MAX_ROLLBACKS = 30
 
@@ -29,6 +32,13 @@ class Progress:
     first_loss: float = math.nan  # of the current stage
     rollbacks: int = 0
     stop_reason: str = ""
+
+
+def architecture(holder: type[T], name: str, given: Mapping[str, Any], model: str, **defaults: Any) -> T:
+    """The settings of the one kind of network that a model uses."""
+    if given.get("name") not in (None, name):
+        raise Unsupported(f"model={model} cannot use network={given['name']}. Use network={name}.")
+    return settings(holder, "network", {**given, "name": None}, **defaults)
 
 
 class Model(LightningModule):

@@ -14,7 +14,7 @@ from pricing_nn.models.least_squares import Residuals
 from pricing_nn.models.targets import misses
 from pricing_nn.parameters import check_number
 from pricing_nn.problem import Problem, Trades
-from pricing_nn.surrogates import PlainSurrogate, RainbowSurrogate, Surrogate
+from pricing_nn.surrogates import Gated, PlainSurrogate, RainbowSurrogate
 from pricing_nn.surrogates.smoothing import shocks
 
 
@@ -34,7 +34,7 @@ class PhysicsOptions:
 
 
 class Physics:
-    def __init__(self, surrogate: Surrogate, options: PhysicsOptions) -> None:
+    def __init__(self, surrogate: Gated, options: PhysicsOptions) -> None:
         if surrogate.network.activation.derivatives is None:
             raise Unsupported(
                 f"network.activation={surrogate.settings['activation']} has no second derivative, which the "

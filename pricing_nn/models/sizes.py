@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pricing_nn.problem import Problem
-from pricing_nn.surrogates import KinkSurrogate, RainbowSurrogate, Surrogate
+from pricing_nn.surrogates import Gated, KinkSurrogate, RainbowSurrogate
 from pricing_nn.surrogates.kink import structure
 
 
@@ -27,11 +27,11 @@ def _fitted(width: int, depth: int, points: int, steps: int, resample_every: int
     )
 
 
-def default_size(problem: Problem, form: type[Surrogate], model: str) -> Size:
+def default_size(problem: Problem, form: type[Gated], model: str) -> Size:
     d, parametric = problem.n_assets, bool({"vol", "corr"} & set(problem.ranges))
     if form is KinkSurrogate:
         if structure(problem).lognormal:
-            return _exact(16, 2, 1200, 300 if model == "mlp" else 200)
+            return _exact(16, 2, 1200, 320)
         resample_every = 2 + d * d // 500  # a batch costs more with every asset
         return (
             _fitted(26, 3, 6000, 240, resample_every)
@@ -41,5 +41,5 @@ def default_size(problem: Problem, form: type[Surrogate], model: str) -> Size:
     if form is RainbowSurrogate:
         if parametric:
             return _fitted(32, 3, 8000, 220, 2) if d == 3 else _fitted(24, 3, 5000, 120, 4)
-        return _fitted(20, 2, 2500, 56, 4)
+        return _fitted(20, 2, 2500, 56 if d <= 2 else 110, 4)
     return _exact(20, 3, 3000, 200)

@@ -6,10 +6,10 @@ from torch import Tensor
 
 from pricing_nn.models.least_squares import Residuals
 from pricing_nn.problem import Trades
-from pricing_nn.surrogates import Surrogate
+from pricing_nn.surrogates import Gated
 
 
-def misses(name: str, surrogate: Surrogate, trades: Trades, values: Tensor, weight: float = 1.0) -> Residuals:
+def misses(name: str, surrogate: Gated, trades: Trades, values: Tensor, weight: float = 1.0) -> Residuals:
     """Residuals whose squares add up to `weight` times the mean squared relative miss."""
 
     def block(part: Trades, target: Tensor) -> Callable[[], Tensor]:

@@ -30,18 +30,16 @@ def checked_trades(contract: Contract, market: GBM, batch: Batch) -> Iterator[tu
 
 
 def classical_price(
-    contract: Contract, market: GBM, spot: Any, maturity: Any, tolerance: float = 0.1, seed: int = 0
+    contract: Contract, market: GBM, spot: Any, maturity: Any, tolerance_bp: float = 0.1, seed: int = 0
 ) -> Estimate:
-    """The best engine's price and error. A random engine aims at a standard error of `tolerance` bp.
+    """The best engine's price and error. A random engine aims at a standard error of `tolerance_bp`.
 
     Every number in the contract and the market may be an array; leading axes broadcast.
     """
-    batch, effort = trade_batch(contract, market, spot, maturity), Effort(tolerance, seed=seed)
-    value, stderr, dof = batch.empty(), batch.empty(), None
-    for rows, trades in checked_trades(contract, market, batch):
-        part = reference_price(trades, effort)
-        value[rows], stderr[rows], dof = part.value, part.stderr, part.dof or dof
-    return Estimate(value, stderr, dof).map(batch.result)
+    batch, effort = trade_batch(contract, market, spot, maturity), Effort(tolerance_bp, seed=seed)
+    return batch.estimate(
+        (rows, reference_price(trades, effort)) for rows, trades in checked_trades(contract, market, batch)
+    )
 
 
 def classical_greeks(contract: Contract, market: GBM, spot: Any, maturity: Any, seed: int = 0) -> Greeks:

@@ -14,10 +14,11 @@ from pricing_nn.parameters import check
 from pricing_nn.pricer import file
 from pricing_nn.pricer.bounds import bounds
 from pricing_nn.pricer.cells import cell_of
+from pricing_nn.pricer.monte_carlo import Simulation, simulate
 from pricing_nn.problem import Batch, Domain, Trades, sample, stream
 from pricing_nn.problem.domain import trial_payments
 from pricing_nn.problem.spec import from_spec, to_spec
-from pricing_nn.state import GREEKS, Array, Greeks
+from pricing_nn.state import GREEKS, Array, Estimate, Greeks
 from pricing_nn.surrogates import FORMS, Surrogate
 
 
@@ -38,6 +39,7 @@ class Pricer:
         self.surrogate = surrogate.double().eval().requires_grad_(False)
         self.problem = surrogate.problem
         self.domain = Domain(self.problem)
+        self._can_expire = self.problem.ends("maturity")[0] == 0
         self.evidence, self.origin = evidence or {}, origin or {}
 
     def __repr__(self) -> str:
@@ -63,6 +65,30 @@ class Pricer:
             errors[rows] = self.measured_error(trades)
         return batch.result(errors)
 
+    def monte_carlo(
+        self,
+        *,
+        n_paths: int | None = None,
+        tolerance_bp: float | None = None,
+        seed: int = 0,
+        sampling: str = "pseudo",
+        control: bool = True,
+        dtype: torch.dtype = torch.float32,
+        **trade: Any,
+    ) -> Estimate:
+        """An unbiased price from fresh paths, which a `resnet` pricer's control makes far less noisy.
+
+        It takes `n_paths` (10,000 by default), or as many as a standard error of `tolerance_bp` needs.
+        `sampling` is "pseudo", "antithetic", "sobol" or "sobol_pca". Sums are in float64 whatever `dtype`.
+        """
+        batch, how = self._batch(trade), Simulation(n_paths, tolerance_bp, seed, sampling, control, dtype)
+        return batch.estimate((rows, self.simulate(trades, how)) for rows, trades in self._admit(batch))
+
+    def simulate(self, trades: Trades, how: Simulation) -> Estimate:
+        """For trades that are known to be in the domain."""
+        values, factor = self.domain.rescale(trades.values())
+        return simulate(self.surrogate, trades.with_values(**values), how).map(factor.detach().mul)
+
     def unbounded_value(self, trades: Trades) -> Tensor:
         values, factor = self.domain.rescale(trades.values())
         return factor * self.surrogate.to(trades.spot.device)(trades.with_values(**values))
@@ -72,17 +98,22 @@ class Pricer:
         price = self.unbounded_value(trades)
         lower, upper = bounds(trades, self.domain.never_negative)
         price = torch.where(price < lower, lower, torch.where(price > upper, upper, price))
-        # Through the forwards, so that theta at expiry is the cost of carry.
-        return torch.where(trades.maturity > 0, price, trades.discount() * trades.payoff(trades.forward()))
+        return torch.where(trades.maturity > 0, price, trades.at_expiry()) if self._can_expire else price
 
     def sensitivities(self, trades: Trades) -> Greeks:
         """The Greeks of trades that are known to be in the domain."""
         learnt = [name for name in GREEK_OF if name in self.problem.ranges]
-        greeks = complete_european(trades, autograd_greeks(self.value, trades, learnt))
-        unknown = {}
+        greeks = autograd_greeks(self.value, trades, learnt)
+        if not trades.contract.traits:
+            greeks = complete_european(trades, greeks)
+        unknown = {
+            greek: f"training held {name} fixed. Train on a range of it, or use pn.classical_greeks"
+            for name, greek in GREEK_OF.items()
+            if greek not in greeks
+        }
         if self.surrogate.network.activation.derivatives is None:
             need_gamma = {"gamma", "vega", "theta", "corr_delta"} - {GREEK_OF[name] for name in learnt}
-            unknown = dict.fromkeys(
+            unknown |= dict.fromkeys(
                 need_gamma, "a ReLU network has no curvature. Train with a smooth activation"
             )
         return Greeks({name: greeks[name] for name in GREEKS if name not in unknown}, unknown)

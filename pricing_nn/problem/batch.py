@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pricing_nn.errors import InvalidInput
 from pricing_nn.parameters import as_tensor, kind, with_asset_axes
-from pricing_nn.state import GREEKS, Array, Greeks
+from pricing_nn.state import GREEKS, Array, Estimate, Greeks
 
 
 class Batch:
@@ -65,6 +65,14 @@ class Batch:
         """(size, ...) in the shape and array type that the user gave."""
         shaped = rows.reshape((*self.shape, *(rows.shape[1:] if self.n_assets > 1 else ())))
         return shaped if self.tensors_given else shaped.detach().numpy()[()]
+
+    def estimate(self, parts: Iterator[tuple[slice, Estimate]]) -> Estimate:
+        """Joins the chunks' estimates."""
+        value, stderr, dof, n_paths = self.empty(), self.empty(), None, 0
+        for rows, part in parts:
+            value[rows], stderr[rows] = part.value, part.stderr
+            dof, n_paths = part.dof or dof, max(part.n_paths or 0, n_paths)
+        return Estimate(value, stderr, dof, n_paths or None).map(self.result)
 
     def greeks(self, parts: Iterator[tuple[slice, Greeks]]) -> Greeks:
         """Joins the chunks' Greeks."""

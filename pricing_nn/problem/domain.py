@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from pricing_nn.contracts import Grid
 from pricing_nn.parameters import eigenvalue_below, kind, outside
 from pricing_nn.problem.problem import Problem
 from pricing_nn.problem.sampling import sample, stream
@@ -23,7 +24,8 @@ class Domain:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         rng = stream(0, "homogeneity")
-        trades = sample(problem, max(16, min(512, 200_000 // problem.n_assets**2)), rng, edges=True)
+        count = 32 if problem.contract.traits else max(16, min(512, 200_000 // problem.n_assets**2))
+        trades = sample(problem, count, rng, edges=True)
         paid = trial_payments(trades)
         scaled = {scale: trial_payments(trades, scale) for scale in (2.0**-10, 2.0**10)}
         degrees = [
@@ -34,6 +36,9 @@ class Domain:
             )
         ]
         self.degree = degrees[0] if degrees else None
+        # The strike, or another amount that training held fixed, sets the scale. Otherwise the spots do.
+        amounts = [name for name, value in problem.fixed.items() if kind(name).money and value.item() != 0]
+        self.anchor = "strike" if "strike" in amounts else next(iter(amounts), None)
         self.never_negative = bool((paid >= 0).all())
 
     def scale(self, values: dict[str, Tensor]) -> Tensor:
@@ -41,10 +46,9 @@ class Domain:
         problem, spot = self.problem, values["spot"]
         if self.degree is None:
             return torch.ones_like(spot[:, 0])
-        strike = problem.fixed.get("strike")
-        if strike is not None and strike.item() != 0:
-            given = values.get("strike", strike.to(spot))
-            return (given / strike.to(spot)).abs().clamp(min=1e-100).expand(spot.shape[0])
+        if self.anchor:
+            held = problem.fixed[self.anchor].to(spot)
+            return (values.get(self.anchor, held) / held).abs().clamp(min=1e-100).expand(spot.shape[0])
         scale = spot.mean(1) / problem.spot.middle
         for name in ("spot", "strike"):
             span = problem.ranges.get(name)
@@ -94,8 +98,11 @@ class Domain:
         problem = self.problem
         covered = problem.describe().get(name, "1")
         if kind(name).money and self.degree is not None:
-            strike = problem.fixed.get("strike", torch.zeros(1)).item()
-            anchor = f"a strike of {strike:g}" if strike else f"spots from {problem.spot}"
+            anchor = (
+                f"{self.anchor} {problem.ends(self.anchor)[0]:g}"
+                if self.anchor
+                else f"spots from {problem.spot}"
+            )
             name = f"{name}, rescaled to {anchor},"
         shown = [float(f"{x:.7g}") for x in value.flatten()[:9].tolist()]
         given = f"{shown[0]:.7g}" if value.numel() == 1 else str(shown) + "..." * (value.numel() > 9)
@@ -105,8 +112,9 @@ class Domain:
 def trial_payments(trades: Trades, scale: float = 1.0) -> Tensor:
     """The payoff near the domain and far beyond it, with every amount of money scaled."""
     trades = trades.with_values(**{k: v * scale for k, v in trades.values().items() if kind(k).money})
-    shape = (8, *trades.spot.shape)
+    grid = trades.grid() if trades.payoff.path_dependent else Grid()
+    shape = (len(trades), trades.n_assets, 8, grid.n_steps)
     # Not a random generator's numbers, which may change between releases: pricer files keep these payments.
     noise = torch.arange(math.prod(shape), dtype=torch.float64).square().sin().view(shape)
-    reach = torch.logspace(-2, 0.5, 8, dtype=torch.float64)[:, None, None]
-    return trades.payoff(trades.spot * (reach * noise).exp())
+    reach = torch.logspace(-1, 1, 8, dtype=torch.float64)[:, None]
+    return trades.discounted_payoff(trades.path(grid, reach * noise))

@@ -48,6 +48,12 @@ class Problem:
             _check_range(name, span, self.n_assets)
         if self.longest <= 0:
             raise InvalidInput("maturity is 0, where the price is the payoff. Give a later one, or a Range.")
+        if self.contract.has_listed_dates and "maturity" in self.ranges:
+            raise InvalidInput(
+                f"maturity is the range {self.maturity}, but {self.contract.product} has fixed dates. "
+                "Give one maturity, or give the dates as a count."
+            )
+        self.contract.check_dates(self.longest)
 
     @property
     def parameters(self) -> dict[str, Parameter]:
@@ -86,6 +92,12 @@ class Problem:
         return self.ends("maturity")[1]
 
     @property
+    def money_unit(self) -> float:
+        """The strike, or else a spot well inside the domain, so that networks work in numbers near 1."""
+        strike = self.ends("strike")[0] if "strike" in self.parameters else 0.0
+        return strike if strike > 0 else min(self.spot.middle, max(2 * self.spot.low, self.spot.high / 5))
+
+    @property
     def least_eigenvalue(self) -> float:
         """A range of correlations covers the matrices that have no eigenvalue under this."""
         low, high = self.ends("corr")
@@ -97,6 +109,18 @@ class Problem:
         values = {name: value.to(spot) for name, value in self.fixed.items()} | values
         values["maturity"] = values["maturity"].expand(spot.shape[0])
         return Trades(self.contract, self.market, spot, values["maturity"]).with_values(**values)
+
+    def range_columns(self, trades: Trades) -> list[tuple[Range, Tensor]]:
+        """Each number that varies, other than the spots, as its range and a column (n,)."""
+        values, columns = trades.values(), []
+        for name in sorted(self.ranges.keys() - {"spot"}):
+            value = values[name]
+            if name == "corr":
+                upper = torch.triu_indices(self.n_assets, self.n_assets, 1)
+                value = value[:, upper[0], upper[1]]
+            entries = [value] if value.ndim == 1 else [value[:, k] for k in range(value.shape[1])]
+            columns += [(self.ranges[name], entry.expand(trades.spot.shape[0])) for entry in entries]
+        return columns
 
     def describe(self) -> dict[str, str]:
         """The domain in words."""

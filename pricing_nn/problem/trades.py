@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts import Contract, Extreme, Linear, Payoff
-from pricing_nn.markets import GBM
+from pricing_nn.contracts import Contract, Grid, Linear, Path, PathPayoff, Payoff
+from pricing_nn.markets import GBM, Steps
 from pricing_nn.parameters import parameters_of
 
 
@@ -73,6 +73,57 @@ class Trades:
     def discount(self) -> Tensor:
         return self.market.discount(self.maturity)
 
+    def grid(self, n_steps: int | None = None) -> Grid:
+        """The contract's dates, and `n_steps` equal steps: by default 100 if there are no dates.
+
+        Trades whose dates are listed must share their maturity.
+        """
+        maturity = self.maturity.max().item()
+        schedules = self.contract.schedules(maturity)
+        steps = n_steps or (0 if schedules else 100)
+        return Grid.of(schedules | ({"steps": steps} if steps else {}), maturity)
+
+    def with_shared_maturity(self) -> "Trades":
+        """With one maturity for all if theirs are equal, so that they can share their paths."""
+        return (
+            self.with_values(maturity=self.maturity[:1])
+            if (self.maturity == self.maturity[0]).all()
+            else self
+        )
+
+    def share_paths(self) -> bool:
+        return all(len(value) == 1 for value in (self.maturity, *parameters_of(self.market).values()))
+
+    def steps(self, grid: Grid) -> Steps:
+        return self.market.steps(self.maturity[:, None] * grid.times(self.spot), self.spot.dtype)
+
+    def unit_path(self, grid: Grid, normals: Tensor, correlated: bool = False) -> Path:
+        """Paths from spots of 1. `normals` are (d, paths, steps), or have a first axis for the trades."""
+        steps, times = self.steps(grid), self.maturity[:, None] * grid.times(self.spot)
+        growth = steps.growth(normals if correlated else steps.correlate(normals))
+        return Path(growth, times, grid, self.market.vol, self.market.rate)
+
+    def scale_path(self, unit: Path) -> Path:
+        # Transposed, so that the result keeps the layout of the paths and not that of the spots.
+        return replace(
+            unit, spot=(unit.spot.permute(1, 3, 0, 2) * self.spot[:, :, None, None]).permute(2, 0, 3, 1)
+        )
+
+    def path(self, grid: Grid, normals: Tensor) -> Path:
+        return self.scale_path(self.unit_path(grid, normals))
+
+    def discounted_payoff(self, path: Path) -> Tensor:
+        """(paths, n)."""
+        paid = self.payoff(path) if isinstance(self.payoff, PathPayoff) else self.payoff(path.spot[:, :, -1])
+        return self.discount() * paid
+
+    def at_expiry(self) -> Tensor:
+        """(n,): the price where the maturity is 0. It passes through the forwards, which gives theta."""
+        if not self.payoff.path_dependent:
+            return self.discount() * self.payoff(self.forward())
+        grid = self.grid()
+        return self.discounted_payoff(self.path(grid, self.spot.new_zeros(self.n_assets, 1, grid.n_steps)))[0]
+
     def moneyness(self) -> Tensor:
         """(n,): the underlying over the strike. With a short leg, the long leg over the short."""
         shape = self.payoff.shape()
@@ -81,15 +132,19 @@ class Trades:
                 [self.rows(shape.weights, self.n_assets) * self.spot, -self.rows(shape.strike)[:, None]], 1
             )
             return (terms.relu().sum(1) + 1e-100) / ((-terms).relu().sum(1) + 1e-100)
-        level = (
-            shape.side * (shape.side * self.spot).amax(1) if isinstance(shape, Extreme) else self.spot.mean(1)
-        )
-        return level / (1e4 * self.basis_point())
+        side = self.payoff.leader()
+        level = side * (side * self.spot).amax(1) if side else self.spot.mean(1)
+        return level / self.level()
 
-    def basis_point(self) -> Tensor:
-        """(n,): 1e-4 of the strike, or of the mean spot for spreads and where there is no strike."""
+    def level(self) -> Tensor:
+        """(n,): the strike, or the mean spot for spreads and where there is no strike."""
         mean = self.spot.mean(1).clamp(min=1e-100)
         if self.payoff.bp_of_mean_spot:
-            return 1e-4 * mean
+            return mean
         strike = self.rows(getattr(self.payoff, "strike", 0.0)).abs()
-        return 1e-4 * torch.where(strike > 0, strike, mean)
+        return torch.where(strike > 0, strike, mean)
+
+    def basis_point(self) -> Tensor:
+        """(n,): 1e-4 of the level, or of the notional of a payoff that does not grow with the spots."""
+        notional = self.payoff.notional()
+        return 1e-4 * (self.level() if notional is None else self.rows(notional).clamp(min=1e-100))

@@ -1,1 +1,7 @@
-"""Noise, and paths made from it."""
+"""Noise, paths made from it, and averages over them."""
+
+from pricing_nn.simulation.averaging import MAX_PATHS, average, power_of_two
+from pricing_nn.simulation.noise import Noise, replicates
+from pricing_nn.simulation.simulator import Simulator
+
+__all__ = ["MAX_PATHS", "Noise", "Simulator", "average", "power_of_two", "replicates"]

@@ -1,29 +1,112 @@
-"""Sources of standard normals."""
+"""Standard normals for a block of paths, made on the device that uses them."""
+
+from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pricing_nn.errors import Unsupported
+from pricing_nn.contracts import Grid
+from pricing_nn.errors import Unsupported, choose
+from pricing_nn.problem import stream
 
-MAX_SOBOL_DIMENSION = 21_201
-_BITS = 30
+SAMPLINGS = dict.fromkeys(["pseudo", "antithetic", "sobol", "sobol_pca"])  # "sobol" builds a Brownian bridge
+SCRAMBLES = 16
+MAX_SOBOL_DIMENSION = torch.quasirandom.SobolEngine.MAXDIM
+_BITS = torch.quasirandom.SobolEngine.MAXBIT
 
 
-class SobolNormals:
-    """One scramble of the Sobol sequence, mapped to normals."""
+class Noise:
+    """Pseudo-random normals. If `paired`, the second half of each block mirrors the first."""
 
-    def __init__(self, dimension: int, rng: np.random.Generator) -> None:
-        from scipy.stats import qmc  # takes most of a second, which closed forms need not pay
+    def __init__(
+        self, n_assets: int, grid: Grid, like: Tensor, rng: np.random.Generator, paired: bool = False
+    ) -> None:
+        self.n_assets, self.n_steps, self.like, self.rng, self.paired = (
+            n_assets,
+            grid.n_steps,
+            like,
+            rng,
+            paired,
+        )
+        self.generator = torch.Generator("cpu" if like.is_meta else like.device).manual_seed(
+            int(rng.integers(2**32))
+        )
 
-        if dimension > MAX_SOBOL_DIMENSION:
+    def draw(self, n_paths: int) -> Tensor:
+        """(d, paths, steps)."""
+        like, shape = self.like, (self.n_assets, n_paths // 2 if self.paired else n_paths, self.n_steps)
+        if like.is_cpu and like.dtype == torch.float64:
+            normals = torch.from_numpy(self.rng.standard_normal(shape))  # twice as fast as torch's
+        else:
+            normals = torch.randn(shape, generator=self.generator, dtype=like.dtype, device=like.device)
+        return torch.cat([normals, -normals], 1) if self.paired else normals
+
+
+class SobolNoise(Noise):
+    """One scramble of the Sobol sequence, whose best coordinates drive the path's largest moves."""
+
+    def __init__(self, n_assets: int, grid: Grid, like: Tensor, rng: np.random.Generator, pca: bool) -> None:
+        super().__init__(n_assets, grid, like, rng)
+        if (dimension := n_assets * grid.n_steps) > MAX_SOBOL_DIMENSION:
             raise Unsupported(
                 f"Steps x assets is {dimension:,}, and Sobol stops at {MAX_SOBOL_DIMENSION:,}. "
                 "Use pseudo-random paths."
             )
-        self.sequence = qmc.Sobol(dimension, bits=_BITS, rng=rng)
+        # The engine scrambles the direction numbers. It draws only on the host, so the points are made here.
+        engine = torch.quasirandom.SobolEngine(dimension, scramble=True, seed=int(rng.integers(2**32)))
+        self.directions, self.shift = (
+            engine.sobolstate.T.to(like.device, torch.int32),
+            engine.shift.to(like.device, torch.int32),
+        )
+        self.first_256 = self._points(0, 256, 0)
+        self.rotation, self.drawn = _rotation(grid, pca).to(like), 0
 
-    def draw(self, n: int) -> Tensor:
-        """The next points, (n, dimension) in float64."""
-        # The middle of each cell, so that no coordinate is 0 and no normal infinite.
-        return torch.special.ndtri(torch.from_numpy(self.sequence.random(n)).add_(2.0 ** -(_BITS + 1)))
+    def _points(self, start: int, stop: int, low_bit: int) -> Tensor:
+        """The unshifted points number k 2^low_bit, for k from start to stop."""
+        index = torch.arange(start, stop, dtype=torch.int32, device=self.like.device)[:, None]
+        points = index.new_zeros(len(index), len(self.shift))
+        for bit in range((stop - 1).bit_length()):
+            points ^= (index >> bit & 1) * self.directions[low_bit + bit]
+        return points
+
+    def draw(self, n_paths: int) -> Tensor:
+        start, self.drawn = self.drawn, self.drawn + n_paths
+        blocks = self._points(start >> 8, (self.drawn + 255) >> 8, 8) ^ self.shift
+        points = (blocks[:, None] ^ self.first_256).flatten(0, 1)[start % 256 :][:n_paths]
+        # The middle of each cell, and in float64, so that no coordinate is 0 or 1 and no normal infinite.
+        normals = torch.special.ndtri((points.double() + 0.5) / 2**_BITS).to(self.like)
+        normals = normals.view(n_paths, self.n_steps, self.n_assets).permute(2, 0, 1).contiguous()
+        return normals if self.n_steps == 1 else normals @ self.rotation
+
+
+@lru_cache(4)
+def _rotation(grid: Grid, pca: bool) -> Tensor:
+    """The orthogonal matrix that turns normals in order of importance into those of the steps."""
+    times = torch.tensor(grid.fractions, dtype=torch.float64)
+    covariance = torch.minimum(times[1:, None], times[None, 1:])
+    if pca:
+        variances, axes = torch.linalg.eigh(covariance)
+        motion = (axes * variances.relu().sqrt()).flip(1)
+    else:
+        order, gaps = [grid.n_steps - 1], [(-1, grid.n_steps - 1)]
+        for left, right in gaps:  # the end first, then the middle of each gap
+            if right - left > 1:
+                order.append(middle := (left + right) // 2)
+                gaps += [(left, middle), (middle, right)]
+        motion = torch.empty_like(covariance)
+        motion[order] = torch.linalg.cholesky(covariance[order][:, order])
+    return (motion.diff(dim=0, prepend=torch.zeros_like(motion[:1])) / times.diff().sqrt()[:, None]).T
+
+
+def replicates(
+    sampling: str, n_assets: int, grid: Grid, like: Tensor, seed: int, count: int = SCRAMBLES
+) -> list[Noise]:
+    """One source, or for Sobol `count` independent scrambles, whose spread gives the error."""
+    choose("sampling", sampling, SAMPLINGS)
+    if sampling.startswith("sobol"):
+        return [
+            SobolNoise(n_assets, grid, like, stream(seed, "scramble", k), sampling == "sobol_pca")
+            for k in range(count)
+        ]
+    return [Noise(n_assets, grid, like, stream(seed, "paths"), paired=sampling == "antithetic")]

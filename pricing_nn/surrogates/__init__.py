@@ -2,18 +2,31 @@
 
 from pricing_nn.contracts import Extreme, Linear
 from pricing_nn.problem import Problem
+from pricing_nn.surrogates.gated import Gated
 from pricing_nn.surrogates.kink import KinkSurrogate
 from pricing_nn.surrogates.plain import PlainSurrogate
 from pricing_nn.surrogates.rainbow import RainbowSurrogate
+from pricing_nn.surrogates.regression import RegressionSurrogate
 from pricing_nn.surrogates.surrogate import Surrogate
 
-FORMS: dict[str, type[Surrogate]] = {s.form: s for s in (KinkSurrogate, RainbowSurrogate, PlainSurrogate)}
-_SMOOTHED: dict[type, type[Surrogate]] = {Linear: KinkSurrogate, Extreme: RainbowSurrogate}
+FORMS: dict[str, type[Surrogate]] = {
+    s.form: s for s in (KinkSurrogate, RainbowSurrogate, PlainSurrogate, RegressionSurrogate)
+}
+_SMOOTHED: dict[type, type[Gated]] = {Linear: KinkSurrogate, Extreme: RainbowSurrogate}
 
 
-def smoothed_form(problem: Problem) -> type[Surrogate] | None:
+def smoothed_form(problem: Problem) -> type[Gated] | None:
     """The surrogate that has this problem's payoff built in, if there is one."""
     return _SMOOTHED.get(type(problem.contract.payoff.shape()))
 
 
-__all__ = ["FORMS", "KinkSurrogate", "PlainSurrogate", "RainbowSurrogate", "Surrogate", "smoothed_form"]
+__all__ = [
+    "FORMS",
+    "Gated",
+    "KinkSurrogate",
+    "PlainSurrogate",
+    "RainbowSurrogate",
+    "RegressionSurrogate",
+    "Surrogate",
+    "smoothed_form",
+]

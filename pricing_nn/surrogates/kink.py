@@ -8,8 +8,8 @@ from torch import Tensor
 
 from pricing_nn.contracts import Linear
 from pricing_nn.problem import Problem, Trades, sample, stream
+from pricing_nn.surrogates.gated import Gated, Parts
 from pricing_nn.surrogates.smoothing import LEAST_VARIANCE, ageing_points, floored, kink_distance, sharpened
-from pricing_nn.surrogates.surrogate import Parts, Surrogate
 
 
 class _Legs(NamedTuple):
@@ -23,7 +23,7 @@ class _Legs(NamedTuple):
     variance: Tensor  # (n,): that of log(long / short), a year
 
 
-class KinkSurrogate(Surrogate):
+class KinkSurrogate(Gated):
     """The features are the distance to the kink, its width, and moments that are symmetric in the assets.
 
     So the network's size does not depend on their number, and prices are homogeneous by construction.

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from pricing_nn.contracts import Extreme
 from pricing_nn.problem import Trades
+from pricing_nn.surrogates.gated import Gated, Parts
 from pricing_nn.surrogates.smoothing import (
     LEAST_VARIANCE,
     ageing_points,
@@ -14,10 +15,9 @@ from pricing_nn.surrogates.smoothing import (
     sharpened,
     shocks,
 )
-from pricing_nn.surrogates.surrogate import Parts, Surrogate
 
 
-class RainbowSurrogate(Surrogate):
+class RainbowSurrogate(Gated):
     """The strike is one more leg, and there is a kink wherever two legs tie for the lead.
 
     One network serves every ordered pair of legs. It sees the pair, and sums over the other legs, so
@@ -69,8 +69,8 @@ class RainbowSurrogate(Surrogate):
         return trades.with_values(spot=level * gaps.exp() / growth)
 
     def error_scale(self, trades: Trades) -> Tensor:
-        level = 1e4 * trades.basis_point()
-        if getattr(trades.payoff.shape(), "side", 0) == 1:
+        level = trades.level()
+        if trades.payoff.leader() == 1:
             level = level.maximum(trades.spot.amax(1) / 2)
         return level * (trades.maturity / self.problem.longest).sqrt()
 

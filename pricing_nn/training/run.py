@@ -73,8 +73,12 @@ class Run:
     def execute(self) -> Result | None:
         """Trains, measures and writes. Under DDP only the first process has a result."""
         options, problem = self.recipe.trainer, self.recipe.problem
-        with _threads(options.threads), _quiet_lightning():
-            count = min(1000, max(8, (options.test_points or default_count(problem)) // 4))
+        with _threads(options.threads), _quiet_lightning(), torch.random.fork_rng(devices=[]):
+            count = min(
+                1000,
+                2**20 // self.model.surrogate.row_size + 32,
+                max(8, (options.test_points or default_count(problem)) // 4),
+            )
             monitor = Monitor(scored(problem, count, self.recipe.seed, "validation"), options.progress)
             board = self.folder and open_board(self.folder, self._hyperparameters())
             trainer = self._train(monitor, board)
@@ -154,6 +158,7 @@ class Run:
             | {f"hard_{name}_bp": evidence["price_bp"]["hard"][name] for name in ("rms", "max")}
             | {f"val_{name}": validation[name] for name in ("rel_l2", "rms_bp")}
             | {key: pricer.origin[key] for key in ("train_seconds", "steps", "stop_reason")}
+            | evidence.get("monte_carlo", {})
             | {key: evidence[key] for key in ("reference", "reference_error_bp", "poor")}
             | {
                 "untrained_rel_l2": relative_l2(untrained, test.reference.value),

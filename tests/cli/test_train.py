@@ -27,7 +27,9 @@ def test_a_run_leaves_its_files_and_agrees_with_fit(tmp_path, capsys):
     assert main(["train", "model=pinn", "asset=exchange", "trainer.max_steps=20", *QUICK]) == 0
     (folder,) = tmp_path.glob("outputs/*/*")
     shown = capsys.readouterr().out
-    assert all(words in shown for words in ("relative L2", "near the money", "untrained", "stopped", str(folder)))
+    assert all(
+        words in shown for words in ("relative L2", "near the money", "untrained", "stopped", str(folder))
+    )
     assert metrics(folder).keys() >= {"rel_l2", "rmse", "max_error", "r2", "train_seconds"}
     report = (folder / "report.html").read_text()
     assert report.count("data:image/png") == 5 and "://" not in report
@@ -76,7 +78,11 @@ def test_a_stopped_process_resumes_to_the_same_result(number, tmp_path):
             assert process.poll() is None
             time.sleep(0.01)
         process.send_signal(number)
-        said = [line for line in process.communicate()[1].splitlines() if line and not line.startswith("pinn call")]
+        said = [
+            line
+            for line in process.communicate()[1].splitlines()
+            if line and not line.startswith("pinn call")
+        ]
     assert process.returncode in (128 + number, -number)
     assert len(said) == (number == signal.SIGTERM) and all("resume=" in line for line in said)
 

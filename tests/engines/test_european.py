@@ -17,10 +17,12 @@ PAIRS = [pn.Exchange(), pn.MaxCall(), pn.MaxPut(), pn.MinCall(), pn.MinPut(), pn
 
 @pytest.mark.parametrize("row", rows(is_european))
 def test_published_prices(row):
-    estimate = pn.classical_price(*trade_of(row), tolerance=0.2)
+    estimate = pn.classical_price(*trade_of(row), tolerance_bp=0.2)
     assert estimate.stderr < 0.3 * basis_point(row)
     # A singular matrix is shifted by 2e-11, which moves a price by about as much.
-    assert abs(estimate.value - row["check"]) < 5 * estimate.stderr + row["check_tol"] + 1e-5 * basis_point(row)
+    assert abs(estimate.value - row["check"]) < 5 * estimate.stderr + row["check_tol"] + 1e-5 * basis_point(
+        row
+    )
 
 
 @pytest.mark.parametrize("row", rows(lambda row: row.get("note") == "deep out of the money"))
@@ -33,13 +35,17 @@ def test_published_greeks(row):
     greeks = pn.classical_greeks(*trade_of(row))
     for name, expected in row["check_greeks"].items():
         found = getattr(greeks, name)
-        assert (found.diagonal() if found.ndim == 2 else found) == pytest.approx(np.squeeze(expected), rel=1e-8)
+        assert (found.diagonal() if found.ndim == 2 else found) == pytest.approx(
+            np.squeeze(expected), rel=1e-8
+        )
 
 
 @pytest.mark.parametrize("payoff", PAIRS, ids=lambda payoff: payoff.product())
 @pytest.mark.parametrize("corr", [-1, 0.3, 1])
 def test_degenerate_markets_are_finite_and_agree_with_simulation(payoff, corr):
-    grid = itertools.product([[0, 0], [0, 1.2], [1, 1], [1.3, 0.8]], [[0, 0], [0, 0.3], [0.2, 0.2], [0.2, 0.4]], [0, 2])
+    grid = itertools.product(
+        [[0, 0], [0, 1.2], [1, 1], [1.3, 0.8]], [[0, 0], [0, 0.3], [0.2, 0.2], [0.2, 0.4]], [0, 2]
+    )
     spot, vol, maturity = map(np.array, zip(*grid))
     market = pn.GBM(vol, -0.02, 0.01, corr)
 
@@ -48,8 +54,8 @@ def test_degenerate_markets_are_finite_and_agree_with_simulation(payoff, corr):
         def __call__(self, spot):
             return payoff(spot)
 
-    found = pn.classical_price(pn.Contract(payoff), market, spot, maturity, tolerance=1)
-    simulated = pn.classical_price(pn.Contract(Opaque()), market, spot, maturity, tolerance=1)
+    found = pn.classical_price(pn.Contract(payoff), market, spot, maturity, tolerance_bp=1)
+    simulated = pn.classical_price(pn.Contract(Opaque()), market, spot, maturity, tolerance_bp=1)
     assert (abs(found.value - simulated.value) < 5 * (found.stderr + simulated.stderr) + 1e-5).all()
     for name, greek in pn.classical_greeks(pn.Contract(payoff), market, spot, maturity).known.items():
         assert np.isfinite(greek).all(), name
@@ -70,13 +76,19 @@ def test_greeks_derived_from_gamma_equal_the_formulas_own_derivatives():
         torch.testing.assert_close(derived[name], direct[name], rtol=1e-7, atol=1e-9)
 
 
-@pytest.mark.parametrize("payoff", [pn.MaxPut(), pn.BasketCall(0.3, [1, -0.5, 0.2])], ids=["rainbow", "basket"])
+@pytest.mark.parametrize(
+    "payoff", [pn.MaxPut(), pn.BasketCall(0.3, [1, -0.5, 0.2])], ids=["rainbow", "basket"]
+)
 def test_sobol_agrees_with_the_sharper_engines(payoff):
     trades = sample(ranged(payoff, 3), 6, stream(1, "test"))
     sharp, plain = reference_price(trades), Sobol().price(trades, Effort(0.5))
     assert ((sharp.value - plain.value).abs() < 5 * (sharp.stderr + plain.stderr) + 1e-8).all()
     sharp, plain = reference_greeks(trades), Sobol().greeks(trades, Effort())
-    for name, tolerance in {"delta": 0.005, "gamma": 0.03, "vega": 0.03}.items():  # bias of the bumps, and noise
+    for name, tolerance in {
+        "delta": 0.005,
+        "gamma": 0.03,
+        "vega": 0.03,
+    }.items():  # bias of the bumps, and noise
         assert (sharp[name] - plain[name]).norm() < tolerance * sharp[name].norm()
 
 

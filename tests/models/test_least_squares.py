@@ -104,7 +104,9 @@ def test_training_and_pricing_on_cuda(model):
 
 
 @pytest.mark.parametrize("payoff", [pn.Exchange(), pn.BasketCall(), pn.MinCall()], ids=repr)
-@pytest.mark.parametrize("model", [{"name": "mlp", "n_labels": 64}, {"name": "pinn"}, {"name": "pinn", "form": "plain"}])
+@pytest.mark.parametrize(
+    "model", [{"name": "mlp", "n_labels": 64}, {"name": "pinn"}, {"name": "pinn", "form": "plain"}]
+)
 def test_no_tensor_is_left_on_the_wrong_device(payoff, model):
     """The meta device computes nothing, but refuses to mix with the CPU just as CUDA does."""
     module = build_model(pn.Problem(pn.Contract(payoff), pn.GBM([0.2, 0.3])), model, {}, {}, 0).to("meta")

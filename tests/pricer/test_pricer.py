@@ -91,13 +91,17 @@ def test_the_edges_of_the_domain_are_exact_and_finite(call_pricer):
     assert abs(greeks.gamma[:3]).max() < 1e-9
 
 
-@pytest.mark.parametrize("payoff", [pn.BasketPut(), pn.MaxCall(), pn.MaxPut(), pn.MinCall(), pn.MinPut()], ids=repr)
+@pytest.mark.parametrize(
+    "payoff", [pn.BasketPut(), pn.MaxCall(), pn.MaxPut(), pn.MinCall(), pn.MinPut()], ids=repr
+)
 def test_symmetries_and_the_payoff_hold_whatever_the_weights(payoff):
     pricer = untrained(payoff, 4)
     trades = sample(pricer.problem, 50, stream(0, "test"), edges=True)
     trade = {name: trades.values()[name] for name in pricer.problem.ranges}
     prices, order = pricer.price(**trade), [2, 0, 3, 1]
-    shuffled = {k: trade[k][:, order] for k in ("spot", "vol", "dividend")} | {"corr": trade["corr"][:, order][:, :, order]}
+    shuffled = {k: trade[k][:, order] for k in ("spot", "vol", "dividend")} | {
+        "corr": trade["corr"][:, order][:, :, order]
+    }
     torch.testing.assert_close(pricer.price(**trade | shuffled), prices, rtol=0, atol=1e-11)
     torch.testing.assert_close(pricer.price(**trade | {"spot": 37 * trades.spot}, strike=37), 37 * prices)
     about_to_expire = trades.with_values(maturity=torch.full_like(trades.maturity, 1e-16))
@@ -110,7 +114,9 @@ def test_a_saved_pricer_is_the_same_in_a_process_without_lightning(exchange_pric
         f"import sys, pricing_nn as pn; print(float(pn.Pricer.load(sys.argv[1]).price(**{TRADE})));"
         "assert not {'lightning', 'hydra', 'matplotlib'} & set(sys.modules)"
     )
-    done = subprocess.run([sys.executable, "-c", code, tmp_path / "x.pricer"], capture_output=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code, tmp_path / "x.pricer"], capture_output=True, check=True
+    )
     assert float(done.stdout) == exchange_pricer.price(**TRADE)
     assert pn.Pricer.load(tmp_path / "x.pricer").evidence["worst"] == exchange_pricer.evidence["worst"]
 

@@ -9,7 +9,10 @@ from pricing_nn.errors import Interrupted
 from pricing_nn.models import Model
 
 SHORT = {"steps": 6, "batch_size": 64, "check_every": 4}
-STAGES = SHORT | {"name": "adam", "then": SHORT | {"name": "lbfgs", "then": SHORT | {"name": "lm", "resample_every": 4}}}
+STAGES = SHORT | {
+    "name": "adam",
+    "then": SHORT | {"name": "lbfgs", "then": SHORT | {"name": "lm", "resample_every": 4}},
+}
 
 
 def weights(**options):

@@ -1,0 +1,16 @@
+# @package _global_
+defaults:
+  - override /market: worst_of
+
+asset:
+  product: autocallable
+  n_assets: 3
+  moneyness: [0.8, 1.2]  # each spot, over the strike
+  min_maturity: ${asset.maturity}
+  maturity: 3.0
+  strike: 1.0
+  coupon: null  # a year
+  autocall_level: null  # over the strike
+  barrier: null  # over the strike
+  observation_dates: null  # a count of equally spaced dates, or a list of years
+  monitoring_dates: null

@@ -1,0 +1,12 @@
+# @package _global_
+defaults:
+  - override /market: exotic
+
+asset:
+  product: fixed_lookback_put
+  n_assets: 1
+  moneyness: [0.8, 1.2]  # each spot, over the strike
+  min_maturity: ${asset.maturity}
+  maturity: 1.0
+  strike: 1.0
+  monitoring_dates: null  # a count of equally spaced dates, or a list of years

@@ -1,0 +1,88 @@
+"""Schedules, and the grid of times that a simulation needs for them."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pricing_nn.errors import InvalidInput
+from pricing_nn.parameters import as_tensor, check_count
+
+# A count m, for the dates k T / m with k = 1 to m; or the dates themselves, in years from today.
+Dates = int | tuple[float, ...]
+
+MAX_DATES = 3000
+_SAME = 1e-7  # of the maturity: dates that were typed with a few digits fewer are still one date
+
+
+def as_dates(name: str, value: Any) -> Dates:
+    if isinstance(value, Integral):
+        check_count(name, value, high=MAX_DATES)
+        return int(value)
+    array = as_tensor(name, value)
+    if array.ndim != 1 or not 1 <= len(array) <= MAX_DATES:
+        raise InvalidInput(
+            f"{name} is {value!r:.60}. Give a count, or a list of 1 to {MAX_DATES:,} times in years."
+        )
+    dates = tuple(array.tolist())
+    if not dates[0] >= 0:
+        raise InvalidInput(f"{name} begins at {dates[0]:g}. Dates are years from today, 0 or more.")
+    for earlier, later in pairwise(dates):
+        if not earlier < later:
+            raise InvalidInput(
+                f"{name} has {later:g} after {earlier:g}. List each date once, in rising order."
+            )
+    return dates
+
+
+def _fractions(dates: Dates, maturity: float) -> np.ndarray:
+    return np.arange(1, dates + 1) / dates if isinstance(dates, int) else np.array(dates) / (maturity or 1)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Times as fractions of the maturity, from 0 to 1. Listed dates are read against `maturity`."""
+
+    fractions: tuple[float, ...] = (0.0, 1.0)
+    maturity: float = 1.0
+
+    @classmethod
+    def of(cls, schedules: dict[str, Dates], maturity: float) -> "Grid":
+        for name, dates in schedules.items():
+            if not isinstance(dates, int) and dates and dates[-1] > maturity * (1 + _SAME):
+                raise InvalidInput(
+                    f"{name} has {dates[-1]:g}, after the maturity of {maturity:g}. Remove it."
+                )
+        times = np.sort(
+            np.concatenate([[0.0], *(_fractions(dates, maturity) for dates in schedules.values())])
+        )
+        inner = times[1:][(np.diff(times) > _SAME) & (times[1:] < 1 - _SAME)]
+        return cls((0.0, *inner.tolist(), 1.0), maturity)
+
+    @property
+    def n_steps(self) -> int:
+        return len(self.fractions) - 1
+
+    def times(self, like: Tensor) -> Tensor:
+        """The fractions, (steps + 1,)."""
+        return _on_device(self, None, like.dtype, like.device)
+
+    def marks(self, dates: Dates, like: Tensor) -> Tensor:
+        """(steps + 1,): 1 on the dates and 0 elsewhere."""
+        return _on_device(self, dates, like.dtype, like.device)
+
+    def columns(self, dates: Dates) -> list[int]:
+        return np.searchsorted(self.fractions, _fractions(dates, self.maturity) - _SAME).tolist()
+
+
+@lru_cache(64)  # so that no chunk of paths waits for a copy from the host
+def _on_device(grid: Grid, dates: Dates | None, dtype: torch.dtype, device: torch.device) -> Tensor:
+    values = (
+        grid.fractions if dates is None else np.bincount(grid.columns(dates), minlength=grid.n_steps + 1) > 0
+    )
+    return torch.tensor(values, dtype=dtype, device=device)

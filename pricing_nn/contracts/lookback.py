@@ -1,0 +1,77 @@
+"""Options on the lowest price m or the highest M: of today's spot, the dates and the running value."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from pricing_nn.contracts.dates import Dates
+from pricing_nn.contracts.path import Path, PathPayoff, Running, log, require_discrete
+from pricing_nn.state import Parameter
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Lookback(PathPayoff):
+    monitoring_dates: Dates = 100
+    monitoring: str = "discrete"
+    side: ClassVar[int]  # 1 for the highest price, -1 for the lowest
+    n_assets = 1
+
+    def __post_init__(self) -> None:
+        require_discrete(self, self.monitoring, "monitoring_dates")
+        super().__post_init__()
+
+    def _candidates(self, path: Path) -> Tensor:
+        """(paths, n, steps + 1), times `side`. A date that is not watched repeats the opening record."""
+        signed = self.side * path.spot[..., 0]
+        running = getattr(self, "running_max" if self.side == 1 else "running_min")
+        opening = (
+            signed[..., :1] if running is None else signed[..., :1].maximum(self.side * running[:, None])
+        )
+        return torch.where(path.marks(self.monitoring_dates) > 0, signed.maximum(opening), opening)
+
+    def __call__(self, path: Path) -> Tensor:
+        against = getattr(self, "strike", path.spot[:, :, -1, 0])
+        return (self._candidates(path).amax(2) - self.side * against).relu()
+
+    def running(self, path: Path) -> Running:
+        record = self._candidates(path).cummax(2).values
+        if (strike := getattr(self, "strike", None)) is not None:
+            record = record.maximum(self.side * strike[:, None])
+        gap = self.side * (log(self.side * record) - log(path.spot[..., 0]))
+        return Running([3 * gap, path.nearness(gap, path.time_left())])
+
+
+@dataclass(frozen=True)
+class FloatingLookbackCall(_Lookback):
+    """Pays S - m."""
+
+    running_min: Parameter = None
+    side = -1
+
+
+@dataclass(frozen=True)
+class FloatingLookbackPut(_Lookback):
+    """Pays M - S."""
+
+    running_max: Parameter = None
+    side = 1
+
+
+@dataclass(frozen=True)
+class FixedLookbackCall(_Lookback):
+    """Pays max(M - K, 0)."""
+
+    strike: Parameter = 1.0
+    running_max: Parameter = None
+    side = 1
+
+
+@dataclass(frozen=True)
+class FixedLookbackPut(_Lookback):
+    """Pays max(K - m, 0)."""
+
+    strike: Parameter = 1.0
+    running_min: Parameter = None
+    side = -1

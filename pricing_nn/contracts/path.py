@@ -1,0 +1,100 @@
+"""A block of simulated paths, and the payoffs that read one."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pricing_nn.contracts.dates import Dates, Grid, as_dates
+from pricing_nn.contracts.payoff import Payoff
+from pricing_nn.errors import InvalidInput
+from pricing_nn.state import Parameter, Range
+
+
+@dataclass(frozen=True)
+class Path:
+    spot: Tensor  # (paths, n, steps + 1, d), today first
+    times: Tensor  # (n or 1, steps + 1), years
+    grid: Grid
+    vol: Tensor  # (n or 1, d)
+    rate: Tensor  # (n or 1,)
+
+    def at(self, dates: Dates) -> Tensor:
+        """The spots on the dates, (paths, n, dates, d)."""
+        return self.spot[:, :, self.grid.columns(dates)]
+
+    def marks(self, dates: Dates) -> Tensor:
+        return self.grid.marks(dates, self.spot)
+
+    def time_left(self) -> Tensor:
+        return self.times[:, -1:] - self.times
+
+    def interest(self) -> Tensor:
+        """(n or 1, steps + 1): what 1 paid on each date is worth at maturity."""
+        return torch.exp(self.rate[:, None] * self.time_left())
+
+    def nearness(self, log_gap: Tensor, time: Tensor) -> Tensor:
+        """A gap (paths, n, steps + 1) in standard deviations over `time`, squashed into (-1, 1)."""
+        return (log_gap * (0.8 / (self.vol.mean(1, keepdim=True) * time.sqrt() + 1e-6))).tanh()
+
+
+@dataclass(frozen=True)
+class Running:
+    """What a payoff remembers of the path so far. Entry k must depend on the dates up to k alone.
+
+    It only guides the network: whatever it holds, Monte Carlo prices stay unbiased.
+    """
+
+    features: list[Tensor] = field(
+        default_factory=list
+    )  # each broadcasts to (paths, n, steps + 1), near 1 in size
+    exposure: Tensor | None = None  # likewise: how much of the payoff is still open, from 0 to 1
+    jumps: list[Tensor] = field(
+        default_factory=list
+    )  # spot levels (n,) whose crossing changes the value at once
+
+
+@dataclass(frozen=True)
+class PathPayoff(Payoff):
+    """A payoff that depends on the path. A field named `fixings` or `...dates` is a schedule."""
+
+    path_dependent = True
+
+    def __post_init__(self) -> None:
+        for name in self._schedule_names():
+            object.__setattr__(self, name, as_dates(name, getattr(self, name)))
+
+    def _schedule_names(self) -> list[str]:
+        names = (f.name for f in fields(self) if f.name.endswith(("fixings", "dates")))
+        return [name for name in names if getattr(self, name) is not None]
+
+    def schedules(self, maturity: float) -> dict[str, Dates]:
+        return {name: getattr(self, name) for name in self._schedule_names()}
+
+    def __call__(
+        self, path: Any
+    ) -> Tensor:  # Path -> (paths, n); an earlier payment counts with its interest
+        raise NotImplementedError(f"{type(self).__name__} must define __call__(self, path).")
+
+    def running(self, path: Path) -> Running:
+        return Running()
+
+    def _default_level(self, name: str, share_of_strike: float) -> None:
+        strike: Parameter = getattr(self, "strike", 1.0)
+        if getattr(self, name) is None:
+            if isinstance(strike, Range | list | tuple):
+                raise InvalidInput(f"{name} has no default when the strike varies. Give it.")
+            object.__setattr__(self, name, share_of_strike * strike)
+
+
+def log(amount: Tensor) -> Tensor:
+    """Finite at 0, in float32 too."""
+    return amount.clamp(min=1e-30).log()
+
+
+def require_discrete(payoff: Payoff, monitoring: str, schedule: str) -> None:
+    if monitoring != "discrete":
+        raise InvalidInput(
+            f"{payoff.product()} with {monitoring} monitoring is not supported. Use discrete, and give its {schedule}."
+        )

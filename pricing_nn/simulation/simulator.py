@@ -1,0 +1,112 @@
+"""The public simulator."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pricing_nn.contracts import Grid
+from pricing_nn.contracts.dates import as_dates
+from pricing_nn.errors import InvalidInput
+from pricing_nn.markets import GBM
+from pricing_nn.parameters import (
+    MAX_ASSETS,
+    as_tensor,
+    check,
+    check_count,
+    kind,
+    parameters_of,
+    with_asset_axes,
+)
+from pricing_nn.simulation.averaging import MAX_PATHS, average, chunk_paths
+from pricing_nn.simulation.noise import Noise, replicates
+from pricing_nn.state import Estimate
+
+MAX_STORED = 2**30  # numbers that `paths` returns at once
+
+
+class Simulator:
+    """Exact paths of one market from `spot`, observed at `times` in years.
+
+    Paths are (paths, dates, d) and begin with today's spot, whether or not `times` lists 0. `sampling` is
+    "pseudo", "antithetic", "sobol" (a Brownian bridge) or "sobol_pca". The same seed gives the same paths.
+    """
+
+    def __init__(
+        self,
+        market: GBM,
+        spot: Any,
+        times: Any,
+        sampling: str = "pseudo",
+        seed: int = 0,
+        dtype: torch.dtype = torch.float64,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        dates = as_dates("times", torch.atleast_1d(as_tensor("times", times)))
+        assert isinstance(dates, tuple)
+        check("maturity", torch.tensor(dates))
+        if dates[-1] == 0:
+            raise InvalidInput("times has only today. Add a later date.")
+        if dtype not in (torch.float32, torch.float64):
+            raise InvalidInput(f"dtype is {dtype}. Give torch.float32 or torch.float64.")
+        check_count("seed", seed, low=0)
+        given = {
+            name: as_tensor(name, value) for name, value in ({"spot": spot} | parameters_of(market)).items()
+        }
+        self.n_assets = max(value.shape[-1] if value.ndim else 1 for value in given.values())
+        check_count("the number of assets", self.n_assets, high=MAX_ASSETS)
+        values = {name: with_asset_axes(name, value, self.n_assets)[None] for name, value in given.items()}
+        for name, value in values.items():
+            if value.ndim != 1 + kind(name).asset_axes:
+                raise InvalidInput(
+                    f"{name} has shape {tuple(value.shape[1:])}. A simulator takes one market."
+                )
+            check(name, value)
+        self.spot = values.pop("spot").to(device, dtype)
+        self.grid, self.sampling, self.seed = Grid.of({"times": dates}, dates[-1]), sampling, seed
+        if self.grid.n_steps != len(dates) - (dates[0] == 0):
+            raise InvalidInput("times has two dates within 1e-7 of the last one's size. Remove one.")
+        self.times = dates[-1] * self.grid.times(values["rate"].to(device))
+        self._steps = GBM(**{name: value.to(device) for name, value in values.items()}).steps(
+            self.times[None], dtype
+        )
+        self._noises(1)  # refuses an unknown or impossible sampling now
+
+    def _noises(self, *count: int) -> list[Noise]:
+        return replicates(self.sampling, self.n_assets, self.grid, self.spot, self.seed, *count)
+
+    def from_normals(self, normals: Tensor) -> Tensor:
+        """(d, paths, steps) -> (paths, steps + 1, d)."""
+        return self._steps.growth(self._steps.correlate(normals))[:, 0].mul_(self.spot)
+
+    def chunks(self, n_paths: int) -> Iterator[Tensor]:
+        """The paths a few at a time, in bounded memory. Antithetic chunks mirror their own first half."""
+        check_count("n_paths", n_paths, high=2**30 if self.sampling.startswith("sobol") else MAX_PATHS)
+        (noise,) = self._noises(1)
+        size = chunk_paths(noise)
+        counts = (min(size, n_paths - start) for start in range(0, n_paths, size))
+        return (self.from_normals(noise.draw(n + n % 2 * noise.paired))[:n] for n in counts)
+
+    def paths(self, n_paths: int) -> Tensor:
+        chunks, shape = self.chunks(n_paths), (len(self.times), self.n_assets)
+        if n_paths * shape[0] * shape[1] > MAX_STORED:
+            raise InvalidInput(
+                f"{n_paths:,} paths are too many to hold at once. Use chunks() or expectation()."
+            )
+        paths, start = self.spot.new_empty(n_paths, *shape), 0
+        for chunk in chunks:
+            paths[start : start + len(chunk)], start = chunk, start + len(chunk)
+        return paths
+
+    def expectation(self, function: Callable[[Tensor], Tensor], n_paths: int) -> Estimate:
+        """The mean of `function`, which maps a chunk of paths to (paths,). Sums are in float64."""
+        check_count("n_paths", n_paths, low=4, high=MAX_PATHS)
+        estimate = average(
+            lambda _, normals: function(self.from_normals(normals))[:, None],
+            self._noises(),
+            self.spot[:, 0],
+            n_paths,
+            n_paths,
+        )
+        return estimate.map(Tensor.item)

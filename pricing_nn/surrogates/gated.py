@@ -1,0 +1,73 @@
+"""Surrogates of the form base + sum(gate * network(features))."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pricing_nn.networks import MLP
+from pricing_nn.problem import Problem, Trades, stream
+from pricing_nn.surrogates.surrogate import Surrogate
+
+
+class Parts(NamedTuple):
+    """All that does not depend on the weights. The network runs once for each of g gates."""
+
+    base: Tensor  # (n,)
+    gate: Tensor  # (n, g)
+    features: Tensor  # (n, g, k)
+
+
+class Gated(Surrogate):
+    network: MLP
+    max_assets: ClassVar[int] = 128
+    centre: Tensor
+    gain: Tensor
+
+    def __init__(self, problem: Problem, network: dict[str, Any]) -> None:
+        super().__init__(problem, network)
+        rng = stream(0, "calibration")
+        batches = (self.training_points(128, rng) for _ in range(16 if problem.n_assets <= 5 else 4))
+        features = torch.cat([self.raw_parts(batch).features.flatten(0, 1) for batch in batches])
+        self.register_buffer("centre", features.mean(0))
+        self.register_buffer("gain", _whitening(features - self.centre))
+        self.network = MLP(features.shape[1], 1, **network)
+
+    @property
+    def n_gates(self) -> int:
+        return 1
+
+    @property
+    def row_size(self) -> int:
+        d = self.problem.n_assets
+        return self.n_gates * (self.settings["width"] + len(self.centre) + d) + d * d
+
+    def raw_parts(self, trades: Trades) -> Parts:
+        raise NotImplementedError
+
+    def training_points(self, n: int, rng: np.random.Generator) -> Trades:
+        """Trades that cover what the domain's prices depend on, which reaches beyond the domain."""
+        raise NotImplementedError
+
+    def error_scale(self, trades: Trades) -> Tensor:
+        """(n,): the size of a price error that counts as one."""
+        raise NotImplementedError
+
+    def parts(self, trades: Trades) -> Parts:
+        base, gate, features = self.raw_parts(trades)
+        return Parts(base, gate, (features - self.centre) @ self.gain)
+
+    def combine(self, parts: Parts) -> Tensor:
+        return parts.base + (parts.gate * self.network(parts.features)[..., 0]).sum(1)
+
+    def forward(self, trades: Trades) -> Tensor:
+        return self.combine(self.parts(trades))
+
+
+def _whitening(features: Tensor) -> Tensor:
+    """(k, k): gives centred features unit size, and mostly undoes their correlation. Constant ones drop out."""
+    spread = features.std(0)
+    scale = torch.where(spread > 1e-7, 1 / spread, 0.0)
+    variances, axes = torch.linalg.eigh((features * scale).T.cov())
+    return scale[:, None] * (axes / (variances + 1e-3).sqrt()) @ axes.T

@@ -1,0 +1,97 @@
+"""The surrogate that reads simulated paths: a regression of the payoff, and a martingale control."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pricing_nn.contracts import Path
+from pricing_nn.contracts.path import log
+from pricing_nn.networks import ResNet
+from pricing_nn.parameters import check_count
+from pricing_nn.problem import Problem, Trades, sample, stream
+from pricing_nn.simulation import replicates
+from pricing_nn.surrogates.path_state import Steps, stack, steps_of
+from pricing_nn.surrogates.surrogate import Surrogate
+
+
+class RegressionSurrogate(Surrogate):
+    """`settings` has the ResNet's arguments, and:
+
+    steps: equal steps that are simulated besides the contract's dates
+    lookback: how many of the latest spots the regression sees
+    observe: the one step after which the regression looks, from spots alone; 0 is every step
+    control: whether there is a martingale control
+    """
+
+    form = "regression"
+    tolerance = 10.0  # its instant price is a preview of the unbiased one
+
+    def __init__(self, problem: Problem, settings: dict[str, Any]) -> None:
+        super().__init__(problem, settings)
+        trades = sample(problem, 2, stream(0, "calibration"))
+        self.grid = trades.grid(settings["steps"])
+        check_count("model.lookback", settings["lookback"], high=self.grid.n_steps)
+        check_count("model.observe", settings["observe"], low=0, high=self.grid.n_steps - 1)
+        self.unit = problem.money_unit
+        self.payment = 1.0 if trades.payoff.notional() is not None else self.unit  # the size of a payoff
+        self.alike = "vol" in problem.fixed and problem.ends("vol")[0] == problem.ends("vol")[1]
+        path, steps = self.simulate(trades, self._still(trades))
+        layout = {key: settings[key] for key in ("width", "blocks", "activation", "batch_norm", "dropout")}
+        self.network = ResNet(self._inputs(trades, path, steps, torch.tensor([0])).shape[-1], 1, **layout)
+        self.control = (
+            ResNet(len(steps.features), len(steps.moves), **layout) if settings["control"] else None
+        )
+
+    @property
+    def row_size(self) -> int:
+        return self.grid.n_steps * (3 * self.problem.n_assets + 4) * (256 if self.settings["observe"] else 1)
+
+    def _still(self, trades: Trades) -> Tensor:
+        return trades.spot.new_zeros(trades.n_assets, 1, self.grid.n_steps)
+
+    def simulate(self, trades: Trades, normals: Tensor) -> tuple[Path, Steps]:
+        """`normals` are (d, paths, steps), or (n, d, paths, steps) if each trade has its own."""
+        shocks = trades.steps(self.grid).correlate(normals)
+        path = trades.scale_path(trades.unit_path(self.grid, shocks, correlated=True))
+        steps = steps_of(trades, path, shocks, self.unit, self.alike)
+        return path, steps._replace(features=steps.features + self._parameters_of(trades))
+
+    def _parameters_of(self, trades: Trades) -> list[Tensor]:
+        """The ranges other than the spots, each (n, 1) and from -1 to 1."""
+        columns = self.problem.range_columns(trades)
+        return [(2 * (column - span.middle) / (span.high - span.low))[:, None] for span, column in columns]
+
+    def _inputs(self, trades: Trades, path: Path, steps: Steps, dates: Tensor) -> Tensor:
+        """What the regression sees on the given columns of the grid, (paths, n, dates, k)."""
+        window = (dates[:, None] - torch.arange(self.settings["lookback"], device=dates.device)).clamp(min=0)
+        spots = 3 * log(path.spot[:, :, window] / self.unit).clamp(-3, 3).flatten(3)
+        shape = (*path.spot.shape[:2], self.grid.n_steps)
+        state = self._parameters_of(trades) if self.settings["observe"] else steps.features
+        return torch.cat([spots, *(column.expand(shape)[:, :, dates, None] for column in state)], 3)
+
+    def regress(self, trades: Trades, path: Path, steps: Steps, dates: Tensor) -> Tensor:
+        """The expected discounted payoff given the path up to each of `dates`, (paths, n, dates)."""
+        inputs = self._inputs(trades, path, steps, dates)
+        return self.payment * self.network(inputs.flatten(0, 2)).view(inputs.shape[:3])
+
+    def increments(self, path: Path, steps: Steps) -> Tensor:
+        """The martingale's steps, (paths, n, steps). Their mean is zero whatever the weights."""
+        assert self.control is not None
+        shape = path.spot[:, :, 1:, 0].shape
+        weights = self.control(stack(steps.features, shape).flatten(1).T).T.unflatten(1, shape)
+        total = self.payment * (weights * stack(steps.moves, shape)).sum(0)
+        return total if steps.exposure is None else total * steps.exposure
+
+    def controlled_payoff(self, trades: Trades, normals: Tensor) -> Tensor:
+        """(paths, n): the discounted payoff less the martingale."""
+        path, steps = self.simulate(trades, normals)
+        return trades.discounted_payoff(path) - self.increments(path, steps).sum(2)
+
+    def forward(self, trades: Trades) -> Tensor:
+        """The regression on today's state or, if it looks later, its mean over a fixed set of paths."""
+        observe, normals = self.settings["observe"], self._still(trades)
+        if observe:
+            normals = replicates("sobol", trades.n_assets, self.grid, trades.spot, 0, 1)[0].draw(256)
+        date = torch.tensor([observe], device=trades.spot.device)
+        return self.regress(trades, *self.simulate(trades, normals), date).mean((0, 2)).to(trades.spot)
