@@ -8,6 +8,7 @@ defaults:
   - trainer: default
   - model: pinn
   - experiment: null
+  - sweep: null
   - override hydra/job_logging: stdout
 
 seed: 0
@@ -26,5 +27,8 @@ hydra:
     dir: outputs/${oc.env:PRICING_NN_LAUNCH}
   sweep:
     dir: multirun/${oc.env:PRICING_NN_LAUNCH}
+  callbacks:
+    sweep:
+      _target_: pricing_nn.cli.train.Sweep
   help:
     header: Trains a pricer, as in "model=pinn asset=exchange seed=1". Add -m to sweep lists of values.

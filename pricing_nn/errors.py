@@ -39,3 +39,7 @@ def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
     if not isinstance(name, str) or name not in options:
         raise InvalidInput(f"Unknown {kind} {name!r}. Choose from: {', '.join(options)}.")
     return options[name]
+
+
+def missing_extra(feature: str, extra: str) -> str:
+    return f'{feature} needs an optional package. In the checkout, run: pip install -e ".[{extra}]"'

@@ -1,8 +1,9 @@
-"""Writing files so that a crash never leaves half of one."""
+"""Writing files safely: a crash never leaves half of one, and text stays text."""
 
 import json
 import math
 import os
+import re
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -11,6 +12,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from pricing_nn.errors import InvalidInput
+
+_NUMBER = r"\s*[-+]?[\d.,][\d.,'\s]*+(?:[eE][-+]?\d+)?%?\s*"
+_NUMBERS = re.compile(rf"{_NUMBER}(?:\|{_NUMBER})*+")
 
 
 @contextmanager
@@ -57,3 +61,9 @@ def make_folder(folder: Path) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InvalidInput(f"Cannot write in {folder}: {error.strerror}. Choose another folder.") from None
+
+
+def spreadsheet_safe(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets an apostrophe. Numbers and lists of them do not."""
+    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if risky and not _NUMBERS.fullmatch(cell) else cell

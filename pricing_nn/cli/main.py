@@ -3,6 +3,8 @@
 import argparse
 import sys
 from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
 
 from pricing_nn.errors import Interrupted, PricingError
 
@@ -11,6 +13,9 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("pricing-nn", description="Option pricing with neural networks.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands.add_parser("train", help="train a pricer, as in: train model=pinn asset=exchange")
+
+    compare = commands.add_parser("compare", help="rank the trials of a sweep")
+    compare.add_argument("folder", type=Path)
     return parser
 
 
@@ -42,5 +47,5 @@ def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments[:1] == ["train"]:  # Hydra reads the rest
         return train(arguments[1:])
-    _parser().parse_args(arguments)
-    return 2
+    options = _parser().parse_args(arguments)
+    return _guarded(lambda: import_module(f"pricing_nn.cli.{options.command}").run(options))

@@ -1,19 +1,42 @@
 """`pricing-nn train`: starts Hydra, and turns its errors into one line."""
 
+import json
 import os
 import re
 import secrets
 import sys
 from datetime import datetime
 from pathlib import Path
+from typing import Any, ClassVar
 
 import hydra
 from hydra.errors import HydraException, MissingConfigException
-from omegaconf import DictConfig
+from hydra.experimental.callback import Callback
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from pricing_nn.cli.trial import RECORD, read_record, run_trial
-from pricing_nn.errors import InvalidInput
+from pricing_nn.errors import Interrupted, InvalidInput, missing_extra
+
+_EXTRAS = {"joblib": "joblib", "submitit": "slurm", "optuna": "optuna"}  # by a word in the plugin's name
+
+
+def _spread(low: float, high: float, count: Any) -> Any:
+    """For configs: `count` evenly spaced numbers. A bad count is left for the problem to refuse."""
+    if not isinstance(count, int) or not 1 < count <= 10_000:
+        return (low + high) / 2
+    return [round(low + (high - low) * k / (count - 1), 12) for k in range(count)]
+
+
+OmegaConf.register_new_resolver("spread", _spread, replace=True)
+
+
+class Sweep(Callback):
+    """Notes a sweep's folder. Hydra has a hook for its end too, but skips that when a trial fails."""
+
+    folder: ClassVar[Path | None] = None
+
+    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
+        Sweep.folder = Path(config.hydra.sweep.dir)
 
 
 def launch(arguments: list[str]) -> int:
@@ -21,13 +44,15 @@ def launch(arguments: list[str]) -> int:
 
     @hydra.main("pkg://pricing_nn.conf", "config", version_base="1.3")
     def task(cfg: DictConfig) -> float:
+        from pricing_nn.cli.trial import Trial
+
         sys.argv = as_typed  # which is how Lightning starts the other DDP processes
-        return run_trial(cfg)
+        return Trial(cfg)()
 
     # The suffix keeps two launches in one second apart.
     stamp = f"{datetime.now():%Y-%m-%d/%H-%M-%S}-{secrets.token_hex(3)}"
     os.environ.update(HYDRA_FULL_ERROR="1", PRICING_NN_LAUNCH=stamp)
-    sys.argv = [as_typed[0], *_with_resume(arguments)]
+    sys.argv, Sweep.folder = [as_typed[0], *_with_resume(arguments)], None
     try:
         task()
     except (HydraException, OmegaConfBaseException) as error:
@@ -36,9 +61,24 @@ def launch(arguments: list[str]) -> int:
         raise InvalidInput(
             f"Cannot write {error.filename}: {error.strerror}. Choose another folder."
         ) from None
+    except KeyboardInterrupt as stop:
+        if Sweep.folder is None:
+            raise
+        advice = f"Stopped. To continue, repeat the command with hydra.sweep.dir={Sweep.folder}"
+        raise Interrupted(advice, getattr(stop, "signal", 2)) from None
+    except Exception:
+        if Sweep.folder:
+            _compare(Sweep.folder)
+        raise
     finally:
         sys.argv = as_typed
-    return 0
+    return _compare(Sweep.folder) if Sweep.folder else 0
+
+
+def _compare(folder: Path) -> int:
+    from pricing_nn.cli.compare import compare
+
+    return 1 if len(compare(folder).failed) else 0
 
 
 def _key(override: str) -> str:
@@ -55,22 +95,30 @@ def _with_resume(arguments: list[str]) -> list[str]:
         raise InvalidInput(
             "resume continues one run. To continue a sweep, repeat it with the same hydra.sweep.dir."
         )
+    from pricing_nn.evaluation.comparison import RECORD, as_single_run
+
     folder = Path(name).expanduser()
     try:
-        earlier = [override for override in read_record(folder)["overrides"] if _key(override) not in given]
+        earlier = [o for o in json.loads((folder / RECORD).read_bytes())["overrides"] if _key(o) not in given]
     except (OSError, ValueError, KeyError):
         raise InvalidInput(
             f"resume={name} is not a run: it has no readable {RECORD}. Give a run's folder."
         ) from None
     new = [argument for argument in arguments if _key(argument) not in ("resume", "hydra.run.dir")]
-    return [*earlier, *new, "hydra.run.dir='{}'".format(str(folder).replace("'", r"\'"))]
+    return [*as_single_run([*earlier, *new]), "hydra.run.dir='{}'".format(str(folder).replace("'", r"\'"))]
 
 
 def _one_line(error: Exception) -> str:
     text = str(error)
-    if isinstance(error, MissingConfigException) and error.options:
+    if isinstance(error, MissingConfigException):
         group, _, name = str(error.missing_cfg_file).rpartition("/")
-        return f"Unknown {group} {name!r}. Choose from: {', '.join(error.options)}."
+        for word, extra in _EXTRAS.items():
+            if group.startswith("hydra/") and word in name:
+                return missing_extra(f"{group}={name}", extra)
+        if error.options:
+            return f"Unknown {group} {name!r}. Choose from: {', '.join(error.options)}."
     if unknown := re.match(r"Could not override '([^']*)'", text):
         return f"Unknown setting {unknown[1]!r} for this model and asset. Add --cfg job to list the settings."
+    if text.startswith("Ambiguous value"):
+        return f"{text.splitlines()[0]}. Add -m to sweep over the values, or write a list in brackets."
     return f"{text.strip().splitlines()[0]}. Overrides are written key=value; put lists in quotes."

@@ -82,7 +82,7 @@ class Model(LightningModule):
 
     def on_train_start(self) -> None:
         if not self.progress.best_weights:
-            self._keep_if_best(self._validate())
+            self._keep_if_best(self._agreed(self._validate()))
 
     def on_train_batch_start(self, batch: Any, index: int) -> int | None:
         if self.progress.stop_reason:  # resumed after it had stopped by itself
@@ -175,8 +175,12 @@ class Model(LightningModule):
         self.train()
         return loss
 
+    def _agreed(self, loss: float) -> float:
+        """Batch normalisation differs between processes, which must still stop at the same step."""
+        return self.average(torch.tensor(loss, dtype=torch.float64, device=self.device)).item()
+
     def _check(self, stage: Stage) -> None:
-        loss = self._validate()
+        loss = self._agreed(self._validate())
         self.checked = {f"loss/{name}": value for name, value in self.latest.items()} | {"val/loss": loss}
         self.progress.stale_checks += 1
         self._keep_if_best(loss)

@@ -14,7 +14,7 @@ import torch
 from hydra import compose, initialize_config_module
 from omegaconf import OmegaConf
 
-import pricing_nn.cli.trial  # noqa: F401  (registers the configs' resolver)
+import pricing_nn.cli.train  # noqa: F401  (registers the configs' resolver)
 from pricing_nn.cli.config import build_recipe
 from pricing_nn.training import Recipe, Result, Run
 

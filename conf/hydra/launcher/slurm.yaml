@@ -1,0 +1,8 @@
+# One Slurm job a trial. Add your hydra.launcher.partition and hydra.launcher.account.
+defaults:
+  - submitit_slurm
+
+cpus_per_task: 4
+mem_gb: 8
+timeout_min: 240
+array_parallelism: 32

@@ -1,0 +1,150 @@
+import json
+import shlex
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import torch
+from cases import ROOT
+from hydra import compose, initialize_config_module
+from hydra.errors import MissingConfigException
+from omegaconf import OmegaConf
+
+from pricing_nn.cli.config import build_recipe
+from pricing_nn.cli.main import main
+from pricing_nn.cli.train import _one_line
+from pricing_nn.training import Run
+
+TINY = ["asset=call", "trainer.max_steps=4", "trainer.test_points=16", "optimizer.batch_size=64"]
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("pricing_nn.training.run.run_figures", lambda *_: {})
+
+
+def script(*arguments):
+    command = [sys.executable, ROOT / "scripts/train.py", *TINY, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=200)
+
+
+def statuses(folder):
+    return pd.read_csv(folder / "compare.csv").sort_values("trial")["status"].tolist()
+
+
+def test_a_sweep_outlives_its_failures_is_ranked_and_resumes(tmp_path, capsys):
+    sweep = [
+        "train",
+        "-m",
+        *TINY,
+        "model=mlp,pinn",
+        "network.activation=relu,tanh",
+        "seed=0,1",
+        "hydra.sweep.dir=s",
+    ]
+    assert main(sweep) == 1
+    shown, folder = capsys.readouterr().out, tmp_path / "s"
+    assert statuses(folder) == ["finished"] * 4 + ["refused"] * 2 + ["finished"] * 2
+    assert "no second derivative" in (folder / "compare.html").read_text()
+    table = pd.read_csv(folder / "compare.csv").dropna(subset="val_rel_l2")
+    assert table["val_rel_l2"].is_monotonic_increasing and (table["val_rel_l2"] != table["rel_l2"]).all()
+
+    command = next(line for line in shown.splitlines() if line.startswith("pricing-nn train"))
+    assert main([*shlex.split(command)[1:], "hydra.run.dir=again"]) == 0
+    assert json.loads((tmp_path / "again/metrics.json").read_text())["rel_l2"] == pytest.approx(
+        table["rel_l2"].iloc[0]
+    )
+
+    record = folder / "3/run.json"
+    record.write_text(record.read_text().replace("finished", "running"))  # as a hard kill leaves it
+    (folder / "6/run.json").write_text("{")
+    assert main(["compare", "s"]) == 0
+    assert (statuses(folder)[3], statuses(folder)[6]) == ("unfinished", "damaged")
+    capsys.readouterr()
+    main(sweep)
+    assert capsys.readouterr().out.count("finished earlier") == 4 and statuses(folder).count("finished") == 6
+
+
+def test_a_diverged_trial_is_listed_and_not_ranked(tmp_path):
+    main(
+        [
+            "train",
+            "-m",
+            *TINY,
+            "optimizer=sgd",
+            "optimizer.lr=1e29,0.1",
+            "trainer.max_steps=70",
+            "hydra.sweep.dir=s",
+        ]
+    )
+    assert statuses(tmp_path / "s") == ["diverged", "finished"]
+
+
+def test_two_launches_never_share_a_folder(tmp_path):
+    for _ in range(3):
+        main(["train", "market.vol=20"])
+    assert len(list(tmp_path.glob("outputs/*/*"))) == 3
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_launchers(launcher, tmp_path):
+    done = script("-m", "seed=0,1", f"hydra/launcher={launcher}", "hydra.sweep.dir=s")
+    assert done.returncode == 0, done.stderr
+    assert statuses(tmp_path / "s") == ["finished"] * 2
+
+
+def test_optuna(tmp_path):
+    assert main(["train", *TINY, "sweep=optuna", "hydra.sweeper.n_trials=3", "hydra.sweep.dir=s"]) == 0
+    assert statuses(tmp_path / "s") == ["finished"] * 3
+
+
+def test_a_missing_plugin_gives_its_install_command():
+    assert '".[slurm]"' in _one_line(MissingConfigException("", "hydra/launcher/submitit_slurm"))
+
+
+def test_ddp_trains_in_every_stage_on_points_of_its_own(tmp_path):
+    stages = [
+        "optimizer=adam_lbfgs",
+        "optimizer.steps=3",
+        "optimizer.then.steps=3",
+        "+optimizer.then.then=lm",
+    ]
+    common = [*stages, "trainer.max_steps=20", "trainer.accelerator=cpu"]
+    done = script(*common, "trainer.devices=2", "hydra.run.dir=two")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("relative L2 error") == 1
+    assert json.loads((tmp_path / "two/metrics.json").read_text())["rel_l2"] < 1e-4
+
+    # Had both drawn the same points, the first loss would be that of one process on half the batch.
+    main(["train", *TINY, *common, "optimizer.batch_size=32", "trainer.max_steps=1", "hydra.run.dir=one"])
+    done = script(*common, "trainer.max_steps=1", "trainer.devices=2", "hydra.run.dir=first")
+    one, two = (
+        torch.load(tmp_path / f"{name}/checkpoints/last.ckpt")["progress"]["first_loss"]
+        for name in ("one", "first")
+    )
+    assert one != pytest.approx(two, rel=1e-3)
+
+
+def test_ddp_in_a_sweep_is_refused(capsys):
+    assert main(["train", "-m", *TINY, "trainer.devices=2", "trainer.accelerator=cpu"]) == 1
+    assert "replay the whole sweep" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        f"{path.parent.name}={path.stem}"
+        for group in ("experiment", "sweep", "optimizer", "asset")
+        for path in sorted((ROOT / "conf" / group).glob("*.yaml"))
+    ]
+    + ["hydra/launcher=slurm"],
+)
+def test_every_preset_makes_a_run(choice):
+    with initialize_config_module("pricing_nn.conf", version_base="1.3"):
+        recipe = build_recipe(OmegaConf.to_container(compose("config", [choice]), resolve=True))
+    if choice.startswith("asset"):
+        assert choice == f"asset={recipe.problem.contract.product}"
+    else:
+        assert Run(recipe).model.stages
