@@ -7,9 +7,14 @@ defaults:
   - optimizer: default
   - trainer: default
   - model: pinn
+  - optional domain: ${market}  # a market of ranges brings its own spots and maturities
   - experiment: null
   - sweep: null
   - override hydra/job_logging: stdout
+
+asset:  # the asset's own file adds the rest
+  exercise: european  # or bermudan, or american
+  exercise_dates: null  # of a Bermudan: a count of equally spaced dates, or a list of years
 
 seed: 0
 resume: null  # an earlier run's folder, in which that run continues

@@ -8,17 +8,20 @@ from pricing_nn.state import Estimate, Greeks, Parameter, Range
 
 # Imported on first use: torch takes a second and Lightning three, which `--help` and pricing need not pay.
 _LAZY = {
-    "contracts": ["Contract", "Dates", "Path", "PathPayoff", "Payoff", "Running"],
+    "contracts": ["American", "Bermudan", "Contract", "Dates", "European", "Path", "PathPayoff", "Payoff", "Running"],
     "contracts.asian": ["AsianCall", "AsianPut", "AsianStrikeCall", "AsianStrikePut"],
     "contracts.barrier": ["BarrierCall", "BarrierPut"],
+    "contracts.digital": ["AssetOrNothingCall", "AssetOrNothingPut", "CashOrNothingCall", "CashOrNothingPut"],
     "contracts.european": [
         "BasketCall", "BasketPut", "Call", "Exchange", "MaxCall", "MaxPut", "MinCall", "MinPut", "Put",
+        "SpreadCall", "SpreadPut",
     ],
     "contracts.lookback": [
         "FixedLookbackCall", "FixedLookbackPut", "FloatingLookbackCall", "FloatingLookbackPut",
     ],
     "contracts.worst_of": ["Autocallable", "WorstOfBarrierPut"],
     "simulation": ["Simulator"],
+    "books.pricing": ["price_book"],
     "markets": ["GBM"],
     "problem": ["Problem"],
     "pricer": ["Pricer", "classical_greeks", "classical_price"],

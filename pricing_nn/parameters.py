@@ -95,17 +95,24 @@ def with_asset_axes(name: str, value: Tensor, n_assets: int) -> Tensor:
 
 def outside(value: Tensor, low: float, high: float) -> Tensor:
     """(n, ...) -> (n,): the rows with an entry that is past a limit, or NaN."""
-    if value.numel():
+    if not torch.compiler.is_exporting() and value.numel():  # one pass settles the usual case
         least, most = value.detach().aminmax()
-        if not (low <= least and most <= high):
-            return ~((value >= low) & (value <= high)).reshape(len(value), -1).all(1)
-    return value.new_zeros(len(value), dtype=torch.bool)
+        if low <= least and most <= high:
+            return value.new_zeros(len(value), dtype=torch.bool)
+    inside = (value >= low) & (value <= high)
+    return ~(inside.flatten(1).all(1) if value.ndim > 1 else inside)
 
 
 def eigenvalue_below(corr: Tensor, floor: float) -> Tensor:
     """(n, d, d) -> (n,): the matrices with an eigenvalue under `floor`."""
     shifted = corr.detach() - (floor - EIGENVALUE_SLACK) * torch.eye(corr.shape[-1]).to(corr)
-    return torch.linalg.cholesky_ex(shifted).info != 0
+    if not torch.compiler.is_exporting():
+        return torch.linalg.cholesky_ex(shifted).info != 0
+    pivots = []  # ONNX has no Cholesky factorisation, so here is its elimination
+    for _ in range(corr.shape[-1]):
+        pivots.append(shifted[:, 0, 0])
+        shifted = shifted[:, 1:, 1:] - shifted[:, 1:, :1] * shifted[:, :1, 1:] / shifted[:, :1, :1]
+    return ~(torch.stack(pivots, 1) > 0).all(1)
 
 
 def faults(name: str, value: Tensor) -> dict[int, str]:

@@ -31,7 +31,7 @@ def build_problem(asset: dict[str, Any], market: dict[str, Any]) -> Problem:
     weights = dynamics.pop("relative_weights", None)
     if weights and terms.get("weights", 0) is None:
         terms["weights"] = _times(weights, 1 / n_assets)
-    contract = Contract(settings(payoff, "asset", terms))
+    contract = Contract.named(payoff, terms.pop("exercise"), terms)
     return Problem(
         contract, settings(GBM, "market", dynamics), _times(Range(*moneyness), unit), maturity, n_assets
     )

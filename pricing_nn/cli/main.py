@@ -1,6 +1,7 @@
 """The `pricing-nn` command."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -16,6 +17,45 @@ def _parser() -> argparse.ArgumentParser:
 
     compare = commands.add_parser("compare", help="rank the trials of a sweep")
     compare.add_argument("folder", type=Path)
+
+    def add_date(command: argparse.ArgumentParser) -> None:
+        command.add_argument("--date", help="today, such as 2026-03-02, for a book with expiry dates")
+
+    price = commands.add_parser("price", help="price a book of trades")
+    price.add_argument("book", type=Path, help="a CSV or .xlsx file with a row a trade")
+    price.add_argument(
+        "--pricer", type=Path, action="append", default=[], metavar="FILE", help="may be repeated"
+    )
+    price.add_argument("--greeks", action="store_true", help="add delta, gamma, vega, theta and rho")
+    add_date(price)
+    price.add_argument(
+        "--scenarios", type=Path, metavar="FILE", help="add the profit and loss under these shocks"
+    )
+    price.add_argument(
+        "--plot", type=Path, metavar="PNG", help="of the scenarios; by default beside the output"
+    )
+    price.add_argument(
+        "--tolerance", type=float, default=0.5, metavar="BP", help="what simulations aim at (0.5)"
+    )
+    price.add_argument("-o", "--output", type=Path, metavar="CSV", help="by default, standard output")
+
+    validate = commands.add_parser("validate", help="check a pricer against the classical engines")
+    validate.add_argument("pricer", type=Path)
+    validate.add_argument("book", type=Path, nargs="?", help="by default, fresh points of the whole domain")
+    add_date(validate)
+    validate.add_argument(
+        "--tolerance", type=float, default=10.0, metavar="BP", help="the largest error (10)"
+    )
+    validate.add_argument("--points", type=int, help="how many fresh points")
+    validate.add_argument("--seed", type=int, help="repeats an earlier check")
+
+    commands.add_parser("info", help="show a pricer's domain, errors and origin").add_argument(
+        "pricer", type=Path
+    )
+
+    export = commands.add_parser("export", help="write a pricer as ONNX")
+    export.add_argument("pricer", type=Path)
+    export.add_argument("-o", "--output", type=Path, metavar="ONNX", help="by default, beside the pricer")
     return parser
 
 
@@ -29,6 +69,9 @@ def _guarded(command: Callable[[], int]) -> int:
     except Interrupted as stop:
         print(stop, file=sys.stderr)
         return 128 + stop.signal
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
         return 130

@@ -47,6 +47,9 @@ class _FixedStrike(_Asian):
     def __call__(self, path: Path) -> Tensor:
         return (self.sign * (self._mean(path) - self.strike)).relu()
 
+    def is_continuous(self) -> bool:
+        return True
+
     def running(self, path: Path) -> Running:
         outlook, open_ = self._outlook(path)
         gap = outlook - log(self.strike)[:, None]
@@ -58,6 +61,9 @@ class _FixedStrike(_Asian):
 class _FloatingStrike(_Asian):
     def __call__(self, path: Path) -> Tensor:
         return (self.sign * (path.spot[:, :, -1, 0] - self._mean(path))).relu()
+
+    def is_continuous(self) -> bool:
+        return True
 
     def running(self, path: Path) -> Running:
         outlook, open_ = self._outlook(path)

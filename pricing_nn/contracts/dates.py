@@ -86,3 +86,12 @@ def _on_device(grid: Grid, dates: Dates | None, dtype: torch.dtype, device: torc
         grid.fractions if dates is None else np.bincount(grid.columns(dates), minlength=grid.n_steps + 1) > 0
     )
     return torch.tensor(values, dtype=dtype, device=device)
+
+
+def is_schedule(name: str) -> bool:
+    return name == "fixings" or name.endswith("dates")
+
+
+def same_dates(first: Dates, second: Dates, maturity: float) -> bool:
+    ours, theirs = _fractions(first, maturity), _fractions(second, maturity)
+    return len(ours) == len(theirs) and bool(np.allclose(ours, theirs, 0, 10 * _SAME))

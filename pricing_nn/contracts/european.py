@@ -90,6 +90,26 @@ class BasketPut(Payoff):
 
 
 @dataclass(frozen=True)
+class SpreadCall(BasketCall):
+    """Pays max(S1 - S2 - K, 0). The strike may have either sign."""
+
+    strike: Parameter = 0.0
+    weights: Parameter = (1.0, -1.0)
+    n_assets = 2
+    bp_of_mean_spot = True
+
+
+@dataclass(frozen=True)
+class SpreadPut(BasketPut):
+    """Pays max(K - S1 + S2, 0). The strike may have either sign."""
+
+    strike: Parameter = 0.0
+    weights: Parameter = (1.0, -1.0)
+    n_assets = 2
+    bp_of_mean_spot = True
+
+
+@dataclass(frozen=True)
 class MaxCall(Payoff):
     """Pays max(max(S) - K, 0): a call on the best performer."""
 

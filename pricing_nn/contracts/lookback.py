@@ -35,6 +35,9 @@ class _Lookback(PathPayoff):
         against = getattr(self, "strike", path.spot[:, :, -1, 0])
         return (self._candidates(path).amax(2) - self.side * against).relu()
 
+    def is_continuous(self) -> bool:
+        return True
+
     def running(self, path: Path) -> Running:
         record = self._candidates(path).cummax(2).values
         if (strike := getattr(self, "strike", None)) is not None:

@@ -1,12 +1,13 @@
 """A block of simulated paths, and the payoffs that read one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts.dates import Dates, Grid, as_dates
+from pricing_nn.contracts.dates import Dates, Grid, as_dates, is_schedule
 from pricing_nn.contracts.payoff import Payoff
 from pricing_nn.errors import InvalidInput
 from pricing_nn.state import Parameter, Range
@@ -66,7 +67,7 @@ class PathPayoff(Payoff):
             object.__setattr__(self, name, as_dates(name, getattr(self, name)))
 
     def _schedule_names(self) -> list[str]:
-        names = (f.name for f in fields(self) if f.name.endswith(("fixings", "dates")))
+        names = (f.name for f in fields(self) if is_schedule(f.name))
         return [name for name in names if getattr(self, name) is not None]
 
     def schedules(self, maturity: float) -> dict[str, Dates]:
@@ -76,6 +77,13 @@ class PathPayoff(Payoff):
         self, path: Any
     ) -> Tensor:  # Path -> (paths, n); an earlier payment counts with its interest
         raise NotImplementedError(f"{type(self).__name__} must define __call__(self, path).")
+
+    @classmethod
+    def required_terms(cls, given: Mapping[str, Any]) -> set[str]:
+        needed = {f.name for f in fields(cls) if f.name in ("barrier", "barrier_type") or is_schedule(f.name)}
+        if given.get("monitoring") == "continuous":
+            needed = {name for name in needed if not is_schedule(name)}
+        return super().required_terms(given) | needed
 
     def running(self, path: Path) -> Running:
         return Running()

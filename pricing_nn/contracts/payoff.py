@@ -1,12 +1,13 @@
 """What every payoff is."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, fields
 from typing import Any, ClassVar
 
 from torch import Tensor
 
-from pricing_nn.contracts.shapes import Extreme, Shape
+from pricing_nn.contracts.shapes import Extreme, Linear, Shape
 from pricing_nn.state import Parameter
 
 
@@ -25,9 +26,11 @@ class Payoff:
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        # A subclass that pays something else must not inherit its parent's kinks.
+        # A subclass that pays something else must not inherit what its parent says of its own form.
         if "__call__" in vars(cls) and "shape" not in vars(cls):
             cls.shape = Payoff.shape  # type: ignore[method-assign]
+        if "__call__" in vars(cls) and "is_continuous" not in vars(cls):
+            cls.is_continuous = Payoff.is_continuous  # type: ignore[method-assign]
 
     def __call__(self, spot: Tensor) -> Tensor:  # (..., d) -> (...)
         raise NotImplementedError(f"{type(self).__name__} must define __call__(self, spot).")
@@ -41,9 +44,18 @@ class Payoff:
         shape = self.shape()
         return shape.side if isinstance(shape, Extreme) else self.ranking
 
+    def is_continuous(self) -> bool:
+        """Whether it surely has no jumps, so that its derivative along a path is unbiased."""
+        return isinstance(self.shape(), Linear | Extreme)
+
     def notional(self) -> Parameter:
         """The size of a payoff that does not grow with the spots."""
         return None
+
+    @classmethod
+    def required_terms(cls, given: Mapping[str, Any]) -> set[str]:
+        """The fields that a book must fill in, since their defaults would be guesses."""
+        return {f.name for f in fields(cls) if f.name in ("strike", "cash") or f.default is MISSING}
 
     @classmethod
     def product(cls) -> str:

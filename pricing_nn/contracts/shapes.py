@@ -31,4 +31,13 @@ class Extreme:
         return self.sign == self.side
 
 
-Shape = Linear | Extreme
+@dataclass(frozen=True)
+class Jump:
+    """On one asset: `cash`, or the asset if that is None, where sign (S - strike) > 0."""
+
+    sign: int
+    strike: Parameter
+    cash: Parameter = None
+
+
+Shape = Linear | Extreme | Jump

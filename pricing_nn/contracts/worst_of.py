@@ -1,6 +1,8 @@
 """Structured products on the worst of several assets."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -63,6 +65,10 @@ class Autocallable(PathPayoff):
         self._default_level("autocall_level", 1.0)
         self._default_level("barrier", 0.6)
         super().__post_init__()
+
+    @classmethod
+    def required_terms(cls, given: Mapping[str, Any]) -> set[str]:
+        return {"strike"}  # the others have the standard note's values
 
     def notional(self) -> Parameter:
         return 1.0

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.calculus import PriceFunction, autograd_greeks, complete_european
-from pricing_nn.contracts import Extreme, Payoff, european
+from pricing_nn.contracts import Extreme, Payoff, digital, european
 from pricing_nn.engines import formulas
 from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.parameters import eigenvalue_below
@@ -15,6 +15,10 @@ from pricing_nn.state import Estimate
 CLOSED_FORMS: dict[type[Payoff], PriceFunction] = {
     european.Call: formulas.black_scholes,
     european.Put: formulas.black_scholes,
+    digital.CashOrNothingCall: formulas.digital,
+    digital.CashOrNothingPut: formulas.digital,
+    digital.AssetOrNothingCall: formulas.digital,
+    digital.AssetOrNothingPut: formulas.digital,
     european.Exchange: formulas.margrabe,
     european.MaxCall: formulas.rainbow,
     european.MaxPut: formulas.rainbow,

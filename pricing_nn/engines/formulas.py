@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts import Extreme, Linear
+from pricing_nn.contracts import Extreme, Jump, Linear
 from pricing_nn.normal import bivariate_cdf, cdf, trivariate_cdf
 from pricing_nn.problem import Trades
 
@@ -33,6 +33,18 @@ def black_scholes(trades: Trades) -> Tensor:
     assert isinstance(shape, Linear)
     legs = (trades.forward()[:, 0], shape.strike)[:: shape.sign]
     return trades.discount() * black(legs[0], legs[1], trades.market.vol[:, 0].square() * trades.maturity)
+
+
+def digital(trades: Trades) -> Tensor:
+    shape = trades.payoff.shape()
+    assert isinstance(shape, Jump)
+    forward, variance = trades.forward()[:, 0], trades.market.vol[:, 0].square() * trades.maturity
+    amount, shift = (forward, 0.5) if shape.cash is None else (shape.cash, -0.5)
+    return (
+        trades.discount()
+        * amount
+        * cdf(shape.sign * distance(forward, shape.strike, variance, shift, -shape.sign))
+    )
 
 
 def margrabe(trades: Trades) -> Tensor:

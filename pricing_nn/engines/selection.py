@@ -27,7 +27,7 @@ ENGINES: tuple[Engine, ...] = (
 def assign(trades: Trades) -> Iterator[tuple[Engine, Tensor]]:
     """Engines with their rows, a block of bounded size at a time."""
     contract = trades.contract
-    size = max(64, 2**16 // trades.n_assets**2)
+    size = 64 if contract.traits else max(64, 2**16 // trades.n_assets**2)
     groups = [torch.arange(len(trades), device=trades.spot.device)]
     if contract.has_listed_dates:  # then each maturity has its own grid
         counts = trades.maturity.unique(return_counts=True)[1]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts import Linear
+from pricing_nn.contracts import Jump, Linear
 from pricing_nn.evaluation.metrics import in_chunks
 from pricing_nn.evaluation.points import Scored
 from pricing_nn.pricer import Pricer
@@ -36,7 +36,7 @@ def price_violations(pricer: Pricer, points: Scored, prices: Tensor) -> dict[str
 
 def greek_violations(trades: Trades, greeks: dict[str, Tensor]) -> dict[str, float]:
     shape, broken = trades.payoff.shape(), {}
-    if shape is not None:
+    if shape is not None and not (isinstance(shape, Jump) and shape.cash is None and shape.sign < 0):
         signs = trades.rows(shape.weights, trades.n_assets).sign() if isinstance(shape, Linear) else 1
         broken["monotonicity"] = (shape.sign * signs * greeks["delta"]).amin(1) < -1e-4
     if is_convex(trades) and "gamma" in greeks:

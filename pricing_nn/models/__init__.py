@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from pricing_nn.errors import Unsupported, choose
+from pricing_nn.models.hybrid import Hybrid
 from pricing_nn.models.model import Model
 from pricing_nn.models.pinn import PINN
 from pricing_nn.models.regression import Regression
 from pricing_nn.models.supervised import Supervised
 from pricing_nn.problem import Problem
 
-MODELS: dict[str, Any] = {model.name: model for model in (Supervised, PINN, Regression)}
+MODELS: dict[str, Any] = {model.name: model for model in (Supervised, PINN, Hybrid, Regression)}
 
 
 def build_model(

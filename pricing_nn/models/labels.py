@@ -1,48 +1,100 @@
-"""Prices to learn from, split into a training and a held-out part."""
+"""Where a supervised model's labels come from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pricing_nn.engines import Effort, reference_price
+from pricing_nn.books.labels import read_labels
+from pricing_nn.engines import Effort, engine_names, reference_price
+from pricing_nn.engines.sobol import Sobol
+from pricing_nn.errors import InvalidInput
 from pricing_nn.models.least_squares import Residuals
+from pricing_nn.models.payoff_labels import payoff_misses
 from pricing_nn.models.targets import misses
-from pricing_nn.parameters import check_count, check_number
+from pricing_nn.parameters import check_count, check_number, settings
 from pricing_nn.problem import Trades, sample, stream
 from pricing_nn.surrogates import Gated, PlainSurrogate
+
+MOST_HELD_OUT = 20_000  # more would slow every validation and tell nothing new
 
 
 @dataclass(frozen=True)
 class LabelOptions:
-    n_labels: int = 50_000
+    labels: str = "engine"  # or "sobol", "payoffs", or the path of a file
+    n_labels: int | None = None
     holdout: float = 0.1  # the share that is kept for validation
     label_tolerance: float = 0.5  # bp: the standard error of a simulated label
+    derivative_weight: float = 1.0  # of the payoffs' derivatives
 
     def __post_init__(self) -> None:
-        check_count("model.n_labels", self.n_labels, low=2, high=10**7)
+        if self.n_labels is not None:
+            check_count("model.n_labels", self.n_labels, high=10**7)
         check_number("model.holdout", self.holdout, high=1, strict=True)
         check_number("model.label_tolerance", self.label_tolerance)
+        check_number("model.derivative_weight", self.derivative_weight)
 
 
 class Labels:
     def __init__(self, surrogate: Gated, options: LabelOptions, seed: int) -> None:
         self.surrogate, self.options, self.seed = surrogate, options, seed
-        self.n_held_out = min(max(1, round(options.holdout * options.n_labels)), options.n_labels - 1)
+
+    def points(self, n: int, rng: np.random.Generator) -> Trades:
+        plain = isinstance(self.surrogate, PlainSurrogate)
+        return sample(self.surrogate.problem, n, rng) if plain else self.surrogate.training_points(n, rng)
+
+    def draw(
+        self, size: int, rng: np.random.Generator, device: torch.device, weight: float = 1.0
+    ) -> Residuals:
+        raise NotImplementedError
+
+    def held_out(self, device: torch.device, weight: float = 1.0) -> Residuals:
+        raise NotImplementedError
+
+
+class Payoffs(Labels):
+    """One fresh simulated payoff for each trade, with its derivative: noisy, but unbiased and nearly free."""
+
+    def draw(
+        self, size: int, rng: np.random.Generator, device: torch.device, weight: float = 1.0
+    ) -> Residuals:
+        trades = self.points(size, rng).to(device)
+        return payoff_misses(self.surrogate, trades, rng, weight, weight * self.options.derivative_weight)
+
+    def held_out(self, device: torch.device, weight: float = 1.0) -> Residuals:
+        return self.draw(MOST_HELD_OUT, stream(self.seed, "held out"), device, weight)
+
+
+class Prices(Labels):
+    """A fixed set of priced trades. The held-out ones come first."""
 
     @cached_property
     def data(self) -> tuple[Trades, Tensor]:
-        """The trades and their prices. The held-out ones come first."""
-        surrogate, n, rng = self.surrogate, self.options.n_labels, stream(self.seed, "labels")
-        plain = isinstance(surrogate, PlainSurrogate)
-        trades = sample(surrogate.problem, n, rng) if plain else surrogate.training_points(n, rng)
-        # Each block has its own scrambles, so that the labels' errors average out.
-        efforts = (
-            Effort(self.options.label_tolerance, 2**15, int(seed)) for seed in rng.integers(2**62, size=n)
+        options, problem, rng = self.options, self.surrogate.problem, stream(self.seed, "labels")
+        exact = options.labels == "engine" and engine_names(sample(problem, 8, rng)) in (
+            "closed_form",
+            "quadrature",
         )
-        return trades, torch.cat([reference_price(t, e).value for t, e in zip(trades.chunks(2048), efforts)])
+        many = exact and problem.n_assets > 1 and bool({"vol", "corr"} & problem.ranges.keys())
+        n = options.n_labels or (400_000 if many else 50_000)
+        trades, prices = self.points(n, rng), []
+        for part in trades.chunks(
+            2048
+        ):  # each with its own scrambles, so that the labels' errors average out
+            effort = Effort(options.label_tolerance, 2**15, int(rng.integers(2**62)))
+            forced = options.labels == "sobol" and not problem.contract.traits
+            prices.append((Sobol().price(part, effort) if forced else reference_price(part, effort)).value)
+        return trades, torch.cat(prices)
+
+    @cached_property
+    def n_held_out(self) -> int:
+        n = len(self.data[1])
+        return min(max(1, round(self.options.holdout * n)), n - 1, MOST_HELD_OUT)
 
     def _misses(self, rows: Tensor, device: torch.device, weight: float) -> Residuals:
         trades, prices = self.data
@@ -51,9 +103,31 @@ class Labels:
     def draw(
         self, size: int, rng: np.random.Generator, device: torch.device, weight: float = 1.0
     ) -> Residuals:
-        available = self.options.n_labels - self.n_held_out
+        available = len(self.data[1]) - self.n_held_out
         rows = torch.from_numpy(rng.choice(available, min(size, available), replace=False))
         return self._misses(self.n_held_out + rows, device, weight)
 
     def held_out(self, device: torch.device, weight: float = 1.0) -> Residuals:
-        return self._misses(torch.arange(self.n_held_out), device, weight)
+        return self._misses(torch.arange(max(1, self.n_held_out)), device, weight)
+
+
+def label_source(surrogate: Gated, given: Mapping[str, Any], seed: int) -> Labels:
+    costly = surrogate.problem.contract.traits
+    options = settings(LabelOptions, "model", given, labels="payoffs" if costly else "engine")
+    if options.labels == "payoffs":
+        if options.n_labels:
+            raise InvalidInput(
+                "model.n_labels has no meaning for payoffs, which are fresh in every batch. Remove it."
+            )
+        return Payoffs(surrogate, options, seed)
+    source = Prices(surrogate, options, seed)
+    if options.labels not in ("engine", "sobol"):
+        path = Path(str(options.labels))
+        if not path.is_file():
+            raise InvalidInput(
+                f"model.labels is {str(path)!r}. Give engine, sobol, payoffs, or a file that exists."
+            )
+        trades, prices = read_labels(path, surrogate.problem)  # now, so that a bad file stops the run at once
+        rows = torch.from_numpy(stream(seed, "labels").permutation(len(prices))[: options.n_labels])
+        source.data = trades[rows], prices[rows]
+    return source

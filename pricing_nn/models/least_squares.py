@@ -35,8 +35,15 @@ class LeastSquares(Model):
     surrogate: Gated
 
     def __init__(
-        self, problem: Problem, form: str, network: Mapping[str, Any], optimizer: Mapping[str, Any], seed: int
+        self,
+        problem: Problem,
+        form: str,
+        network: Mapping[str, Any],
+        optimizer: Mapping[str, Any],
+        seed: int,
+        noisy: bool = False,
     ) -> None:
+        """`noisy` labels average out only over many batches, which suits Adam."""
         super().__init__(problem, seed)
         smoothed = smoothed_form(problem)
         build = choose(
@@ -49,7 +56,7 @@ class LeastSquares(Model):
                 f"n_assets is {problem.n_assets}, and model={self.name} takes at most {build.max_assets} "
                 f"for {problem.contract.product}. Use model=resnet or a classical engine."
             )
-        size = default_size(problem, build, self.name)
+        size = default_size(problem, build)
         layout = architecture(Architecture, "mlp", network, self.name, **size.network)
         if layout.precision not in (32, 64):
             raise InvalidInput(f"network.precision is {layout.precision!r}. Give 32 or 64.")
@@ -57,7 +64,8 @@ class LeastSquares(Model):
         self.surrogate.network.to(torch.float32 if layout.precision == 32 else torch.float64)
         self.n_weights = sum(weight.numel() for weight in self.parameters())
         points = max(size.lm["batch_size"], round(2.5 * self.n_weights))  # fewer would be fitted by heart
-        self.stages = plan(optimizer, {"lm": size.lm | {"batch_size": points}})
+        adam = {"adam": {"steps": 4000, "batch_size": 2048, "check_every": 500}} if noisy else {}
+        self.stages = plan(optimizer, adam | {"lm": size.lm | {"batch_size": points}})
         for stage in self.stages:
             if stage.name == "lm":
                 self._check_fits(stage)

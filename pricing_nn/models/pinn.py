@@ -30,4 +30,5 @@ class PINN(LeastSquares):
         return self.physics.draw(size, rng, self.device)
 
     def held_out(self) -> Residuals:
-        return self.draw(min(3000, max(s.batch_size for s in self.stages)), stream(self.seed, "held out"))
+        size = min(4000, max(stage.batch_size for stage in self.stages))
+        return self.physics.draw(size, stream(self.seed, "held out"), self.device)

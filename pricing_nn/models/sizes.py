@@ -27,9 +27,9 @@ def _fitted(width: int, depth: int, points: int, steps: int, resample_every: int
     )
 
 
-def default_size(problem: Problem, form: type[Gated], model: str) -> Size:
-    d, parametric = problem.n_assets, bool({"vol", "corr"} & set(problem.ranges))
-    if form is KinkSurrogate:
+def default_size(problem: Problem, form: type[Gated]) -> Size:
+    d, parametric = problem.n_assets, bool({"vol", "corr"} & problem.ranges.keys())
+    if issubclass(form, KinkSurrogate):
         if structure(problem).lognormal:
             return _exact(16, 2, 1200, 320)
         resample_every = 2 + d * d // 500  # a batch costs more with every asset

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from pricing_nn.models.labels import LabelOptions, Labels
+from pricing_nn.contracts import PATH_DEPENDENT
+from pricing_nn.models.labels import label_source
 from pricing_nn.models.least_squares import LeastSquares, Residuals
-from pricing_nn.parameters import settings
 from pricing_nn.problem import Problem
 
 
 class Supervised(LeastSquares):
     name = "mlp"
+    handles = frozenset([PATH_DEPENDENT])
 
     def __init__(
         self,
@@ -23,8 +24,9 @@ class Supervised(LeastSquares):
         form: str = "auto",
         **options: Any,
     ) -> None:
-        super().__init__(problem, form, network, optimizer, seed)
-        self.labels = Labels(self.surrogate, settings(LabelOptions, "model", options), seed)
+        noisy = options.get("labels", "payoffs" if problem.contract.traits else "engine") == "payoffs"
+        super().__init__(problem, form, network, optimizer, seed, noisy)
+        self.labels = label_source(self.surrogate, options, seed)
 
     def draw(self, size: int, rng: np.random.Generator) -> Residuals:
         return self.labels.draw(size, rng, self.device)

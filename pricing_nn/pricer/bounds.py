@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts import Extreme, Linear
+from pricing_nn.contracts import Extreme, Jump, Linear
 from pricing_nn.problem import Trades
 
 
@@ -18,6 +18,9 @@ def bounds(trades: Trades, never_negative: bool) -> tuple[Tensor, Tensor]:
     if shape is None:
         return trades.rows(0 if never_negative else -torch.inf), trades.rows(torch.inf)
     forward, strike = trades.forward(), trades.rows(shape.strike)
+    if isinstance(shape, Jump):
+        asset = forward[:, 0] if shape.sign == 1 else forward[:, 0].minimum(strike.relu())
+        return torch.zeros_like(strike), discount * (asset if shape.cash is None else shape.cash)
     lower = trades.payoff(forward) if is_convex(trades) else torch.zeros_like(strike)  # by Jensen
     upper = (-shape.sign * strike).relu()
     if isinstance(shape, Linear):

@@ -9,7 +9,8 @@ from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM
 from pricing_nn.parameters import check, parameters_of
 from pricing_nn.problem import Batch, Trades
-from pricing_nn.problem.problem import count_assets, default_weights
+from pricing_nn.problem.problem import count_assets
+from pricing_nn.problem.trades import default_weights
 from pricing_nn.state import GREEKS, Estimate, Greeks, Range
 
 

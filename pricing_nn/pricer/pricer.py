@@ -1,5 +1,6 @@
 """The trained product."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,9 @@ from pricing_nn.pricer.monte_carlo import Simulation, simulate
 from pricing_nn.problem import Batch, Domain, Trades, sample, stream
 from pricing_nn.problem.domain import trial_payments
 from pricing_nn.problem.spec import from_spec, to_spec
+from pricing_nn.simulation.noise import MAX_SOBOL_DIMENSION
 from pricing_nn.state import GREEKS, Array, Estimate, Greeks
-from pricing_nn.surrogates import FORMS, Surrogate
+from pricing_nn.surrogates import FORMS, Gated, Surrogate
 
 
 class Pricer:
@@ -89,9 +91,42 @@ class Pricer:
         values, factor = self.domain.rescale(trades.values())
         return simulate(self.surrogate, trades.with_values(**values), how).map(factor.detach().mul)
 
+    @property
+    def is_instant(self) -> bool:
+        """Whether `price` is the price to trust, and not the preview of a simulation."""
+        return isinstance(self.surrogate, Gated)
+
+    def quote(
+        self, trades: Trades, tolerance_bp: float, seed: int, sigmas: float
+    ) -> tuple[str, Tensor, Tensor]:
+        """The method, the price to trust and its error, for trades that are known to be in the domain."""
+        model = self.origin.get("model", "network")
+        if self.is_instant:
+            return model, self.value(trades), self.measured_error(trades)
+        fits = trades.n_assets * self.surrogate.grid.n_steps <= MAX_SOBOL_DIMENSION
+        how = Simulation(2**20, tolerance_bp, seed, "sobol" if fits else "pseudo")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the error says how far it got
+            estimate = self.simulate(trades, how)
+        return (
+            model,
+            estimate.value.relu() if self.domain.never_negative else estimate.value,
+            sigmas * estimate.stderr,
+        )
+
+    def chunk_size(self, cost: int = 1) -> int:
+        return max(16, 2**19 // (cost * self.surrogate.row_size))
+
     def unbounded_value(self, trades: Trades) -> Tensor:
         values, factor = self.domain.rescale(trades.values())
-        return factor * self.surrogate.to(trades.spot.device)(trades.with_values(**values))
+        return factor * self._on(trades.spot.device)(trades.with_values(**values))
+
+    def _on(self, device: torch.device) -> Surrogate:
+        return (
+            self.surrogate
+            if next(self.surrogate.parameters()).device == device
+            else self.surrogate.to(device)
+        )
 
     def value(self, trades: Trades) -> Tensor:
         """(n,): the prices of trades that are known to be in the domain."""
@@ -139,7 +174,7 @@ class Pricer:
 
     def _admit(self, batch: Batch, cost: int = 1) -> Iterator[tuple[slice, Trades]]:
         """The batch in chunks, each checked against the domain."""
-        for rows, given in batch.chunks(max(16, 2**19 // (cost * self.surrogate.row_size))):
+        for rows, given in batch.chunks(self.chunk_size(cost)):
             rescaled, _ = self.domain.rescale(given)
             for name, breach in self.domain.breaches(rescaled):
                 if breach.any():

@@ -48,7 +48,7 @@ class Domain:
             return torch.ones_like(spot[:, 0])
         if self.anchor:
             held = problem.fixed[self.anchor].to(spot)
-            return (values.get(self.anchor, held) / held).abs().clamp(min=1e-100).expand(spot.shape[0])
+            return (values.get(self.anchor, held) / held).abs().clamp(min=1e-30).expand(spot.shape[0])
         scale = spot.mean(1) / problem.spot.middle
         for name in ("spot", "strike"):
             span = problem.ranges.get(name)
@@ -56,7 +56,7 @@ class Domain:
                 amounts = values[name].reshape(values[name].shape[0], -1)
                 scale = scale.maximum(amounts.amax(1) / span.high)
                 scale = scale.minimum(amounts.amin(1) / span.low) if span.low > 0 else scale
-        return scale.clamp(min=1e-100)
+        return scale.clamp(min=1e-30)
 
     def rescale(self, values: dict[str, Tensor]) -> tuple[dict[str, Tensor], Tensor]:
         """The values in the problem's money, and what to multiply their prices by."""
@@ -85,9 +85,29 @@ class Domain:
             if name == "corr":
                 upper = torch.triu_indices(problem.n_assets, problem.n_assets, 1)
                 weak = eigenvalue_below(value, problem.least_eigenvalue - SLACK)
-                yield name, outside(value[:, upper[0], upper[1]], low, high) | weak
+                lopsided = outside(value - value.mT, -SLACK, SLACK) | outside(
+                    value.diagonal(0, 1, 2), 1 - SLACK, 1 + SLACK
+                )
+                yield name, outside(value[:, upper[0], upper[1]], low, high) | weak | lopsided
             else:
                 yield name, outside(value, low, high)
+
+    def covers(self, trades: Trades) -> Tensor:
+        """(n,): for trades of any product, whose values make sense."""
+        problem, values = self.problem, trades.values()
+        if (
+            trades.n_assets != problem.n_assets
+            or values.keys() != problem.ranges.keys() | problem.fixed.keys()
+        ):
+            return trades.rows(0).bool()
+        covered = ~trades.rows(0).bool()
+        listed = trades.contract.has_listed_dates or problem.contract.has_listed_dates
+        for maturity in trades.maturity.unique().tolist() if listed else [1.0]:
+            if not problem.contract.has_terms_of(trades.contract, maturity):
+                covered &= (trades.maturity != maturity) & listed
+        for _, rows in self.breaches(self.rescale(values)[0]) if covered.any() else ():
+            covered &= ~rows
+        return covered
 
     def limits(self, name: str) -> tuple[float, float]:
         low, high = self.problem.ends(name)

@@ -19,7 +19,7 @@ from pricing_nn.parameters import (
     parameters_of,
     with_asset_axes,
 )
-from pricing_nn.problem.trades import Trades
+from pricing_nn.problem.trades import Trades, default_weights
 from pricing_nn.state import Parameter, Range
 
 
@@ -127,6 +127,7 @@ class Problem:
         payoff = self.contract.payoff
         words = {"product": self.contract.product, "assets": str(self.n_assets)}
         words |= {f.name: _brief(getattr(payoff, f.name)) for f in fields(payoff)}
+        words |= {name: _brief(dates) for name, dates in self.contract.schedules(self.longest).items()}
         words |= {name: _brief(value[0].tolist()) for name, value in self.fixed.items()}
         words |= {name: str(span) for name, span in self.ranges.items()}
         if "corr" in self.ranges:
@@ -142,11 +143,6 @@ def _brief(value: Any) -> str:
     if len(value) > 6:
         return f"[{_brief(value[0])}, {_brief(value[1])}, ..., {_brief(value[-1])}]"
     return _brief(value[0]) if len(value) == 1 else f"[{', '.join(map(_brief, value))}]"
-
-
-def default_weights(contract: Contract, n_assets: int) -> dict[str, float]:
-    """Omitted weights are 1 / d."""
-    return {"weights": 1 / n_assets} if getattr(contract.payoff, "weights", 0) is None else {}
 
 
 def count_assets(contract: Contract, values: dict[str, Parameter], stated: int | None = None) -> int:

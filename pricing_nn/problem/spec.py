@@ -38,6 +38,8 @@ def to_spec(problem: Problem) -> dict[str, Any]:
         "product": payoff.product(),
         "built_in": type(payoff) in PAYOFFS.values(),
         "payoff": _fields(payoff),
+        "exercise": problem.contract.style,
+        "exercise_dates": _fields(problem.contract.exercise).get("dates"),
         "market": _fields(problem.market),
         "spot": _plain(problem.spot),
         "maturity": _plain(problem.maturity),
@@ -51,7 +53,9 @@ def from_spec(spec: dict[str, Any], payoffs: Iterable[type[Payoff]] = ()) -> Pro
         name = spec["product"].title().replace("_", "")
         raise InvalidInput(f"its payoff {name} is not built in. Load it with payoffs=[{name}].")
     terms, market = ({k: from_plain(v) for k, v in spec[part].items()} for part in ("payoff", "market"))
-    contract = Contract(known[spec["product"]](**terms))
+    contract = Contract.named(
+        known[spec["product"]], spec["exercise"], terms | {"exercise_dates": spec["exercise_dates"]}
+    )
     return Problem(
         contract, GBM(**market), from_plain(spec["spot"]), from_plain(spec["maturity"]), spec["n_assets"]
     )

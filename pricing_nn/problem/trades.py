@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pricing_nn.contracts import Contract, Grid, Linear, Path, PathPayoff, Payoff
 from pricing_nn.markets import GBM, Steps
-from pricing_nn.parameters import parameters_of
+from pricing_nn.parameters import as_tensor, parameters_of, with_asset_axes
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,17 @@ class Trades:
     market: GBM
     spot: Tensor  # (n, d)
     maturity: Tensor  # (n,), years
+
+    @classmethod
+    def of(cls, contract: Contract, market: GBM, spot: Tensor, maturity: Tensor) -> "Trades":
+        """Binds the payoff's numbers that are still plain defaults."""
+        plain = default_weights(contract, spot.shape[1]) | parameters_of(contract.payoff)
+        bound = {
+            name: with_asset_axes(name, as_tensor(name, value), spot.shape[1])[None]
+            for name, value in plain.items()
+            if not isinstance(value, Tensor)
+        }
+        return cls(contract, market, spot, maturity).with_values(**bound)
 
     def __len__(self) -> int:
         return self.spot.shape[0]
@@ -148,3 +159,8 @@ class Trades:
         """(n,): 1e-4 of the level, or of the notional of a payoff that does not grow with the spots."""
         notional = self.payoff.notional()
         return 1e-4 * (self.level() if notional is None else self.rows(notional).clamp(min=1e-100))
+
+
+def default_weights(contract: Contract, n_assets: int) -> dict[str, float]:
+    """Omitted weights are 1 / d."""
+    return {"weights": 1 / n_assets} if getattr(contract.payoff, "weights", 0) is None else {}

@@ -1,8 +1,9 @@
 """Features, a network and the smoothed payoff: what is trained and saved."""
 
-from pricing_nn.contracts import Extreme, Linear
+from pricing_nn.contracts import Extreme, Jump, Linear
 from pricing_nn.problem import Problem
 from pricing_nn.surrogates.gated import Gated
+from pricing_nn.surrogates.jump import JumpSurrogate
 from pricing_nn.surrogates.kink import KinkSurrogate
 from pricing_nn.surrogates.plain import PlainSurrogate
 from pricing_nn.surrogates.rainbow import RainbowSurrogate
@@ -10,9 +11,9 @@ from pricing_nn.surrogates.regression import RegressionSurrogate
 from pricing_nn.surrogates.surrogate import Surrogate
 
 FORMS: dict[str, type[Surrogate]] = {
-    s.form: s for s in (KinkSurrogate, RainbowSurrogate, PlainSurrogate, RegressionSurrogate)
+    s.form: s for s in (KinkSurrogate, JumpSurrogate, RainbowSurrogate, PlainSurrogate, RegressionSurrogate)
 }
-_SMOOTHED: dict[type, type[Gated]] = {Linear: KinkSurrogate, Extreme: RainbowSurrogate}
+_SMOOTHED: dict[type, type[Gated]] = {Linear: KinkSurrogate, Jump: JumpSurrogate, Extreme: RainbowSurrogate}
 
 
 def smoothed_form(problem: Problem) -> type[Gated] | None:

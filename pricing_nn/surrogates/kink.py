@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts import Linear
+from pricing_nn.contracts import Jump, Linear
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.surrogates.gated import Gated, Parts
 from pricing_nn.surrogates.smoothing import LEAST_VARIANCE, ageing_points, floored, kink_distance, sharpened
 
 
-class _Legs(NamedTuple):
+class Legs(NamedTuple):
     """The payoff is (sign (long - short))+ of two positive forwards."""
 
     sign: int
@@ -35,10 +35,8 @@ class KinkSurrogate(Gated):
         self.has_short_assets, self.lognormal = structure(problem)
         super().__init__(problem, network)
 
-    def _legs(self, trades: Trades) -> _Legs:
-        shape, market = trades.payoff.shape(), trades.market
-        assert isinstance(shape, Linear)
-        weights, strike = trades.rows(shape.weights, trades.n_assets), trades.rows(shape.strike)
+    def _legs(self, trades: Trades) -> Legs:
+        market, (sign, weights, strike) = trades.market, _terms(trades)
         forward = floored(trades.forward())
         held, owed = weights.relu() * forward, (-weights).relu() * forward
         long = held.sum(1) + (strike.relu() - strike) + 1e-30
@@ -49,21 +47,26 @@ class KinkSurrogate(Gated):
         if not self.lognormal and (self.has_short_assets or self.problem.ends("corr")[0] < 0):
             # Hedged assets can cancel at one spot and not at the next.
             variance = variance + 0.01 * (shares * market.vol).square().sum(1)
-        return _Legs(shape.sign, long, short, shares, pull, variance + LEAST_VARIANCE)
+        return Legs(sign, long, short, shares, pull, variance + LEAST_VARIANCE)
 
     def raw_parts(self, trades: Trades) -> Parts:
         legs, discount = self._legs(trades), trades.discount()
         width = (legs.variance * trades.maturity + LEAST_VARIANCE).sqrt()
         distance = kink_distance((legs.long / legs.short).log(), width)
         logit = sharpened(distance, width)
-        base = legs.sign * (legs.long - legs.short) * torch.sigmoid(legs.sign * logit)
-        gate = 2 * width * (legs.long * legs.short).sqrt() / ((logit / 2).exp() + (-logit / 2).exp())
+        paid, size = self._amounts(trades, legs, width)
+        base = paid * torch.sigmoid(legs.sign * logit)
+        gate = 2 * size / ((logit / 2).exp() + (-logit / 2).exp())
         features = torch.stack([(distance / 4).tanh(), width], 1)
         if not self.lognormal:
             features = torch.cat([features, self._moments(trades, legs)], 1)
         return Parts(discount * base, (discount * gate)[:, None], features[:, None])
 
-    def _moments(self, trades: Trades, legs: _Legs) -> Tensor:
+    def _amounts(self, trades: Trades, legs: Legs, width: Tensor) -> tuple[Tensor, Tensor]:
+        """What is paid past the kink, and the size of the price on it."""
+        return legs.sign * (legs.long - legs.short), width * (legs.long * legs.short).sqrt()
+
+    def _moments(self, trades: Trades, legs: Legs) -> Tensor:
         """(n, k): how far the ratio of the legs is from lognormal.
 
         The moments of a sum of lognormals expand in graphs, with a share on each vertex and a covariance
@@ -114,7 +117,15 @@ class KinkSurrogate(Gated):
     def error_scale(self, trades: Trades) -> Tensor:
         legs = self._legs(trades)
         level = (legs.long * legs.short).sqrt() + 1e-3 * (legs.long + legs.short)
-        return level * (trades.maturity / self.problem.longest).sqrt()
+        return level * (trades.maturity / self.problem.longest).clamp(min=1e-6).sqrt()
+
+
+def _terms(trades: Trades) -> tuple[int, Tensor, Tensor]:
+    """The sign, the weights (n, d) and the strike (n,)."""
+    shape = trades.payoff.shape()
+    assert isinstance(shape, Linear | Jump)
+    weights = shape.weights if isinstance(shape, Linear) else 1.0
+    return shape.sign, trades.rows(weights, trades.n_assets), trades.rows(shape.strike)
 
 
 def _times(matrix: Tensor, vector: Tensor) -> Tensor:
@@ -129,8 +140,7 @@ class Structure(NamedTuple):
 
 def structure(problem: Problem) -> Structure:
     trades = sample(problem, 64, stream(0, "structure"), edges=True)
-    shape = trades.payoff.shape()
-    assert isinstance(shape, Linear)
-    terms = torch.cat([trades.rows(shape.weights, trades.n_assets), -trades.rows(shape.strike)[:, None]], 1)
+    _, weights, strike = _terms(trades)
+    terms = torch.cat([weights, -strike[:, None]], 1)
     single = max((terms > 0).sum(1).max(), (terms < 0).sum(1).max()) <= 1
     return Structure(bool((terms[:, :-1] < 0).any()), bool(single))

@@ -72,7 +72,7 @@ class RainbowSurrogate(Gated):
         level = trades.level()
         if trades.payoff.leader() == 1:
             level = level.maximum(trades.spot.amax(1) / 2)
-        return level * (trades.maturity / self.problem.longest).sqrt()
+        return level * (trades.maturity / self.problem.longest).clamp(min=1e-6).sqrt()
 
 
 def _extreme(legs: Tensor, variances: Tensor, maturity: Tensor, side: int) -> Parts:
@@ -85,7 +85,9 @@ def _extreme(legs: Tensor, variances: Tensor, maturity: Tensor, side: int) -> Pa
     )
 
     score = side * legs.log()
-    width = (variances * maturity[:, None, None] + LEAST_VARIANCE).sqrt()
+    # A leg's lead over itself is 0. Any width will do but a tiny one, which would swamp autograd's sums.
+    least = LEAST_VARIANCE + torch.eye(m, dtype=legs.dtype, device=legs.device)
+    width = (variances * maturity[:, None, None] + least).sqrt()
     lead = kink_distance(score[:, :, None] - score[:, None, :], width)
     # The multivariate logistic chance of leading every other leg.
     chance = 1 / (-sharpened(lead, width)).exp().sum(2)

@@ -108,6 +108,15 @@ def test_symmetries_and_the_payoff_hold_whatever_the_weights(payoff):
     torch.testing.assert_close(pricer.surrogate(about_to_expire), payoff(trades.spot), rtol=0, atol=1e-7)
 
 
+@pytest.mark.parametrize("payoff", [pn.BasketPut(), pn.MaxCall(), pn.MinCall()], ids=repr)
+def test_greeks_are_the_slopes_of_the_prices(payoff):
+    pricer, step = untrained(payoff, 3), np.array([1e-5, 0, 0])
+    trade = {"spot": np.array([1, 1.1, 0.95]), "vol": np.array([0.2, 0.3, 0.4]), "maturity": 1, "rate": 0.03, "dividend": 0.01, "corr": 0.4}
+    for name, greek in (("spot", "delta"), ("vol", "vega")):
+        up, down = (pricer.price(**trade | {name: trade[name] + sign * step}) for sign in (1, -1))
+        assert getattr(pricer.greeks(**trade), greek)[0] == pytest.approx((up - down) / 2e-5, rel=1e-6)
+
+
 def test_a_saved_pricer_is_the_same_in_a_process_without_lightning(exchange_pricer, tmp_path):
     exchange_pricer.save(tmp_path / "x.pricer")
     code = (

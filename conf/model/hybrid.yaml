@@ -1,0 +1,7 @@
+defaults:
+  - mlp
+  - pinn
+  - _self_
+
+name: hybrid
+label_weight: null

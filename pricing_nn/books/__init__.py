@@ -1,0 +1,1 @@
+"""Trade files, their prices and their scenarios."""

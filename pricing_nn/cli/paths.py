@@ -1,0 +1,16 @@
+"""Checks on where a command is asked to write."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from pricing_nn.errors import InvalidInput
+from pricing_nn.files import make_folder
+
+
+def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Before any work: the file can be written, and is none of the inputs under any name."""
+    if output.is_dir():
+        raise InvalidInput(f"{output} is a folder. Name a file.")
+    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
+        raise InvalidInput(f"{output} is also an input, which would be lost. Choose another name.")
+    make_folder(output.parent)
