@@ -5,9 +5,10 @@ from dataclasses import fields
 from pathlib import Path
 
 import pytest
+import QuantLib as ql
 
 import pricing_nn as pn
-from pricing_nn.contracts import PAYOFFS
+from pricing_nn.contracts import PAYOFFS, products
 
 ROOT = Path(__file__).parent.parent
 ROWS = [json.loads(line) for line in (ROOT / "tests/data/reference_prices.jsonl").read_text().splitlines()]
@@ -23,8 +24,9 @@ def is_european(row):
 
 def trade_of(row):
     """The arguments of `pn.classical_price`."""
-    payoff = PAYOFFS[row["product"]]
-    contract = pn.Contract(payoff(**{f.name: row[f.name] for f in fields(payoff) if f.name in row}))
+    payoff, style = products()[row["product"]]
+    terms = {name: row[name] for name in ("exercise_dates", *(f.name for f in fields(payoff))) if name in row}
+    contract = pn.Contract.named(payoff, style, terms)
     spot, vol, dividend = (row[k][0] if len(row[k]) == 1 else row[k] for k in ("spot", "vol", "dividend"))
     return contract, pn.GBM(vol, row["rate"], dividend, row["corr"]), spot, row["maturity"]
 
@@ -34,6 +36,22 @@ def basis_point(row):
     return 1e-4 * (
         abs(row["strike"]) if row.get("strike") and not spread else sum(row["spot"]) / len(row["spot"])
     )
+
+
+def quantlib_process(spot, vol, rate, dividend):
+    today, days = ql.Settings.instance().evaluationDate, ql.Actual365Fixed()
+    curves = [ql.YieldTermStructureHandle(ql.FlatForward(today, level, days)) for level in (dividend, rate)]
+    surface = ql.BlackVolTermStructureHandle(ql.BlackConstantVol(today, ql.NullCalendar(), vol, days))
+    return ql.BlackScholesMertonProcess(ql.QuoteHandle(ql.SimpleQuote(spot)), *curves, surface)
+
+
+def quantlib_american(sign, spot, years, vol, rate, dividend):
+    today = ql.Settings.instance().evaluationDate
+    option = ql.VanillaOption(
+        ql.PlainVanillaPayoff(sign, 1.0), ql.AmericanExercise(today, today + round(365 * years))
+    )
+    option.setPricingEngine(ql.QdFpAmericanEngine(quantlib_process(spot, vol, rate, dividend)))
+    return option.NPV()
 
 
 CALL = pn.Problem(pn.Contract(pn.Call()), pn.GBM(vol=0.3, rate=0.03), spot=pn.Range(0, 5))

@@ -64,15 +64,15 @@ def complete_european(trades: Trades, greeks: dict[str, Tensor]) -> dict[str, Te
     return derived | greeks
 
 
-def bumped_spot_greeks(price: PriceFunction, trades: Trades) -> dict[str, Tensor]:
+def bumped_spot_greeks(price: PriceFunction, trades: Trades, size: float = 0.1) -> dict[str, Tensor]:
     """The price, delta and gamma by central differences. `price` must reuse its random numbers.
 
-    Unlike pathwise derivatives, differences see jumps and kinks. A bump of a tenth of a standard
-    deviation biases them by about 0.1%.
+    Unlike pathwise derivatives, differences see jumps and kinks. The bump is `size` standard
+    deviations; a tenth biases them by about 0.1%.
     """
     d = trades.n_assets
     width = (trades.market.vol * trades.maturity.sqrt()[:, None]).clamp(1e-3, 0.3)
-    bump = 0.1 * width * trades.spot.maximum(1e-4 * trades.level()[:, None])
+    bump = size * width * trades.spot.maximum(1e-4 * trades.level()[:, None])
     centre, eye = trades.spot.maximum(bump), torch.eye(d).to(bump)
 
     def at(direction: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """`pricing-nn train`: starts Hydra, and turns its errors into one line."""
 
 import json
+import math
 import os
 import re
 import secrets
@@ -15,8 +16,9 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from pricing_nn.errors import Interrupted, InvalidInput, missing_extra
+from pricing_nn.errors import Interrupted, InvalidInput, PricingError, missing_extra
 
+_SWEEP_FLAGS = {"-m", "--multirun"}
 _EXTRAS = {"joblib": "joblib", "submitit": "slurm", "optuna": "optuna"}  # by a word in the plugin's name
 
 
@@ -40,18 +42,23 @@ class Sweep(Callback):
 
 
 def launch(arguments: list[str]) -> int:
-    as_typed = sys.argv
+    as_typed, faults = sys.argv, []
 
     @hydra.main("pkg://pricing_nn.conf", "config", version_base="1.3")
     def task(cfg: DictConfig) -> float:
         from pricing_nn.cli.trial import Trial
 
         sys.argv = as_typed  # which is how Lightning starts the other DDP processes
-        return Trial(cfg)()
+        try:
+            return Trial(cfg)()
+        except PricingError as error:  # raised through Hydra, it would gain a line of Hydra's
+            faults.append(error)
+            return math.inf
 
     # The suffix keeps two launches in one second apart.
     stamp = f"{datetime.now():%Y-%m-%d/%H-%M-%S}-{secrets.token_hex(3)}"
     os.environ.update(HYDRA_FULL_ERROR="1", PRICING_NN_LAUNCH=stamp)
+    arguments = sorted(arguments, key=lambda argument: argument not in _SWEEP_FLAGS)  # Hydra wants them first
     sys.argv, Sweep.folder = [as_typed[0], *_with_resume(arguments)], None
     try:
         task()
@@ -72,7 +79,11 @@ def launch(arguments: list[str]) -> int:
         raise
     finally:
         sys.argv = as_typed
-    return _compare(Sweep.folder) if Sweep.folder else 0
+    if Sweep.folder:
+        return _compare(Sweep.folder)
+    if faults:
+        raise faults[0]
+    return 0
 
 
 def _compare(folder: Path) -> int:
@@ -91,7 +102,7 @@ def _with_resume(arguments: list[str]) -> list[str]:
     name = given.get("resume", "=null").partition("=")[2].strip("'\"")
     if name == "null":
         return arguments
-    if {"-m", "--multirun"} & set(arguments):
+    if _SWEEP_FLAGS & set(arguments):
         raise InvalidInput(
             "resume continues one run. To continue a sweep, repeat it with the same hydra.sweep.dir."
         )

@@ -77,6 +77,17 @@ class Contract:
             getattr(self.payoff, name) == getattr(other.payoff, name) for name in words - ours.keys()
         ) and all(same_dates(ours[name], theirs[name], maturity) for name in ours)
 
+    @property
+    def can_be_claimed_today(self) -> bool:
+        dates = self.schedules(1.0).get("exercise_dates")
+        return isinstance(self.exercise, American) or (isinstance(dates, tuple) and dates[0] == 0)
+
+    def exercise_columns(self, grid: Grid) -> list[int]:
+        """The dates of a grid, before maturity, on which the payoff may be claimed."""
+        if isinstance(self.exercise, Bermudan):
+            return [column for column in grid.columns(self.exercise.dates) if column < grid.n_steps]
+        return list(range(grid.n_steps)) if self.is_early else []
+
     def check_dates(self, maturity: float) -> None:
         Grid.of(self.schedules(maturity), maturity)
 

@@ -47,7 +47,9 @@ def sobol_mean(integrand: Integrand, dimension: int, trades: Trades, effort: Eff
 
 class Engine:
     name: ClassVar[str]
-    handles: ClassVar[frozenset[str]] = frozenset()  # exactly the traits of its contracts
+    handles: ClassVar[frozenset[str]] = (
+        frozenset()
+    )  # the traits of its contracts; none means plain European ones
 
     def covers(self, trades: Trades) -> Tensor:
         """(n,): the rows that it can price."""

@@ -13,7 +13,7 @@ from pricing_nn.engines.closed_form import rounding
 from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.problem import Trades
 from pricing_nn.simulation import Noise, average, power_of_two, replicates
-from pricing_nn.simulation.noise import MAX_SOBOL_DIMENSION, SCRAMBLES
+from pricing_nn.simulation.noise import SCRAMBLES, sobol_if_possible
 from pricing_nn.state import Estimate
 
 # By exact type: a subclass may pay something else.
@@ -45,11 +45,12 @@ class PathFormula(Engine):
 
 
 def _noises(trades: Trades, grid: Grid, seed: int, count: int = SCRAMBLES) -> list[Noise]:
-    fits = trades.n_assets * grid.n_steps <= MAX_SOBOL_DIMENSION
-    sampling = (
+    best = (
         "sobol_pca" if type(trades.payoff) in _ASIANS else "sobol"
     )  # an average is nearly the first component
-    return replicates(sampling if fits else "antithetic", trades.n_assets, grid, trades.spot, seed, count)
+    return replicates(
+        sobol_if_possible(trades.n_assets, grid, best), trades.n_assets, grid, trades.spot, seed, count
+    )
 
 
 class MonteCarlo(Engine):

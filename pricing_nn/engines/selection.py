@@ -8,6 +8,8 @@ from torch import Tensor
 from pricing_nn.engines.closed_form import ClosedForm, Johnson
 from pricing_nn.engines.conditional import Conditional
 from pricing_nn.engines.engine import Effort, Engine
+from pricing_nn.engines.lattice import Lattice
+from pricing_nn.engines.least_squares import LeastSquares
 from pricing_nn.engines.paths import MonteCarlo, PathFormula
 from pricing_nn.engines.sobol import Sobol
 from pricing_nn.errors import Unsupported
@@ -21,20 +23,26 @@ ENGINES: tuple[Engine, ...] = (
     Sobol(),
     PathFormula(),
     MonteCarlo(),
+    Lattice(),
+    LeastSquares(),
 )  # best first
 
 
 def assign(trades: Trades) -> Iterator[tuple[Engine, Tensor]]:
     """Engines with their rows, a block of bounded size at a time."""
     contract = trades.contract
-    size = 64 if contract.traits else max(64, 2**16 // trades.n_assets**2)
+    size = 256 if contract.traits else max(64, 2**16 // trades.n_assets**2)
     groups = [torch.arange(len(trades), device=trades.spot.device)]
     if contract.has_listed_dates:  # then each maturity has its own grid
         counts = trades.maturity.unique(return_counts=True)[1]
         groups = list(trades.maturity.argsort(stable=True).split(counts.tolist()))
     for rows in (block for group in groups for block in group.split(size)):
         for engine in ENGINES:
-            if len(rows) and contract.traits == engine.handles:
+            if (
+                len(rows)
+                and contract.traits <= engine.handles
+                and bool(contract.traits) == bool(engine.handles)
+            ):
                 covered = engine.covers(trades[rows])
                 if covered.any():
                     yield engine, rows[covered]

@@ -28,7 +28,7 @@ def price_violations(pricer: Pricer, points: Scored, prices: Tensor) -> dict[str
         "bounds": (lower - prices).maximum(prices - upper) > 1e-9 * unit,
         "bounds_before_clamp": (lower - raw).maximum(raw - upper) > 0.01 * unit,
     }
-    if trades.payoff.shape() is not None:
+    if trades.payoff.shape() is not None and not trades.contract.is_early:
         # The engines obey parity, so the gap to their opposite option is the gap to their own price.
         broken["parity"] = (prices - points.reference.value).abs() > unit + 3 * points.reference.stderr
     return _rates(broken)

@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pricing_nn.errors import InvalidInput
-from pricing_nn.evaluation.figures import panels, png
+from pricing_nn.evaluation.plotting import panels, png
 from pricing_nn.evaluation.report import write_page
 from pricing_nn.files import spreadsheet_safe, write_text
 

@@ -17,11 +17,19 @@ from pricing_nn.evaluation.metrics import (
     rms,
     spread,
 )
-from pricing_nn.evaluation.points import Scored, default_count, effort_for, has_closed_form, scored
-from pricing_nn.evaluation.variance import monte_carlo_evidence
+from pricing_nn.evaluation.points import (
+    Scored,
+    default_count,
+    effort_for,
+    has_closed_form,
+    has_reference_greeks,
+    scored,
+)
+from pricing_nn.evaluation.variance import bounds_evidence, monte_carlo_evidence
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Trades
 from pricing_nn.state import GREEKS, Estimate
+from pricing_nn.surrogates import StoppingSurrogate
 
 POOR_RMS_BP, POOR_MAX_BP = 3.0, 30.0
 
@@ -46,7 +54,14 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
     errors = (prices - every.reference.value) / unit
 
     # Greeks cost many prices, so they take a part of the points.
-    m = min(n, 16 if problem.contract.traits else max(16, min(400, 2000 // problem.n_assets)))
+    m = min(
+        n,
+        16
+        if problem.contract.payoff.path_dependent
+        else 100
+        if problem.contract.is_early
+        else max(16, min(400, 2000 // problem.n_assets)),
+    )
     m = n if has_closed_form(problem) and row_size < 64 else m
     limit = pricer.surrogate.tolerance
     greek_trades = every.trades[torch.cat([torch.arange(m), n + torch.arange(min(m, 4000) // 2 + 1)])]
@@ -69,12 +84,16 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
             }
             for row in errors.abs().argsort(descending=True)[:5].tolist()
         ],
-        "greeks": _greek_errors(pricer, greek_trades, greeks, m, seed),
+        "greeks": _greek_errors(pricer, greek_trades, greeks, m, seed)
+        if has_reference_greeks(problem)
+        else {},
         "violations": arbitrage.price_violations(pricer, every, prices)
         | arbitrage.greek_violations(greek_trades, greeks),
     }
     if pricer.surrogate.settings.get("control"):
         evidence["monte_carlo"] = monte_carlo_evidence(pricer, seed, min(2**15, 256 * n))
+    if isinstance(pricer.surrogate, StoppingSurrogate):
+        evidence["bounds"] = bounds_evidence(pricer, seed, 2**17 if n_points is None else min(2**17, 64 * n))
     return Evaluation(evidence, uniform, prices[:n])
 
 
@@ -111,7 +130,9 @@ def _greek_errors(
     problem = pricer.problem
     first = reference_greeks(trades, effort_for(problem, 2 * seed))
     second = (
-        first if has_closed_form(problem) else reference_greeks(trades, effort_for(problem, 2 * seed + 1))
+        first
+        if has_closed_form(problem) or problem.contract.is_early
+        else reference_greeks(trades, effort_for(problem, 2 * seed + 1))
     )
     result = {}
     for name in GREEKS:

@@ -1,32 +1,19 @@
 """The pictures of one run."""
 
-import io
-from typing import Any
-
 import numpy as np
 import torch
 from matplotlib.figure import Figure
 
 from pricing_nn.engines import Effort, reference_greeks
 from pricing_nn.evaluation.evidence import Evaluation
+from pricing_nn.evaluation.exercise import exercise_region
 from pricing_nn.evaluation.metrics import in_chunks
-from pricing_nn.evaluation.points import central_trades
+from pricing_nn.evaluation.plotting import panels
+from pricing_nn.evaluation.points import central_trades, has_reference_greeks
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Problem
 
 History = list[dict[str, float]]  # a row for each validation: step, seconds, losses and errors
-
-
-def panels(count: int = 1, width: float = 5.2) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(width * count, 3.7))
-    figure.subplots_adjust(0.16 / count, 0.15, 1 - 0.05 / count, 0.9, wspace=0.3)
-    return figure, figure.subplots(1, count)
-
-
-def png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=100)
-    return buffer.getvalue()
 
 
 def _spots(problem: Problem, count: int) -> torch.Tensor:
@@ -131,6 +118,9 @@ def run_figures(pricer: Pricer, evaluation: Evaluation, history: History) -> dic
         "Price surface": price_surface(pricer),
         "Error map": error_map(evaluation),
         "Error histogram": error_histogram(evaluation),
-        "Greeks": greek_curves(pricer),
     }
+    if has_reference_greeks(pricer.problem):
+        figures["Greeks"] = greek_curves(pricer)
+    if pricer.problem.contract.is_early:
+        figures["Exercise region"] = exercise_region(pricer)
     return figures | ({"Loss curves": loss_curves(history)} if history else {})

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from scipy.stats import ks_2samp
 
 from pricing_nn.engines import reference_price
-from pricing_nn.evaluation.figures import panels
+from pricing_nn.evaluation.plotting import panels
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Trades, stream
 from pricing_nn.simulation import Noise

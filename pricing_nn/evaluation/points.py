@@ -25,8 +25,15 @@ def has_closed_form(problem: Problem) -> bool:
     return engine_names(sample(problem, 16, stream(0, "engine"))) == "closed_form"
 
 
+def has_reference_greeks(problem: Problem) -> bool:
+    """Those of a least-squares exercise rule are too slow and too noisy to measure against."""
+    return not problem.contract.is_early or problem.n_assets == 1
+
+
 def default_count(problem: Problem) -> int:
     """How many test points the reference engine can afford."""
+    if problem.contract.is_early:
+        return 2000 if problem.n_assets == 1 else 8
     if problem.contract.traits:
         return 2000 if has_closed_form(problem) else 128
     if has_closed_form(problem):
@@ -37,7 +44,12 @@ def default_count(problem: Problem) -> int:
 def effort_for(problem: Problem, seed: int) -> Effort:
     """Enough that the reference's own error is small beside the pricer's. Both are reported."""
     if problem.contract.traits:
-        return Effort(0.5, 2**14, seed, tuple(problem.ranges.keys() & GREEK_OF.keys()))
+        return Effort(
+            0.5,
+            2**16 if problem.contract.is_early else 2**14,
+            seed,
+            tuple(problem.ranges.keys() & GREEK_OF.keys()),
+        )
     if isinstance(problem.contract.payoff.shape(), Linear):
         return Effort(0.04, 2**14 if problem.n_assets <= 20 else 2**13, seed)
     return Effort(0.2, 2**17, seed)

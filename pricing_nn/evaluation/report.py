@@ -30,7 +30,8 @@ def summary(pricer: Pricer) -> dict[str, str]:
         "maximum error": f"{m['max_error']:.2e}  ({m['max_bp']:.3g} bp)",
         "near the money": f"{m['near_money_rms_bp']:.3g} bp rms",
         "corners, short dates": f"{hard['rms']:.3g} bp rms, {hard['max']:.3g} bp at worst",
-        "Greeks, relative L2": ", ".join(f"{name} {error:.1e}" for name, error in greeks.items()),
+        "Greeks, relative L2": ", ".join(f"{name} {error:.1e}" for name, error in greeks.items())
+        or "not measured",
         "reference": (
             f"{evidence['reference']} on {evidence['price_bp']['uniform']['count']:,} fresh points, "
             f"itself within {evidence['reference_error_bp']:.1g} bp"
@@ -41,6 +42,12 @@ def summary(pricer: Pricer) -> dict[str, str]:
     if origin:
         rows["training"] = f"{origin['train_seconds']:.1f} seconds, {origin['steps']:,} steps"
         rows["stopped"] = origin["stop_reason"]
+    if bounds := evidence.get("bounds"):
+        rows["the errors above"] = "are those of the instant estimate; the bounds hold regardless"
+        rows["lower bound"] = "{lower:.6g} +- {lower_stderr:.2g} at a spot of {spot:g}".format(**bounds)
+        rows["upper bound"] = "{upper:.6g} +- {upper_stderr:.2g}".format(**bounds)
+        if pricer.problem.contract.style == "american":
+            rows["upper bound"] += f", for exercise on {pricer.surrogate.grid.n_steps} dates only"
     if simulated := evidence.get("monte_carlo"):
         rows["the errors above"] = "are those of the instant estimate; Monte Carlo has no bias"
         rows["Monte Carlo price"] = "{price:.7g} +- {stderr:.2g} at a spot of {spot:g}".format(**simulated)

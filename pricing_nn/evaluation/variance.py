@@ -1,4 +1,4 @@
-"""What a martingale control is worth."""
+"""The simulated results of a run, at the middle of its domain."""
 
 from typing import Any
 
@@ -31,4 +31,20 @@ def monte_carlo_evidence(pricer: Pricer, seed: int, n_paths: int) -> dict[str, A
         "plain_paths": ratio * n_paths,
         "reference_price": reference.value,
         "reference_stderr": reference.stderr,
+    }
+
+
+def bounds_evidence(pricer: Pricer, seed: int, n_paths: int) -> dict[str, Any]:
+    """At the middle of the domain."""
+    problem = pricer.problem
+    spot = torch.full((1, problem.n_assets), problem.spot.middle, dtype=torch.float64)
+    lower, upper = pricer.bounds_of(
+        central_trades(problem, spot, spot.new_tensor([problem.longest])), seed, n_paths
+    )
+    return {
+        "spot": problem.spot.middle,
+        "lower": lower.value.item(),
+        "lower_stderr": lower.stderr.item(),
+        "upper": upper.value.item(),
+        "upper_stderr": upper.stderr.item(),
     }

@@ -8,10 +8,11 @@ from pricing_nn.models.hybrid import Hybrid
 from pricing_nn.models.model import Model
 from pricing_nn.models.pinn import PINN
 from pricing_nn.models.regression import Regression
+from pricing_nn.models.stopping import Stopping
 from pricing_nn.models.supervised import Supervised
 from pricing_nn.problem import Problem
 
-MODELS: dict[str, Any] = {model.name: model for model in (Supervised, PINN, Hybrid, Regression)}
+MODELS: dict[str, Any] = {model.name: model for model in (Supervised, PINN, Hybrid, Regression, Stopping)}
 
 
 def build_model(

@@ -14,6 +14,7 @@ from pricing_nn.problem import Problem
 
 class Hybrid(PINN):
     name = "hybrid"
+    handles = frozenset()
 
     def __init__(
         self,

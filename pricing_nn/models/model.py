@@ -73,6 +73,11 @@ class Model(LightningModule):
         """On held-out data. It chooses the weights that are kept."""
         raise NotImplementedError
 
+    def seed_dropout(self, rng: np.random.Generator) -> None:
+        """Dropout has no generator of its own, and must repeat itself after a resume."""
+        if self.surrogate.settings["dropout"]:
+            torch.manual_seed(int(rng.integers(2**32)))
+
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         return [stage.build(self.parameters(), self.average) for stage in self.stages]
 

@@ -17,6 +17,8 @@ from pricing_nn.problem import Problem, Trades
 from pricing_nn.surrogates import Gated, PlainSurrogate, RainbowSurrogate
 from pricing_nn.surrogates.smoothing import shocks
 
+OBSTACLE_WEIGHT = 10.0  # of the premium over the payoff, against the residual
+
 
 @dataclass(frozen=True)
 class PhysicsOptions:
@@ -77,7 +79,16 @@ class Physics:
             evaluate = forward_residual(surrogate.network, surrogate.parts, trades)
         else:
             evaluate = partial(residual, surrogate, trades)
-        return lambda: weight * evaluate()
+        if not trades.contract.is_early:
+            return lambda: weight * evaluate()
+        parts, payoff = surrogate.parts(trades), trades.payoff(trades.spot)
+        stiffness = OBSTACLE_WEIGHT * scale / surrogate.error_scale(trades)
+        return lambda: _complementarity(weight * evaluate(), stiffness * (surrogate.combine(parts) - payoff))
+
+
+def _complementarity(residual: Tensor, premium: Tensor) -> Tensor:
+    """Fischer and Burmeister's function: zero just where neither is negative and one is zero."""
+    return residual + premium - (residual * residual + premium * premium + 1e-30).sqrt()
 
 
 def _boundary(problem: Problem, trades: Trades, rng: np.random.Generator) -> Trades:

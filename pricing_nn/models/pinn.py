@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from pricing_nn.contracts import American
+from pricing_nn.contracts.european import Call, Put
+from pricing_nn.errors import Unsupported
 from pricing_nn.models.least_squares import LeastSquares, Residuals
 from pricing_nn.models.physics import Physics, PhysicsOptions
 from pricing_nn.parameters import settings
@@ -13,6 +16,7 @@ from pricing_nn.problem import Problem, stream
 
 class PINN(LeastSquares):
     name = "pinn"
+    handles = frozenset([American.trait])
 
     def __init__(
         self,
@@ -23,6 +27,12 @@ class PINN(LeastSquares):
         form: str = "auto",
         **options: Any,
     ) -> None:
+        contract = problem.contract
+        if contract.is_early and (type(contract.payoff) not in (Call, Put) or form == "plain"):
+            raise Unsupported(
+                f"model=pinn cannot price asset={contract.product} in this form: it solves only smoothed American "
+                "calls and puts. Use model=stopping."
+            )
         super().__init__(problem, form, network, optimizer, seed)
         self.physics = Physics(self.surrogate, settings(PhysicsOptions, "model", options))
 

@@ -13,7 +13,7 @@ from pricing_nn.contracts import PATH_DEPENDENT
 from pricing_nn.contracts.dates import MAX_DATES
 from pricing_nn.errors import InvalidInput, Unsupported
 from pricing_nn.models.model import Model, architecture
-from pricing_nn.optim import plan
+from pricing_nn.optim import Stage, plan
 from pricing_nn.parameters import check_count, check_number, settings
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.simulation import Noise
@@ -49,6 +49,17 @@ class RegressionOptions:
             check_count("model.n_paths", self.n_paths, low=20 * GROUP, high=10**6)
 
 
+def noisy_plan(model: str, optimizer: Mapping[str, Any], steps: int, batch_size: int) -> list[Stage]:
+    """The stages of a model that learns from random paths."""
+    common = {"steps": steps, "batch_size": batch_size}
+    stages = plan(optimizer, {"adam": common | {"lr": 1e-2}, "sgd": common | {"lr": 1e-3}, "rmsprop": common})
+    if refused := {stage.name for stage in stages} & {"lm", "lbfgs"}:
+        raise Unsupported(
+            f"optimizer={refused.pop()} cannot follow the noisy loss of model={model}. Use adam."
+        )
+    return stages
+
+
 class Paths(NamedTuple):
     trades: Trades
     normals: Tensor  # (n, d, GROUP, steps)
@@ -82,14 +93,9 @@ class Regression(Model):
             raise InvalidInput(
                 f"model.n_paths is too many to store: at most {2**28 // numbers:,}. Leave it out."
             )
-        common = {"steps": 3000, "batch_size": max(32, min(256, 2**18 // numbers))}
-        self.stages = plan(
-            optimizer, {"adam": common | {"lr": 1e-2}, "sgd": common | {"lr": 1e-3}, "rmsprop": common}
+        self.stages = noisy_plan(
+            self.name, optimizer, 2500 if problem.n_assets == 1 else 1800, max(32, min(256, 2**18 // numbers))
         )
-        if refused := {stage.name for stage in self.stages} & {"lm", "lbfgs"}:
-            raise Unsupported(
-                f"optimizer={refused.pop()} cannot follow the noisy loss of model=resnet. Use adam."
-            )
 
     def _fresh(self, n_paths: int, rng: np.random.Generator) -> tuple[Trades, Tensor]:
         n, d = max(2, n_paths // self.group), self.problem.n_assets
@@ -115,8 +121,7 @@ class Regression(Model):
         )
 
     def draw(self, size: int, rng: np.random.Generator) -> Paths:
-        if self.surrogate.settings["dropout"]:
-            torch.manual_seed(int(rng.integers(2**32)))  # dropout has no generator of its own
+        self.seed_dropout(rng)
         if self.options.n_paths is None:
             return Paths(*self._fresh(size, rng), self._dates(rng))
         trades, normals, held_out = self._stored

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pricing_nn.problem import Problem
-from pricing_nn.surrogates import Gated, KinkSurrogate, RainbowSurrogate
+from pricing_nn.surrogates import AmericanSurrogate, Gated, KinkSurrogate, RainbowSurrogate
 from pricing_nn.surrogates.kink import structure
 
 
@@ -29,6 +29,8 @@ def _fitted(width: int, depth: int, points: int, steps: int, resample_every: int
 
 def default_size(problem: Problem, form: type[Gated]) -> Size:
     d, parametric = problem.n_assets, bool({"vol", "corr"} & problem.ranges.keys())
+    if form is AmericanSurrogate:
+        return _fitted(24, 3, 5000, 240, 2) if parametric else _fitted(16, 3, 3000, 200, 4)
     if issubclass(form, KinkSurrogate):
         if structure(problem).lognormal:
             return _exact(16, 2, 1200, 320)

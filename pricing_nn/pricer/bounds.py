@@ -15,6 +15,15 @@ def is_convex(trades: Trades) -> bool:
 def bounds(trades: Trades, never_negative: bool) -> tuple[Tensor, Tensor]:
     """The least and greatest present value (n,) in any model with these forwards."""
     shape, discount = trades.payoff.shape(), trades.discount()
+    if trades.contract.is_early:
+        floor = (
+            trades.payoff(trades.spot)
+            if trades.contract.can_be_claimed_today
+            else trades.rows(0 if never_negative else -torch.inf)
+        )
+        return floor.maximum(discount * trades.payoff(trades.forward())) if is_convex(
+            trades
+        ) else floor, trades.rows(torch.inf)
     if shape is None:
         return trades.rows(0 if never_negative else -torch.inf), trades.rows(torch.inf)
     forward, strike = trades.forward(), trades.rows(shape.strike)

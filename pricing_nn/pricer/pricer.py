@@ -11,17 +11,19 @@ from torch import Tensor
 from pricing_nn.calculus import GREEK_OF, autograd_greeks, complete_european
 from pricing_nn.contracts import Payoff
 from pricing_nn.errors import BadPricerFile, InvalidInput, OutOfDomain, Unsupported, choose
-from pricing_nn.parameters import check
+from pricing_nn.parameters import as_tensor, check, check_count
 from pricing_nn.pricer import file
+from pricing_nn.pricer.boundary import exercise_boundary
 from pricing_nn.pricer.bounds import bounds
 from pricing_nn.pricer.cells import cell_of
+from pricing_nn.pricer.exercise_bounds import exercise_bounds
 from pricing_nn.pricer.monte_carlo import Simulation, simulate
 from pricing_nn.problem import Batch, Domain, Trades, sample, stream
 from pricing_nn.problem.domain import trial_payments
 from pricing_nn.problem.spec import from_spec, to_spec
-from pricing_nn.simulation.noise import MAX_SOBOL_DIMENSION
+from pricing_nn.simulation.noise import sobol_if_possible
 from pricing_nn.state import GREEKS, Array, Estimate, Greeks
-from pricing_nn.surrogates import FORMS, Gated, Surrogate
+from pricing_nn.surrogates import FORMS, AmericanSurrogate, Gated, StoppingSurrogate, Surrogate
 
 
 class Pricer:
@@ -86,8 +88,68 @@ class Pricer:
         batch, how = self._batch(trade), Simulation(n_paths, tolerance_bp, seed, sampling, control, dtype)
         return batch.estimate((rows, self.simulate(trades, how)) for rows, trades in self._admit(batch))
 
+    def bounds(self, *, seed: int = 0, n_paths: int | None = None, **trade: Any) -> tuple[Estimate, Estimate]:
+        """A lower and an upper bound on an early-exercise price, from a `stopping` pricer.
+
+        By default each runs to a standard error of 0.03% of the price. For an American option the upper one
+        bounds only the Bermudan on the pricer's dates.
+        """
+        check_count("seed", seed, low=0)
+        if n_paths is not None:
+            check_count("n_paths", n_paths, low=4, high=2**30)
+        batch = self._batch(trade)
+        parts = [(rows, self.bounds_of(trades, seed, n_paths)) for rows, trades in self._admit(batch)]
+        lower, upper = (batch.estimate((rows, pair[side]) for rows, pair in parts) for side in (0, 1))
+        return lower, upper
+
+    def exercise_boundary(self, **trade: Any) -> Array:
+        """The spot past which an American call or put should be exercised; NaN if none is in the domain."""
+        if not isinstance(self.surrogate, AmericanSurrogate):
+            raise Unsupported(
+                "Only a PINN of an American call or put has a boundary. Train one with model=pinn."
+            )
+        strike = as_tensor("strike", trade.get("strike", self.problem.money_unit))
+        spot = strike * (self.problem.spot.middle / self.problem.money_unit)  # any will do, to pass the check
+        batch = self._batch(
+            trade | {"spot": spot if isinstance(trade.get("strike"), Tensor) else spot.numpy()}
+        )
+        spots = batch.empty()
+        for rows, trades in self._admit(batch, cost=400):
+            spots[rows] = self.boundary_of(trades)
+        return batch.result(spots)
+
+    def boundary_of(self, trades: Trades) -> Tensor:
+        scale = self.domain.scale(trades.values())
+        return exercise_boundary(
+            self.value, trades, self.problem.spot.low * scale, self.problem.spot.high * scale
+        )
+
+    def bounds_of(self, trades: Trades, seed: int, n_paths: int | None) -> tuple[Estimate, Estimate]:
+        if not isinstance(self.surrogate, StoppingSurrogate):
+            raise Unsupported(
+                "This pricer has no exercise rule, so it gives no bounds. Train one with model=stopping."
+            )
+        values, factor = self.domain.rescale(trades.values())
+        surrogate = self.surrogate.to(trades.spot.device)
+        pairs = [
+            exercise_bounds(surrogate, one, seed, n_paths) for one in trades.with_values(**values).chunks(1)
+        ]
+        lower, upper = (
+            Estimate(
+                *(torch.cat([getattr(e, part) for e in side]) for part in ("value", "stderr")),
+                None,
+                max(e.n_paths or 0 for e in side),
+            )
+            for side in zip(*pairs)
+        )
+        return lower.map(factor.detach().mul), upper.map(factor.detach().mul)
+
     def simulate(self, trades: Trades, how: Simulation) -> Estimate:
         """For trades that are known to be in the domain."""
+        if trades.contract.is_early:
+            raise Unsupported(
+                f"{trades.contract.product} has no unbiased simulation. Use bounds, from model=stopping."
+            )
         values, factor = self.domain.rescale(trades.values())
         return simulate(self.surrogate, trades.with_values(**values), how).map(factor.detach().mul)
 
@@ -103,8 +165,11 @@ class Pricer:
         model = self.origin.get("model", "network")
         if self.is_instant:
             return model, self.value(trades), self.measured_error(trades)
-        fits = trades.n_assets * self.surrogate.grid.n_steps <= MAX_SOBOL_DIMENSION
-        how = Simulation(2**20, tolerance_bp, seed, "sobol" if fits else "pseudo")
+        if isinstance(self.surrogate, StoppingSurrogate):
+            lower, upper = self.bounds_of(trades, seed, None)
+            gap = (upper.value - lower.value).relu() + sigmas * lower.stderr.hypot(upper.stderr)
+            return f"{model}_lower_bound", lower.value, gap
+        how = Simulation(2**20, tolerance_bp, seed, sobol_if_possible(trades.n_assets, self.surrogate.grid))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the error says how far it got
             estimate = self.simulate(trades, how)

@@ -11,6 +11,8 @@ from pricing_nn.contracts import Contract, Grid, Linear, Path, PathPayoff, Payof
 from pricing_nn.markets import GBM, Steps
 from pricing_nn.parameters import as_tensor, parameters_of, with_asset_axes
 
+AMERICAN_DATES = 50  # the equally spaced dates on which a simulation lets an American be exercised
+
 
 @dataclass(frozen=True)
 class Trades:
@@ -91,7 +93,7 @@ class Trades:
         """
         maturity = self.maturity.max().item()
         schedules = self.contract.schedules(maturity)
-        steps = n_steps or (0 if schedules else 100)
+        steps = n_steps or (0 if schedules else AMERICAN_DATES if self.contract.is_early else 100)
         return Grid.of(schedules | ({"steps": steps} if steps else {}), maturity)
 
     def with_shared_maturity(self) -> "Trades":

@@ -110,3 +110,7 @@ def replicates(
             for k in range(count)
         ]
     return [Noise(n_assets, grid, like, stream(seed, "paths"), paired=sampling == "antithetic")]
+
+
+def sobol_if_possible(n_assets: int, grid: Grid, sampling: str = "sobol") -> str:
+    return sampling if n_assets * grid.n_steps <= MAX_SOBOL_DIMENSION else "antithetic"

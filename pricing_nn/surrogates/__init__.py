@@ -2,32 +2,47 @@
 
 from pricing_nn.contracts import Extreme, Jump, Linear
 from pricing_nn.problem import Problem
+from pricing_nn.surrogates.american import AmericanSurrogate
 from pricing_nn.surrogates.gated import Gated
 from pricing_nn.surrogates.jump import JumpSurrogate
 from pricing_nn.surrogates.kink import KinkSurrogate
 from pricing_nn.surrogates.plain import PlainSurrogate
 from pricing_nn.surrogates.rainbow import RainbowSurrogate
 from pricing_nn.surrogates.regression import RegressionSurrogate
+from pricing_nn.surrogates.stopping import StoppingSurrogate
 from pricing_nn.surrogates.surrogate import Surrogate
 
 FORMS: dict[str, type[Surrogate]] = {
-    s.form: s for s in (KinkSurrogate, JumpSurrogate, RainbowSurrogate, PlainSurrogate, RegressionSurrogate)
+    s.form: s
+    for s in (
+        KinkSurrogate,
+        JumpSurrogate,
+        RainbowSurrogate,
+        PlainSurrogate,
+        RegressionSurrogate,
+        AmericanSurrogate,
+        StoppingSurrogate,
+    )
 }
 _SMOOTHED: dict[type, type[Gated]] = {Linear: KinkSurrogate, Jump: JumpSurrogate, Extreme: RainbowSurrogate}
 
 
 def smoothed_form(problem: Problem) -> type[Gated] | None:
     """The surrogate that has this problem's payoff built in, if there is one."""
+    if problem.contract.is_early:
+        return AmericanSurrogate
     return _SMOOTHED.get(type(problem.contract.payoff.shape()))
 
 
 __all__ = [
     "FORMS",
+    "AmericanSurrogate",
     "Gated",
     "KinkSurrogate",
     "PlainSurrogate",
     "RainbowSurrogate",
     "RegressionSurrogate",
+    "StoppingSurrogate",
     "Surrogate",
     "smoothed_form",
 ]

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from torch import nn
 
+from pricing_nn.contracts import Grid
 from pricing_nn.problem import Problem
 
 
@@ -13,6 +14,7 @@ class Surrogate(nn.Module):
     form: ClassVar[str]
     tolerance: ClassVar[float] = 1.0  # scales the errors at which its validation counts as poor
     network: Any
+    grid: Grid  # of a surrogate that reads paths
 
     def __init__(self, problem: Problem, settings: dict[str, Any]) -> None:
         super().__init__()

@@ -8,7 +8,7 @@ from typing import Any
 from lightning.pytorch.loggers import TensorBoardLogger
 from matplotlib.image import imread
 
-from pricing_nn.evaluation.figures import png
+from pricing_nn.evaluation.plotting import png
 from pricing_nn.evaluation.report import write_report
 from pricing_nn.files import write_json
 from pricing_nn.pricer import Pricer

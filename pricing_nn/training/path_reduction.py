@@ -7,8 +7,8 @@ import torch
 
 from pricing_nn.contracts import Contract
 from pricing_nn.contracts.european import Call
-from pricing_nn.evaluation.figures import png
 from pricing_nn.evaluation.path_reduction import reduce_paths
+from pricing_nn.evaluation.plotting import png
 from pricing_nn.evaluation.report import write_page
 from pricing_nn.files import write_json
 from pricing_nn.markets import GBM

@@ -159,6 +159,7 @@ class Run:
             | {f"val_{name}": validation[name] for name in ("rel_l2", "rms_bp")}
             | {key: pricer.origin[key] for key in ("train_seconds", "steps", "stop_reason")}
             | evidence.get("monte_carlo", {})
+            | evidence.get("bounds", {})
             | {key: evidence[key] for key in ("reference", "reference_error_bp", "poor")}
             | {
                 "untrained_rel_l2": relative_l2(untrained, test.reference.value),

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import QuantLib as ql
 import torch
-from cases import basis_point, rows, trade_of
+from cases import basis_point, quantlib_process, rows, trade_of
 
 import pricing_nn as pn
 from pricing_nn.contracts import PAYOFFS, Grid
@@ -43,10 +43,7 @@ def test_published_prices(row):
 
 @pytest.mark.parametrize(("payoff", "kind"), list(itertools.product([pn.BarrierCall, pn.BarrierPut], TYPES)))
 def test_continuous_barriers_match_quantlib_by_formula_and_by_simulation(payoff, kind):
-    today, days = ql.Settings.instance().evaluationDate, ql.Actual365Fixed()
-    curves = [ql.YieldTermStructureHandle(ql.FlatForward(today, rate, days)) for rate in (0.03, 0.08)]
-    vol = ql.BlackVolTermStructureHandle(ql.BlackConstantVol(today, ql.NullCalendar(), 0.25, days))
-    process = ql.BlackScholesMertonProcess(ql.QuoteHandle(ql.SimpleQuote(1.0)), *curves, vol)
+    today, process = ql.Settings.instance().evaluationDate, quantlib_process(1.0, 0.25, 0.08, 0.03)
     level = 0.9 if kind.startswith("down") else 1.15
     for strike in (0.8, 1.2):
         vanilla = ql.PlainVanillaPayoff(payoff.sign, strike)

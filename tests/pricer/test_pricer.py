@@ -111,7 +111,14 @@ def test_symmetries_and_the_payoff_hold_whatever_the_weights(payoff):
 @pytest.mark.parametrize("payoff", [pn.BasketPut(), pn.MaxCall(), pn.MinCall()], ids=repr)
 def test_greeks_are_the_slopes_of_the_prices(payoff):
     pricer, step = untrained(payoff, 3), np.array([1e-5, 0, 0])
-    trade = {"spot": np.array([1, 1.1, 0.95]), "vol": np.array([0.2, 0.3, 0.4]), "maturity": 1, "rate": 0.03, "dividend": 0.01, "corr": 0.4}
+    trade = {
+        "spot": np.array([1, 1.1, 0.95]),
+        "vol": np.array([0.2, 0.3, 0.4]),
+        "maturity": 1,
+        "rate": 0.03,
+        "dividend": 0.01,
+        "corr": 0.4,
+    }
     for name, greek in (("spot", "delta"), ("vol", "vega")):
         up, down = (pricer.price(**trade | {name: trade[name] + sign * step}) for sign in (1, -1))
         assert getattr(pricer.greeks(**trade), greek)[0] == pytest.approx((up - down) / 2e-5, rel=1e-6)

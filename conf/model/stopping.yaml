@@ -1,0 +1,2 @@
+name: stopping
+steps: null  # how many equally spaced dates stand in for an American's

@@ -1,0 +1,111 @@
+"""Longstaff and Schwartz's exercise rule on many assets, followed on fresh paths: a lower bound."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from pricing_nn.calculus import bumped_market_greeks, bumped_spot_greeks
+from pricing_nn.contracts import American, Bermudan, Grid, Path
+from pricing_nn.engines.engine import Effort, Engine
+from pricing_nn.problem import Trades, stream
+from pricing_nn.simulation import Noise, average, replicates
+from pricing_nn.simulation.noise import sobol_if_possible
+from pricing_nn.state import Estimate
+
+TRAINING_NUMBERS = 2**23  # paths x dates x assets
+
+
+def _basis(trade: Trades, spot: Tensor, claim: Tensor) -> Tensor:
+    """(paths, k): powers of the payoff and of the leading spots, ranked if the payoff ranks them."""
+    level, side, d = trade.level(), trade.payoff.leader(), trade.n_assets
+    x, paid = spot / level - 1, (claim / level)[:, None]
+    x = x.topk(min(d, 6), largest=side > 0).values if side else x
+    top = x[:, :3]
+    pairs = (top[:, :, None] * top[:, None, :]).flatten(1)
+    return torch.cat(
+        [torch.ones_like(paid), paid, paid**2, paid**3, x, x * x, pairs, top**3, paid * x.mean(1, True)], 1
+    )
+
+
+def _discounts(trade: Trades, path: Path) -> Tensor:
+    return torch.exp(-trade.market.rate * path.times[0])
+
+
+def _fit(trade: Trades, grid: Grid, seed: int, most: int) -> dict[int, Tensor]:
+    """For each exercise date before maturity, the coefficients of the value of holding on."""
+    n_paths = max(4096, min(most, 2**16, TRAINING_NUMBERS // (trade.n_assets * grid.n_steps)))
+    path = trade.path(
+        grid, Noise(trade.n_assets, grid, trade.spot, stream(seed, "rule"), paired=True).draw(n_paths)
+    )
+    spots, discounts = path.spot[:, 0], _discounts(trade, path)
+    cash, rule = discounts[-1] * trade.payoff(spots[:, -1]), {}
+    for date in reversed(trade.contract.exercise_columns(grid)):
+        claim = trade.payoff(spots[:, date])
+        worthwhile = (claim > 0).nonzero()[:, 0]
+        if len(worthwhile) >= 64:
+            basis = _basis(trade, spots[worthwhile, date], claim[worthwhile])
+            gram = basis.T @ basis
+            ridge = (
+                1e-10 * gram.diagonal().mean() * torch.eye(len(gram)).to(gram)
+            )  # some columns repeat others
+            rule[date] = torch.linalg.solve(gram + ridge, basis.T @ cash[worthwhile] / discounts[date])
+            stops = worthwhile[claim[worthwhile] >= basis @ rule[date]]
+            cash[stops] = discounts[date] * claim[stops]
+    return rule
+
+
+def _follow(rule: dict[int, Tensor], grid: Grid, normals: Tensor, trade: Trades) -> Tensor:
+    """(paths, 1): what the rule collects."""
+    path = trade.path(grid, normals)
+    spots, discounts = path.spot[:, 0], _discounts(trade, path)
+    cash = discounts[-1] * trade.payoff(spots[:, -1])
+    for date, coefficients in rule.items():  # the latest first, so that an earlier exercise overwrites it
+        claim = trade.payoff(spots[:, date])
+        stops = (claim > 0) & (claim >= _basis(trade, spots[:, date], claim) @ coefficients)
+        cash = torch.where(stops, discounts[date] * claim, cash)
+    return cash[:, None]
+
+
+class LeastSquares(Engine):
+    name = "least_squares_lower_bound"
+    handles = frozenset([American.trait, Bermudan.trait])
+
+    def price(self, trades: Trades, effort: Effort) -> Estimate:
+        parts = [self._price(trade, effort) for trade in trades.chunks(1)]
+        return Estimate(
+            torch.cat([p.value for p in parts]), torch.cat([p.stderr for p in parts]), parts[0].dof
+        )
+
+    def _price(self, trade: Trades, effort: Effort) -> Estimate:
+        grid, d = trade.grid(), trade.n_assets
+        follow = partial(_follow, _fit(trade, grid, effort.seed, effort.max_paths), grid)
+        noises = replicates(sobol_if_possible(d, grid), d, grid, trade.spot, effort.seed)
+        most = min(effort.max_paths, 2**19, 2**26 // (d * grid.n_steps))
+        return average(
+            lambda _, normals: follow(normals, trade),
+            noises,
+            effort.tolerance * trade.basis_point(),
+            4096,
+            most,
+            0.25,
+        )
+
+    def greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
+        """With the rule held still: being near the best, it changes the price only to second order."""
+        parts = []
+        for trade in trades.chunks(1):
+            grid, d = trade.grid(), trade.n_assets
+            (noise,) = replicates(sobol_if_possible(d, grid), d, grid, trade.spot, effort.seed, 1)
+            normals = noise.draw(
+                max(1024, min(effort.max_paths, 2**16, 2**24 // (d**3 * grid.n_steps)) // 2 * 2)
+            )
+            price = partial(_mean, _fit(trade, grid, effort.seed, effort.max_paths), grid, normals)
+            parts.append(
+                bumped_spot_greeks(price, trade, 0.3) | bumped_market_greeks(price, trade, effort.inputs)
+            )
+        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+
+def _mean(rule: dict[int, Tensor], grid: Grid, normals: Tensor, trade: Trades) -> Tensor:
+    return _follow(rule, grid, normals, trade).mean(0)

@@ -1,0 +1,59 @@
+"""The surrogate for an American call or put."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pricing_nn.problem import Trades
+from pricing_nn.surrogates.gated import Parts
+from pricing_nn.surrogates.kink import KinkSurrogate
+from pricing_nn.surrogates.smoothing import LEAST_VARIANCE, ageing_points, floored, kink_distance, sharpened
+
+
+class AmericanSurrogate(KinkSurrogate):
+    """Around the payoff on today's spot. Rates and dividends matter in their own right, so they are features."""
+
+    form = "american"
+
+    def raw_parts(self, trades: Trades) -> Parts:
+        market, maturity, strike = trades.market, trades.maturity, trades.level()
+        sign, spot = self._legs(trades).sign, floored(trades.spot[:, 0])
+        vol, rate, dividend = market.vol[:, 0], market.rate, market.dividend[:, 0]
+        width, gap = (vol.square() * maturity + LEAST_VARIANCE).sqrt(), (spot / strike).log()
+        distance = kink_distance(gap, width)
+        logit = sharpened(distance, width)
+        step = torch.sigmoid(sign * logit)
+        # Deep in the money, what is left over the payoff is interest, which grows with time and not its root.
+        gate = (
+            2 * width * (spot * strike).sqrt() / ((logit / 2).exp() + (-logit / 2).exp())
+            + 0.1 * maturity * step * strike
+        )
+        root = (maturity + LEAST_VARIANCE).sqrt() / (vol + 0.01)
+        features = [
+            (distance / 4).tanh(),
+            width,
+            (gap / 2).tanh(),
+            rate * root,
+            dividend * root,
+            rate * maturity,
+            dividend * maturity,
+        ]
+        return Parts(sign * (spot - strike) * step, gate[:, None], torch.stack(features, 1)[:, None])
+
+    def training_points(self, n: int, rng: np.random.Generator) -> Trades:
+        """Half near the strike, and half anywhere, since the exercise boundary may lie far from it."""
+        trades = ageing_points(self.problem, n, rng)
+        width = trades.market.vol * trades.maturity.sqrt()[:, None]
+        near = (
+            trades.level()[:, None]
+            * (1.8 * width.clamp(max=0.4) * torch.from_numpy(rng.standard_normal((n, 1)))).exp()
+        )
+        return trades.with_values(
+            spot=torch.where(torch.from_numpy(rng.random((n, 1)) < 0.5), near, trades.spot)
+        )
+
+    def error_scale(self, trades: Trades) -> Tensor:
+        return (
+            trades.level().maximum(trades.spot[:, 0] / 2)
+            * (trades.maturity / self.problem.longest).clamp(min=1e-6).sqrt()
+        )

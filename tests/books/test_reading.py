@@ -1,0 +1,196 @@
+import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from cases import ROOT
+
+import pricing_nn as pn
+from pricing_nn.books.cells import DateStyle, NumberStyle
+
+EXAMPLE = ROOT / "docs/examples/book.csv"
+TODAY = "2026-03-02"
+CALL = {
+    "product": "call",
+    "spot": "100",
+    "strike": "100",
+    "maturity": "1",
+    "rate": "0.05",
+    "vol": "0.2",
+    "dividend": "0",
+}
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return pn.price_book(EXAMPLE, date=TODAY)
+
+
+def frame():
+    return pd.read_csv(EXAMPLE, dtype=str, keep_default_na=False)
+
+
+def with_dates(form):
+    return frame().assign(expiry=lambda f: pd.to_datetime(f["expiry"]).dt.strftime(form)).to_csv(index=False)
+
+
+VARIANTS = {
+    "semicolons and decimal commas": lambda: (
+        frame().map(lambda cell: cell.replace(".", ",")).to_csv(index=False, sep=";")
+    ),
+    "tabs": lambda: frame().to_csv(index=False, sep="\t"),
+    "a byte-order mark and Windows line ends": lambda: (
+        "\ufeff" + frame().to_csv(index=False, lineterminator="\r\n")
+    ),
+    "case and spacing": lambda: (
+        frame()
+        .assign(product=lambda f: f["product"].str.replace("_", " ").str.title())
+        .rename(columns=lambda h: f" {h.upper()} ")
+        .to_csv(index=False)
+    ),
+    "a title and empty rows": lambda: (
+        "Book, as of March\n\n" + EXAMPLE.read_text().replace("\n", "\n,,,\n\n")
+    ),
+    "percentages and thousands": lambda: (
+        EXAMPLE.read_text().replace("0.025", "2.5%").replace("0.27", "27 %").replace("-1200", '"-1,200"')
+    ),
+    "an accountant's minus": lambda: EXAMPLE.read_text().replace("-1200", "(1 200)"),
+    **{
+        form: lambda form=form: with_dates(form)
+        for form in (
+            "%d-%b-%y",
+            "%d.%m.%Y",
+            "%d/%m/%Y",
+            "%m/%d/%y",
+            "%B %d, %Y",
+            "%Y%m%d",
+            "%Y-%m-%d 00:00:00",
+        )
+    },
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_file_as_people_save_it_gives_the_clean_result(variant, clean, tmp_path):
+    (tmp_path / "book.csv").write_bytes(VARIANTS[variant]().encode())
+    priced = pn.price_book(tmp_path / "book.csv", date=TODAY)
+    assert priced["value"].tolist() == pytest.approx(clean["value"].tolist(), rel=1e-9)
+    assert priced.iloc[:, 0].tolist() == clean["id"].tolist() and clean["id"][0] == "000101"
+
+
+def test_a_workbook_with_typed_cells_and_an_error(clean, tmp_path):
+    typed = pd.read_csv(EXAMPLE, dtype={"id": str}, parse_dates=["expiry"]).astype({"dividend": object})
+    typed.loc[1, "dividend"] = "#DIV/0!"
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as workbook:
+        pd.DataFrame({"note": ["the book is on the next sheet"]}).to_excel(workbook, sheet_name="cover")
+        typed.to_excel(workbook, sheet_name="trades", index=False, startrow=2)
+    priced = pn.price_book(tmp_path / "book.xlsx", date=TODAY)
+    assert priced["status"][1].startswith("book.xlsx line 5: dividend is '#N/A'")
+    assert priced["value"].drop(1).tolist() == pytest.approx(clean["value"].drop(1).tolist())
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"vol": "20"}, "vol is 20. Volatilities are decimals"),
+        ({"vol": "#N/A"}, "vol is '#N/A'"),
+        ({"vol": "nan"}, "vol is 'nan'"),
+        ({"rate": ""}, "rate is missing"),
+        ({"strike": ""}, "strike is missing"),
+        ({"spot": "1|2"}, "spot has 2 entries"),
+        ({"position": "lots"}, "position is 'lots'"),
+        ({"product": "cal"}, "Did you mean call?"),
+        ({"barrier": "90"}, "barrier is filled in, but call has none"),
+        ({"heston": "v0=0.04", "vol": ""}, "Heston"),
+        ({"maturity": "", "expiry": "03/04/2027"}, "could be first or second"),
+        ({"maturity": "", "expiry": "2026-03-01"}, "expired"),
+        ({"maturity": "", "expiry": "2027-02-30"}, "not a date"),
+        ({"expiry": "2030-01-01"}, "disagree"),
+        ({"product": "max_call"}, "spot has one entry"),
+        ({"product": "max_call", "spot": "1|1|1", "corr": "0.9|0.9|-0.9"}, "not a possible correlation"),
+        ({"product": "max_call", "spot": "1|1|1", "corr": "0.1|0.2"}, "the 3 above the diagonal"),
+        ({"product": "max_call", "spot": "1|1"}, "corr is missing"),
+        ({"product": "max_call", "spot": "|".join("1" * 501)}, "limit is 500"),
+        ({"product": "asian_call"}, "fixings is missing"),
+        ({"product": "asian_call", "fixings": "0.5|2"}, "after the maturity"),
+        ({"product": "asian_call", "fixings": "2", "maturity": "3"}, "a count or a time"),
+        ({"product": "asian_call", "fixings": "5000"}, "to 3,000"),
+        ({"product": "asian_call", "monitoring": "continuous"}, "asian_call with continuous"),
+        ({"product": "fixed_lookback_put", "monitoring": "continuous"}, "fixed_lookback_put with continuous"),
+        (
+            {"product": "barrier_call", "barrier_type": "down_out", "monitoring": "continuous"},
+            "barrier is missing",
+        ),
+        ({"product": "bermudan_put"}, "exercise_dates is missing"),
+        ({"product": "american_asian_call", "fixings": "12"}, "not supported"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_a_bad_row_gets_its_line_and_reason_and_stops_no_other(change, message, tmp_path):
+    pd.DataFrame([CALL, CALL | change, CALL]).to_csv(tmp_path / "book.csv", index=False)
+    priced = pn.price_book(tmp_path / "book.csv", date=TODAY)
+    assert priced["status"][1].startswith("book.csv line 3: ") and message in priced["status"][1]
+    assert priced["price"].tolist() == pytest.approx([10.450584, np.nan, 10.450584], nan_ok=True)
+
+
+def test_lines_are_counted_past_cells_that_span_lines_and_long_rows_are_refused(tmp_path):
+    row = ",".join(CALL.values())
+    (tmp_path / "b.csv").write_text(f'note,{",".join(CALL)},position\n"two\nlines",{row},1\n,{row},5,000\n')
+    first, second = pn.price_book(tmp_path / "b.csv")["status"]
+    assert first == "ok" and second.startswith("b.csv line 4: it has more cells")
+
+
+@pytest.mark.parametrize(
+    ("others", "separator", "expected"),
+    [
+        (["0,25"], ";", 1234),
+        (["0.25"], ";", 1.234),
+        (["7"], ",", 1.234),
+        (["7"], ";", None),
+        (["0,2", "0.2"], "\t", None),
+    ],
+)
+def test_a_point_before_three_digits_is_settled_by_the_file_or_refused(others, separator, expected):
+    style = NumberStyle.of([np.array([*others, "1.234"], dtype=object)], separator)
+    if expected:
+        assert style.number("1.234") == expected
+    else:
+        with pytest.raises(ValueError, match="two numbers"):
+            style.number("1.234")
+
+
+def test_any_number_survives_any_spelling():
+    for value in (np.random.default_rng(0).choice([-1, 1], 200) * 10 ** np.linspace(-3, 9, 200)).round(4):
+        grouped = f"{value:,.4f}"
+        for text in (
+            grouped,
+            grouped.translate(str.maketrans(",.", ".,")),
+            grouped.replace(",", "'"),
+            f"{value:.16e}",
+        ):
+            assert NumberStyle("").number(text) == value
+
+
+def test_one_clear_date_settles_the_order_of_the_others():
+    assert DateStyle.of(["03/04/2027", "17/12/2027"]).date("03/04/2027") == datetime.date(2027, 4, 3)
+    assert DateStyle.of(["03/04/2027", "12/17/2027"]).date("03/04/2027") == datetime.date(2027, 3, 4)
+    with pytest.raises(ValueError, match="first or second"):
+        DateStyle.of(["17/12/2027", "12/17/2027"]).date("03/04/2027")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "no header row"),
+        ("product,spot,maturity\nZ\xfcrich".encode("latin-1"), "not UTF-8"),
+        (b"product,spot,expiry\n", "--date"),
+        (b"product,spot,maturity,vol,Vol\n", "two columns named vol"),
+        (b'product,spot,maturity\n"call,1,1\n', "stray quote"),
+        (b"product,spot,maturity" + b"\n" * 2_100_000, "limit is 2,000,"),
+    ],
+    ids=range(6),
+)
+def test_an_unusable_file_is_refused_whole(content, message, tmp_path):
+    (tmp_path / "book.csv").write_bytes(content)
+    with pytest.raises(pn.InvalidInput, match=message):
+        pn.price_book(tmp_path / "book.csv")
