@@ -8,10 +8,15 @@ import importlib
 import pkgutil
 import platform
 
-import benchmarks
 import torch
 
-SUITES = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if module.name != "common"]
+import benchmarks
+
+SUITES = [
+    module.name
+    for module in pkgutil.iter_modules(benchmarks.__path__)
+    if module.name not in ("common", "peers")
+]
 
 
 def main() -> None:

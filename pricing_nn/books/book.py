@@ -16,7 +16,7 @@ from pricing_nn.books.sheet import Sheet
 from pricing_nn.books.table import canonical, read_table
 from pricing_nn.contracts import PAYOFFS, Contract, Payoff, products
 from pricing_nn.contracts.dates import is_schedule
-from pricing_nn.errors import InvalidInput
+from pricing_nn.errors import InvalidInput, PricingError
 from pricing_nn.markets import GBM
 from pricing_nn.parameters import KINDS, MAX_ASSETS, faults
 from pricing_nn.problem import Trades
@@ -100,7 +100,7 @@ class Book:
             if payoff.n_assets is None and spots == 1:
                 return self._read_by_other_lists(rows, payoff, exercise)
             return self._batches(rows, payoff, exercise, payoff.n_assets or spots)
-        except InvalidInput as error:
+        except PricingError as error:
             self.sheet.refuse(rows, str(error))
             return []
 

@@ -65,14 +65,17 @@ class Stopping(Model):
     def losses(self, batch: tuple[Trades, Tensor]) -> Iterator[tuple[str, Tensor]]:
         """One regression gives both: what follows each date, on the value there and on the next shock."""
         (trades, shocks), surrogate = batch, self.surrogate
-        path, dates = trades.scale_path(trades.unit_path(surrogate.grid, shocks, correlated=True)), slice(-1)
+        path, dates = (
+            trades.scale_path(trades.unit_path(surrogate.grid, shocks, correlated=True)),
+            slice(surrogate.grid.n_steps),
+        )
         spot = path.spot.contiguous()
         outlook, claim = surrogate.outlook(trades, spot[:, :, :-1], dates), surrogate.claim(trades, spot)
         control = outlook.control(shocks.permute(2, 0, 3, 1), trades.market.corr)
         with torch.no_grad():
             discount = torch.exp(-trades.market.rate[:, None] * path.times.diff())
             stops, trust = (
-                surrogate.stops(claim[..., :-1], outlook.holding, slice(surrogate.grid.n_steps)),
+                surrogate.stops(claim[..., :-1], outlook.holding, dates),
                 min(0.7, MEMORY / surrogate.grid.n_steps),
             )
             targets, value = torch.empty_like(control), claim[..., -1]

@@ -2,12 +2,12 @@
 
 import copy
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts import Grid
 from pricing_nn.problem import Trades, stream
-from pricing_nn.simulation import Noise, average, replicates
+from pricing_nn.simulation import Noise, average
 from pricing_nn.state import Estimate
 from pricing_nn.surrogates import StoppingSurrogate
 
@@ -26,8 +26,9 @@ def _paths(network: StoppingSurrogate, trade: Trades, normals: Tensor) -> tuple[
 def _collected(network: StoppingSurrogate, trade: Trades, normals: Tensor) -> Tensor:
     """(paths, 1): what the rule collects, less the control up to that date. No rule beats the best one."""
     spot, shocks, discount = _paths(network, trade, normals)
-    outlook, claim = network.outlook(trade, spot[:, :, :-1], slice(-1)), network.claim(trade, spot)
-    holds = network.stops(claim[..., :-1], outlook.holding, slice(network.grid.n_steps)).cumsum(2) == 0
+    dates = slice(network.grid.n_steps)
+    outlook, claim = network.outlook(trade, spot[:, :, :-1], dates), network.claim(trade, spot)
+    holds = network.stops(claim[..., :-1], outlook.holding, dates).cumsum(2) == 0
     control = (holds * discount[:-1] * outlook.control(shocks, trade.market.corr)).sum(2)
     return (claim * discount).gather(2, holds.sum(2, keepdim=True))[..., 0] - control
 
@@ -41,25 +42,25 @@ def _value(network: StoppingSurrogate, trade: Trades, spot: Tensor, date: int) -
     return torch.where(network.stops(claim, holding, dates), claim, holding)
 
 
-def _dual(network: StoppingSurrogate, trade: Trades, normals: Tensor, inner: int, seed: int) -> Tensor:
+def _dual(
+    network: StoppingSurrogate, trade: Trades, normals: Tensor, points: Tensor, rng: np.random.Generator
+) -> Tensor:
     """(paths, 1): the best claim with hindsight, less a martingale (Rogers; Haugh and Kogan).
 
-    The martingale's step is the next date's value less its mean, which `inner` paths of one step estimate
+    The martingale's step is the next date's value less its mean, which one step from `points` (inner, d) estimates
     without bias. Their noise can only raise the bound, and the learnt control takes most of it out.
     """
-    (spot, _, discount), grid, d = _paths(network, trade, normals), network.grid, trade.n_assets
+    (spot, _, discount), grid = _paths(network, trade, normals), network.grid
     steps, claim = trade.steps(grid), network.claim(trade, spot)
     martingale = torch.zeros_like(claim[..., 0])
     best = claim[..., 0] if network.allowed[0] else torch.full_like(martingale, -torch.inf)
-    (noise,) = replicates("sobol", d, Grid(), trade.spot, seed, 1)
-    # Random signs keep each path's points standard normal, and make their errors differ from path to path.
-    signs = torch.from_numpy(
-        stream(seed, "signs").choice([-1.0, 1.0], (grid.n_steps, len(spot), 1, 1, d))
-    ).to(spot)
-    points = noise.draw(inner).permute(1, 2, 0)[:, :, None, None]
     for date in range(grid.n_steps):
         here = spot[:, :, date : date + 1]
-        shocks = (points * signs[date]) @ steps.factor[0].T  # (inner, paths, 1, 1, d)
+        # A random shift of its own makes each path's points uniform, and independent of the others'.
+        shifted = (points[:, None, None, None] + torch.from_numpy(rng.random(here.shape)).to(points)).frac()
+        shocks = (
+            torch.special.ndtri(shifted.clamp(2**-24, 1 - 2**-24)) @ steps.factor[0].T
+        )  # (inner, paths, 1, 1, d)
         moved = here * torch.exp(steps.drift[0, :, 0, date] + steps.width[0, :, 0, date] * shocks)
         control = network.outlook(trade, here, slice(date, date + 1)).control(shocks, trade.market.corr)
         expected = (
@@ -94,13 +95,11 @@ def exercise_bounds(
         lambda _, z: _collected(network, trade, z), noise("lower", True), tolerance, first, most, 4
     )
 
-    inner, seeds = 64 if d == 1 else 512 if d <= 10 else 1024, stream(seed, "inner")
+    inner, rng = 64 if d == 1 else 512 if d <= 10 else 1024, stream(seed, "inner")
+    points = torch.quasirandom.SobolEngine(d, scramble=True, seed=0).draw(inner).to(trade.spot)
 
     def dual(_: Tensor, normals: Tensor) -> Tensor:
-        # A fresh scramble for each few paths, so that they are all but independent.
-        return torch.cat(
-            [_dual(network, trade, z, inner, int(seeds.integers(2**62))) for z in normals.split(8, 1)]
-        )
+        return torch.cat([_dual(network, trade, z, points, rng) for z in normals.split(4096 // inner, 1)])
 
     first, most = (max(16, n_paths // 256),) * 2 if n_paths else (128, MOST_OUTER_PATHS)
     return lower, average(dual, noise("upper"), tolerance, first, most)

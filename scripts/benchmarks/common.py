@@ -16,9 +16,8 @@ from omegaconf import OmegaConf
 
 import pricing_nn.cli.train  # noqa: F401  (registers the configs' resolver)
 from pricing_nn.cli.config import build_recipe
+from pricing_nn.pricer import Pricer
 from pricing_nn.training import Recipe, Result, Run
-
-PRICERS = Path("benchmarks")  # where suites keep the pricers that later suites use
 
 
 def recipe(overrides: str) -> Recipe:
@@ -30,6 +29,19 @@ def recipe(overrides: str) -> Recipe:
 
 def train(overrides: str) -> Result:
     return Run(recipe(overrides)).execute()
+
+
+def stored(name: str) -> Path:
+    """Where a suite keeps a pricer for later suites."""
+    Path("benchmarks").mkdir(exist_ok=True)
+    return Path("benchmarks") / f"{name}.pricer"
+
+
+def basket_pricer() -> Pricer:
+    path = stored("pinn_basket_call_5")
+    if not path.exists():
+        train("model=pinn asset=basket_call market=gbm_ranges").pricer.save(path)
+    return Pricer.load(path)
 
 
 def wanted(options: Namespace, label: str) -> bool:

@@ -9,6 +9,7 @@ import QuantLib as ql
 import torch
 
 import pricing_nn as pn
+from benchmarks import peers
 from benchmarks.common import at_least, at_most, header, one_thread, row, seconds
 
 TIMES = np.arange(1, 101) / 100
@@ -23,12 +24,7 @@ def quantlib_rate(n_paths: int = 20_000) -> float:
     normals = ql.GaussianRandomSequenceGenerator(
         ql.UniformRandomSequenceGenerator(100, ql.UniformRandomGenerator(1))
     )
-    today, days = ql.Settings.instance().evaluationDate, ql.Actual365Fixed()
-    process = ql.BlackScholesProcess(
-        ql.QuoteHandle(ql.SimpleQuote(1.0)),
-        ql.YieldTermStructureHandle(ql.FlatForward(today, 0.05, days)),
-        ql.BlackVolTermStructureHandle(ql.BlackConstantVol(today, ql.NullCalendar(), 0.2, days)),
-    )
+    process = peers.process(1.0, 0.2, 0.05, 0.0)
     generator = ql.GaussianPathGenerator(process, 1.0, 100, normals, False)
     return 100 * n_paths / seconds(lambda: [generator.next() for _ in range(n_paths)])
 

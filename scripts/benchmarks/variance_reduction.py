@@ -46,7 +46,10 @@ def classical_remedy(label: str, problem: pn.Problem, spot: float) -> dict[str, 
         return (level - strike).relu()
 
     if label.startswith("call"):
-        return {"one exact step": simulate(np.ones(1), lambda spots: call(spots[:, 0]))}
+        ways = {"one exact step": "pseudo", "one exact step and Sobol": "sobol"}
+        return {
+            name: simulate(np.ones(1), lambda spots: call(spots[:, 0]), way) for name, way in ways.items()
+        }
     if label.startswith("Asian"):
         times = np.arange(1, 101) / 100
 
