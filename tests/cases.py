@@ -6,8 +6,12 @@ from pathlib import Path
 
 import pytest
 import QuantLib as ql
+from hydra import compose, initialize_config_module
+from omegaconf import OmegaConf
 
 import pricing_nn as pn
+import pricing_nn.cli.train  # registers the configs' resolver
+from pricing_nn.cli.config import build_recipe
 from pricing_nn.contracts import PAYOFFS, products
 
 ROOT = Path(__file__).parent.parent
@@ -57,6 +61,11 @@ def quantlib_american(sign, spot, years, vol, rate, dividend):
 CALL = pn.Problem(pn.Contract(pn.Call()), pn.GBM(vol=0.3, rate=0.03), spot=pn.Range(0, 5))
 EXCHANGE = pn.Problem(pn.Contract(pn.Exchange()), pn.GBM(vol=pn.Range(0.1, 0.5), corr=0.6, rate=0.05))
 RANGES = pn.GBM(pn.Range(0.1, 0.6), pn.Range(-0.01, 0.08), pn.Range(0, 0.06), pn.Range(0, 0.85))
+
+
+def recipe_for(*overrides):
+    with initialize_config_module("pricing_nn.conf", version_base="1.3"):
+        return build_recipe(OmegaConf.to_container(compose("config", list(overrides)), resolve=True))
 
 
 def ranged(payoff, n_assets):

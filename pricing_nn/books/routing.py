@@ -1,5 +1,6 @@
 """Sends each trade to a pricer that covers it, or else to the best classical engine."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,9 @@ from torch import Tensor
 from pricing_nn.engines import Effort, Engine, assign
 from pricing_nn.parameters import check_number
 from pricing_nn.pricer import Pricer
+from pricing_nn.pricer.monte_carlo import Simulation
 from pricing_nn.problem import Trades
+from pricing_nn.simulation.noise import sobol_if_possible
 
 SIGMAS = 3.0  # an error is this many standard errors: about 99%, like a pricer's own
 BOOK_GREEKS = ("delta", "gamma", "vega", "theta", "rho")
@@ -57,7 +60,7 @@ class Router:
 
     def _by_pricer(self, pricer: Pricer, trades: Trades, rows: Tensor, greeks: bool) -> Quotes:
         own = pricer.domain.complete(trades.values())
-        method, price, error = pricer.quote(own, self.tolerance_bp / SIGMAS, self.seed, SIGMAS)
+        method, price, error = self._trusted_price(pricer, own)
         known = _for_books(pricer.sensitivities(own).known) if greeks and pricer.is_instant else {}
         if greeks and len(known) < len(BOOK_GREEKS):  # what the pricer cannot vouch for comes from an engine
             parts = list(replace(self, pricers=(), tolerance_bp=1e6).quotes(trades, greeks=True))
@@ -66,6 +69,22 @@ class Router:
                 name: torch.cat([part.greeks[name] for part in parts])[order] for name in BOOK_GREEKS
             } | known
         return Quotes(rows, method, price, error, known)
+
+    def _trusted_price(self, pricer: Pricer, trades: Trades) -> tuple[str, Tensor, Tensor]:
+        """The method, the price and its error. A pricer that can simulate does, rather than estimate."""
+        model = pricer.origin.get("model", "network")
+        if pricer.is_instant:
+            return model, pricer.value(trades), pricer.measured_error(trades)
+        if trades.contract.is_early:
+            lower, upper = pricer.bounds_of(trades, self.seed, None)
+            gap = (upper.value - lower.value).relu() + SIGMAS * lower.stderr.hypot(upper.stderr)
+            return f"{model}_lower_bound", lower.value, gap
+        sampling = sobol_if_possible(trades.n_assets, pricer.surrogate.grid)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the error says how far it got
+            estimate = pricer.simulate(trades, Simulation(2**20, self.effort.tolerance, self.seed, sampling))
+        price = estimate.value.relu() if pricer.domain.never_negative else estimate.value
+        return model, price, SIGMAS * estimate.stderr
 
     def prices(self, trades: Trades) -> Tensor:
         prices = torch.empty_like(trades.maturity)

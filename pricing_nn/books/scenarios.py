@@ -36,7 +36,7 @@ class Scenarios:
             bare = np.array(["%" not in cell for cell in sheet.column(name)])
             for row in np.flatnonzero((change < low) | (bare & (abs(change) >= high))):
                 sheet.refuse(
-                    [row],
+                    [int(row)],
                     f"{name} is {sheet.column(name)[row]}. Write a change as -20% or -0.2, and no fall past -100%.",
                 )
         for name in ("scenario", "underlying"):

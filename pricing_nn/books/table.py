@@ -173,7 +173,7 @@ def _table(name: str, grid: pd.DataFrame, lines: np.ndarray, separator: str) -> 
     )
     keep = filled.any(1) & ~(body.to_numpy() == np.array(headers, dtype=object)).all(1)
     cells = body.iloc[keep, :width].set_axis(headers[:width], axis=1).reset_index(drop=True)
-    return Table(name, cells, lines[1:][keep], filled[keep, width:].any(1), separator)
+    return Table(name, cells, lines[1:][keep], np.asarray(filled[keep, width:].any(1)), separator)
 
 
 def _text(cell: Any) -> str:

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 import torch
+from torch import Tensor
 
 from pricing_nn.books.book import Book
 from pricing_nn.books.pricing import as_date
@@ -67,7 +68,9 @@ def _book_trades(pricer: Pricer, options: Namespace) -> Batches:
 
 def _compare(pricer: Pricer, batches: Batches, tolerance: float, seed: int) -> float:
     """The largest difference from the classical engines that noise does not explain, in bp."""
-    gaps, noises, names = [], [], []
+    gaps: list[Tensor] = []
+    noises: list[Tensor] = []
+    names: list[str] = []
     for trades, own_names in batches:
         gap, noise = torch.zeros_like(trades.maturity), torch.zeros_like(trades.maturity)
         for sign, pricers in ((1, [pricer]), (-1, [])):
@@ -75,11 +78,9 @@ def _compare(pricer: Pricer, batches: Batches, tolerance: float, seed: int) -> f
                 gap[part.rows] += sign * part.price
                 # A pricer's own error bar excuses nothing, unless it is the noise of a simulation.
                 noise[part.rows] += 0 if pricers and pricer.is_instant else part.error
-        gaps, noises, names = (
-            [*gaps, gap / trades.basis_point()],
-            [*noises, noise / trades.basis_point()],
-            names + own_names,
-        )
+        gaps.append(gap / trades.basis_point())
+        noises.append(noise / trades.basis_point())
+        names += own_names
     gap, noise = torch.cat(gaps), torch.cat(noises)
     worst = int(gap.abs().argmax())
     print(

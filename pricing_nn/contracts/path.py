@@ -74,7 +74,7 @@ class PathPayoff(Payoff):
         return {name: getattr(self, name) for name in self._schedule_names()}
 
     def __call__(
-        self, path: Any
+        self, path: Path
     ) -> Tensor:  # Path -> (paths, n); an earlier payment counts with its interest
         raise NotImplementedError(f"{type(self).__name__} must define __call__(self, path).")
 

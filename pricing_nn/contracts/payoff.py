@@ -32,7 +32,7 @@ class Payoff:
         if "__call__" in vars(cls) and "is_continuous" not in vars(cls):
             cls.is_continuous = Payoff.is_continuous  # type: ignore[method-assign]
 
-    def __call__(self, spot: Tensor) -> Tensor:  # (..., d) -> (...)
+    def __call__(self, spot: Any, /) -> Tensor:  # (..., d) -> (...)
         raise NotImplementedError(f"{type(self).__name__} must define __call__(self, spot).")
 
     def shape(self) -> Shape | None:

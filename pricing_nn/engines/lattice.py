@@ -51,14 +51,14 @@ def _solve(trades: Trades, refinement: int, grid: Grid) -> tuple[Tensor, Tensor]
         trades.spot[:, 0].clamp(min=1e-9 * trades.level())
         * (torch.arange(-half, half + 1).to(spacing)[:, None] * spacing).exp()
     )
-    shift = sum(drift * count for drift, count in zip(drifts, counts))
+    shift = torch.stack([drift * count for drift, count in zip(drifts, counts)]).sum(0)
 
     def claim(shift: Tensor) -> Tensor:
         return trades.payoff((nodes * shift.exp())[..., None])
 
     # At maturity, the mean over each cell less its second-order term is right across any kink.
     cell = (torch.arange(32).to(spacing) + 0.5) / 32 - 0.5
-    mean = sum(claim(shift + offset * spacing) for offset in cell) / len(cell)
+    mean = torch.stack([claim(shift + offset * spacing) for offset in cell]).mean(0)
     value = mean.clone()
     value[1:-1] -= mean.diff(2, 0) / 24
     allowed = set() if american else set(trades.contract.exercise_columns(grid))

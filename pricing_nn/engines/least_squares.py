@@ -9,7 +9,7 @@ from pricing_nn.calculus import bumped_market_greeks, bumped_spot_greeks
 from pricing_nn.contracts import American, Bermudan, Grid, Path
 from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.problem import Trades, stream
-from pricing_nn.simulation import Noise, average, replicates
+from pricing_nn.simulation import Noise, average, joined, replicates
 from pricing_nn.simulation.noise import sobol_if_possible
 from pricing_nn.state import Estimate
 
@@ -72,10 +72,7 @@ class LeastSquares(Engine):
     handles = frozenset([American.trait, Bermudan.trait])
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
-        parts = [self._price(trade, effort) for trade in trades.chunks(1)]
-        return Estimate(
-            torch.cat([p.value for p in parts]), torch.cat([p.stderr for p in parts]), parts[0].dof
-        )
+        return joined([self._price(trade, effort) for trade in trades.chunks(1)])
 
     def _price(self, trade: Trades, effort: Effort) -> Estimate:
         grid, d = trade.grid(), trade.n_assets

@@ -20,7 +20,7 @@ def geometric_asian(trades: Trades) -> Tensor:
     still_open = 1 - (marks.cumsum(0) / marks.sum())[:-1]  # the share of the average that each step moves
     variance = vol.square() * maturity * (still_open.square() @ steps)
     drift = (trades.market.growth()[:, 0] - vol.square() / 2) * maturity * (still_open @ steps)
-    legs = (spot * (drift + variance / 2).exp(), getattr(payoff, "strike", None))
+    legs: Any = (spot * (drift + variance / 2).exp(), getattr(payoff, "strike", None))
     if legs[1] is None:
         legs, variance = (
             (trades.forward()[:, 0], legs[0]),

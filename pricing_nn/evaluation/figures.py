@@ -1,5 +1,7 @@
 """The pictures of one run."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from matplotlib.figure import Figure
@@ -35,15 +37,15 @@ def price_surface(pricer: Pricer) -> Figure:
         axes.set(xlabel="spot", ylabel="price")
         return figure
     figure = Figure(figsize=(5.2, 4.2))
-    axes = figure.add_axes((0, 0.07, 0.95, 0.95), projection="3d")
-    axes.plot_surface(x.numpy(), y.numpy(), prices, cmap="viridis", linewidth=0)
+    space: Any = figure.add_axes((0, 0.07, 0.95, 0.95), projection="3d")
+    space.plot_surface(x.numpy(), y.numpy(), prices, cmap="viridis", linewidth=0)
     labels = (
         ("spot 1", "spot 2" if d == 2 else "other spots")
         if by_spots
         else ("spot" if d == 1 else "every spot", "maturity")
     )
-    axes.set(xlabel=labels[0], ylabel=labels[1], zlabel="price")
-    axes.view_init(25, -125)
+    space.set(xlabel=labels[0], ylabel=labels[1], zlabel="price")
+    space.view_init(25, -125)
     return figure
 
 

@@ -1,6 +1,5 @@
 """The trained product."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from pricing_nn.calculus import GREEK_OF, autograd_greeks, complete_european
 from pricing_nn.contracts import Payoff
-from pricing_nn.errors import BadPricerFile, InvalidInput, OutOfDomain, Unsupported, choose
+from pricing_nn.errors import InvalidInput, OutOfDomain, Unsupported
 from pricing_nn.parameters import as_tensor, check, check_count
 from pricing_nn.pricer import file
 from pricing_nn.pricer.boundary import exercise_boundary
@@ -18,12 +17,10 @@ from pricing_nn.pricer.bounds import bounds
 from pricing_nn.pricer.cells import cell_of
 from pricing_nn.pricer.exercise_bounds import exercise_bounds
 from pricing_nn.pricer.monte_carlo import Simulation, simulate
-from pricing_nn.problem import Batch, Domain, Trades, sample, stream
-from pricing_nn.problem.domain import trial_payments
-from pricing_nn.problem.spec import from_spec, to_spec
-from pricing_nn.simulation.noise import sobol_if_possible
+from pricing_nn.problem import Batch, Domain, Trades
+from pricing_nn.simulation import joined
 from pricing_nn.state import GREEKS, Array, Estimate, Greeks
-from pricing_nn.surrogates import FORMS, AmericanSurrogate, Gated, StoppingSurrogate, Surrogate
+from pricing_nn.surrogates import AmericanSurrogate, Gated, StoppingSurrogate, Surrogate
 
 
 class Pricer:
@@ -118,110 +115,22 @@ class Pricer:
             spots[rows] = self.boundary_of(trades)
         return batch.result(spots)
 
-    def boundary_of(self, trades: Trades) -> Tensor:
-        scale = self.domain.scale(trades.values())
-        return exercise_boundary(
-            self.value, trades, self.problem.spot.low * scale, self.problem.spot.high * scale
-        )
+    def save(self, path: str | Path) -> None:
+        """Writes one file, atomically."""
+        file.write(path, self.surrogate, self.evidence, self.origin)
 
-    def bounds_of(self, trades: Trades, seed: int, n_paths: int | None) -> tuple[Estimate, Estimate]:
-        if not isinstance(self.surrogate, StoppingSurrogate):
-            raise Unsupported(
-                "This pricer has no exercise rule, so it gives no bounds. Train one with model=stopping."
-            )
-        values, factor = self.domain.rescale(trades.values())
-        surrogate = self.surrogate.to(trades.spot.device)
-        pairs = [
-            exercise_bounds(surrogate, one, seed, n_paths) for one in trades.with_values(**values).chunks(1)
-        ]
-        lower, upper = (
-            Estimate(
-                *(torch.cat([getattr(e, part) for e in side]) for part in ("value", "stderr")),
-                None,
-                max(e.n_paths or 0 for e in side),
-            )
-            for side in zip(*pairs)
-        )
-        return lower.map(factor.detach().mul), upper.map(factor.detach().mul)
-
-    def simulate(self, trades: Trades, how: Simulation) -> Estimate:
-        """For trades that are known to be in the domain."""
-        if trades.contract.is_early:
-            raise Unsupported(
-                f"{trades.contract.product} has no unbiased simulation. Use bounds, from model=stopping."
-            )
-        values, factor = self.domain.rescale(trades.values())
-        return simulate(self.surrogate, trades.with_values(**values), how).map(factor.detach().mul)
+    @classmethod
+    def load(cls, path: str | Path, payoffs: Iterable[type[Payoff]] = ()) -> "Pricer":
+        """`payoffs` has the class of a payoff that is not built in."""
+        return cls(*file.read(path, payoffs))
 
     @property
     def is_instant(self) -> bool:
         """Whether `price` is the price to trust, and not the preview of a simulation."""
         return isinstance(self.surrogate, Gated)
 
-    def quote(
-        self, trades: Trades, tolerance_bp: float, seed: int, sigmas: float
-    ) -> tuple[str, Tensor, Tensor]:
-        """The method, the price to trust and its error, for trades that are known to be in the domain."""
-        model = self.origin.get("model", "network")
-        if self.is_instant:
-            return model, self.value(trades), self.measured_error(trades)
-        if isinstance(self.surrogate, StoppingSurrogate):
-            lower, upper = self.bounds_of(trades, seed, None)
-            gap = (upper.value - lower.value).relu() + sigmas * lower.stderr.hypot(upper.stderr)
-            return f"{model}_lower_bound", lower.value, gap
-        how = Simulation(2**20, tolerance_bp, seed, sobol_if_possible(trades.n_assets, self.surrogate.grid))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the error says how far it got
-            estimate = self.simulate(trades, how)
-        return (
-            model,
-            estimate.value.relu() if self.domain.never_negative else estimate.value,
-            sigmas * estimate.stderr,
-        )
-
     def chunk_size(self, cost: int = 1) -> int:
         return max(16, 2**19 // (cost * self.surrogate.row_size))
-
-    def unbounded_value(self, trades: Trades) -> Tensor:
-        values, factor = self.domain.rescale(trades.values())
-        return factor * self._on(trades.spot.device)(trades.with_values(**values))
-
-    def _on(self, device: torch.device) -> Surrogate:
-        return (
-            self.surrogate
-            if next(self.surrogate.parameters()).device == device
-            else self.surrogate.to(device)
-        )
-
-    def value(self, trades: Trades) -> Tensor:
-        """(n,): the prices of trades that are known to be in the domain."""
-        price = self.unbounded_value(trades)
-        lower, upper = bounds(trades, self.domain.never_negative)
-        price = torch.where(price < lower, lower, torch.where(price > upper, upper, price))
-        return torch.where(trades.maturity > 0, price, trades.at_expiry()) if self._can_expire else price
-
-    def sensitivities(self, trades: Trades) -> Greeks:
-        """The Greeks of trades that are known to be in the domain."""
-        learnt = [name for name in GREEK_OF if name in self.problem.ranges]
-        greeks = autograd_greeks(self.value, trades, learnt)
-        if not trades.contract.traits:
-            greeks = complete_european(trades, greeks)
-        unknown = {
-            greek: f"training held {name} fixed. Train on a range of it, or use pn.classical_greeks"
-            for name, greek in GREEK_OF.items()
-            if greek not in greeks
-        }
-        if self.surrogate.network.activation.derivatives is None:
-            need_gamma = {"gamma", "vega", "theta", "corr_delta"} - {GREEK_OF[name] for name in learnt}
-            unknown |= dict.fromkeys(
-                need_gamma, "a ReLU network has no curvature. Train with a smooth activation"
-            )
-        return Greeks({name: greeks[name] for name in GREEKS if name not in unknown}, unknown)
-
-    def measured_error(self, trades: Trades) -> Tensor:
-        if not self.evidence:
-            raise Unsupported("This pricer's errors were never measured. Train it with pn.fit.")
-        return trades.spot.new_tensor(self.evidence["error_bars_bp"])[cell_of(trades)] * trades.basis_point()
 
     def _batch(self, trade: dict[str, Any]) -> Batch:
         problem = self.problem
@@ -253,50 +162,64 @@ class Pricer:
                     )
             yield rows, self.domain.complete(given)
 
-    def save(self, path: str | Path) -> None:
-        """Writes one file, atomically."""
-        probes = sample(self.problem, 8, stream(0, "probes"))
-        arrays = {f"weights/{name}": value for name, value in self.surrogate.state_dict().items()}
-        arrays |= {f"probes/{name}": probes.values()[name] for name in self.problem.ranges}
-        header = {
-            "problem": to_spec(self.problem),
-            "form": self.surrogate.form,
-            "network": self.surrogate.settings,
-            "evidence": self.evidence,
-            "origin": self.origin,
+    # The methods below take `Trades` that are known to be in the domain.
+
+    def boundary_of(self, trades: Trades) -> Tensor:
+        scale = self.domain.scale(trades.values())
+        return exercise_boundary(
+            self.value, trades, self.problem.spot.low * scale, self.problem.spot.high * scale
+        )
+
+    def bounds_of(self, trades: Trades, seed: int, n_paths: int | None) -> tuple[Estimate, Estimate]:
+        if not isinstance(self.surrogate, StoppingSurrogate):
+            raise Unsupported(
+                "This pricer has no exercise rule, so it gives no bounds. Train one with model=stopping."
+            )
+        values, factor = self.domain.rescale(trades.values())
+        surrogate, rescaled = self.surrogate.to(trades.spot.device), trades.with_values(**values)
+        lower, upper = map(
+            joined, zip(*(exercise_bounds(surrogate, one, seed, n_paths) for one in rescaled.chunks(1)))
+        )
+        return lower.map(factor.detach().mul), upper.map(factor.detach().mul)
+
+    def simulate(self, trades: Trades, how: Simulation) -> Estimate:
+        if trades.contract.is_early:
+            raise Unsupported(
+                f"{trades.contract.product} has no unbiased simulation. Use bounds, from model=stopping."
+            )
+        values, factor = self.domain.rescale(trades.values())
+        return simulate(self.surrogate, trades.with_values(**values), how).map(factor.detach().mul)
+
+    def unbounded_value(self, trades: Trades) -> Tensor:
+        values, factor = self.domain.rescale(trades.values())
+        if next(self.surrogate.parameters()).device != trades.spot.device:
+            self.surrogate.to(trades.spot.device)
+        return factor * self.surrogate(trades.with_values(**values))
+
+    def value(self, trades: Trades) -> Tensor:
+        price = self.unbounded_value(trades)
+        lower, upper = bounds(trades, self.domain.never_negative)
+        price = torch.where(price < lower, lower, torch.where(price > upper, upper, price))
+        return torch.where(trades.maturity > 0, price, trades.at_expiry()) if self._can_expire else price
+
+    def sensitivities(self, trades: Trades) -> Greeks:
+        learnt = [name for name in GREEK_OF if name in self.problem.ranges]
+        greeks = autograd_greeks(self.value, trades, learnt)
+        if not trades.contract.traits:
+            greeks = complete_european(trades, greeks)
+        unknown = {
+            greek: f"training held {name} fixed. Train on a range of it, or use pn.classical_greeks"
+            for name, greek in GREEK_OF.items()
+            if greek not in greeks
         }
-        file.write(path, header, arrays | {"checks": self._checks(probes)})
-
-    def _checks(self, probes: Trades) -> Tensor:
-        """Prices and payments that loading recomputes, to catch an edited payoff class."""
-        return torch.cat([self.value(probes)[None], trial_payments(probes)]) / probes.basis_point()
-
-    @classmethod
-    def load(cls, path: str | Path, payoffs: Iterable[type[Payoff]] = ()) -> "Pricer":
-        """`payoffs` has the class of a payoff that is not built in."""
-        header, arrays = file.read(path)
-
-        def section(name: str) -> dict[str, Tensor]:
-            return {key.split("/")[1]: value for key, value in arrays.items() if key.startswith(f"{name}/")}
-
-        try:
-            problem = from_spec(header["problem"], payoffs)
-            with torch.random.fork_rng(
-                devices=[]
-            ):  # the initial weights must not use up the caller's numbers
-                surrogate = choose("form", header["form"], FORMS)(problem, header["network"])
-            surrogate.load_state_dict(section("weights"))
-            pricer = cls(surrogate, header["evidence"], header["origin"])
-            same = torch.allclose(
-                pricer._checks(problem.bind(section("probes"))), arrays["checks"], 1e-9, 1e-4
+        if self.surrogate.network.activation.derivatives is None:
+            need_gamma = {"gamma", "vega", "theta", "corr_delta"} - {GREEK_OF[name] for name in learnt}
+            unknown |= dict.fromkeys(
+                need_gamma, "a ReLU network has no curvature. Train with a smooth activation"
             )
-        except InvalidInput as error:
-            raise BadPricerFile(f"Cannot load {path}: {error}") from None
-        except (KeyError, TypeError, RuntimeError):
-            raise file.damaged(path) from None
-        if not same:
-            raise BadPricerFile(
-                f"{path} no longer gives the prices that it was saved with: the file or the class "
-                f"{type(problem.contract.payoff).__name__} has changed. Restore it, or train again."
-            )
-        return pricer
+        return Greeks({name: greeks[name] for name in GREEKS if name not in unknown}, unknown)
+
+    def measured_error(self, trades: Trades) -> Tensor:
+        if not self.evidence:
+            raise Unsupported("This pricer's errors were never measured. Train it with pn.fit.")
+        return trades.spot.new_tensor(self.evidence["error_bars_bp"])[cell_of(trades)] * trades.basis_point()

@@ -1,7 +1,7 @@
 """Means over paths, streamed in chunks, with their standard errors."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -59,3 +59,9 @@ def average(
             stderr = ((squares / counts - means[0].square()).relu() / (counts / (1 + paired) - 1)).sqrt()
         if 2 * done * len(noises) > most or not len(rows := rows[stderr[rows] > tolerance[rows]]):
             return Estimate(means.mean(0), stderr, len(noises) - 1 if quasi else None, done * len(noises))
+
+
+def joined(parts: Sequence[Estimate]) -> Estimate:
+    """The estimates of successive rows, as one."""
+    value, stderr = torch.cat([part.value for part in parts]), torch.cat([part.stderr for part in parts])
+    return Estimate(value, stderr, parts[0].dof, max(part.n_paths or 0 for part in parts))

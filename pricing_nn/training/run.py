@@ -80,7 +80,7 @@ class Run:
                 max(8, (options.test_points or default_count(problem)) // 4),
             )
             monitor = Monitor(scored(problem, count, self.recipe.seed, "validation"), options.progress)
-            board = self.folder and open_board(self.folder, self._hyperparameters())
+            board = open_board(self.folder, self._hyperparameters()) if self.folder else None
             trainer = self._train(monitor, board)
             return self._conclude(trainer, monitor, board) if trainer.is_global_zero else None
 

@@ -6,12 +6,9 @@ import sys
 import pandas as pd
 import pytest
 import torch
-from cases import ROOT
-from hydra import compose, initialize_config_module
+from cases import ROOT, recipe_for
 from hydra.errors import MissingConfigException
-from omegaconf import OmegaConf
 
-from pricing_nn.cli.config import build_recipe
 from pricing_nn.cli.main import main
 from pricing_nn.cli.train import _one_line
 from pricing_nn.training import Run
@@ -136,15 +133,10 @@ def test_ddp_in_a_sweep_is_refused(capsys):
     "choice",
     [
         f"{path.parent.name}={path.stem}"
-        for group in ("experiment", "sweep", "optimizer", "asset")
+        for group in ("experiment", "sweep", "optimizer", "market")
         for path in sorted((ROOT / "conf" / group).glob("*.yaml"))
     ]
     + ["hydra/launcher=slurm"],
 )
 def test_every_preset_makes_a_run(choice):
-    with initialize_config_module("pricing_nn.conf", version_base="1.3"):
-        recipe = build_recipe(OmegaConf.to_container(compose("config", [choice]), resolve=True))
-    if choice.startswith("asset"):
-        assert choice == f"asset={recipe.problem.contract.product}"
-    else:
-        assert Run(recipe).model.stages
+    assert Run(recipe_for(choice)).model.stages
