@@ -4,35 +4,40 @@ import json
 import math
 import os
 import re
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from pricing_nn.errors import InvalidInput
 
-_NUMBER = r"\s*[-+]?[\d.,][\d.,'\s]*+(?:[eE][-+]?\d+)?%?\s*"
+_NUMBER = r"\s*[-+]?[$€£¥]?[\d.,][\d.,'\s]*+(?:[eE][-+]?\d+)?%?\s*"
 _NUMBERS = re.compile(rf"{_NUMBER}(?:\|{_NUMBER})*+")
 
 
 @contextmanager
 def replacing(path: str | Path) -> Iterator[IO[bytes]]:
     """Yields a file that takes the place of `path` once it is whole."""
-    path = Path(path)
+    target = Path(path).resolve()  # a link keeps pointing at the result
     # Beside the target, because a rename is atomic only within one file system.
-    partial = path.parent / f".{path.name}.{uuid.uuid4().hex[:8]}.partial"
+    partial = target.parent / f".{uuid.uuid4().hex[:12]}.partial"
     try:
+        if target.exists() and not target.is_file():
+            raise InvalidInput(f"Cannot write {path}: it is not an ordinary file. Choose another name.")
         with partial.open("wb") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        partial.replace(target)
     except OSError as error:
         raise InvalidInput(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
     finally:
-        if partial.exists():
+        with suppress(OSError):
             partial.unlink()
 
 

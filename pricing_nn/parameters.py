@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from pricing_nn.errors import InvalidInput, choose
 from pricing_nn.state import Parameter, Range
 
 T = TypeVar("T")
+_NUMERIC = (float, Parameter, "float", "Parameter", "pn.Parameter")  # annotations of a numeric field
 MAX_ASSETS = 500
 LARGEST = 1e30  # squares and products of amounts must not overflow
 EIGENVALUE_SLACK = 1e-11  # the rounding that a singular correlation matrix is forgiven
@@ -57,12 +58,17 @@ def kind(name: str) -> Kind:
 
 def parameters_of(holder: Any) -> dict[str, Parameter]:
     """The numeric fields of a payoff or market. The others, such as dates, are its fixed terms."""
-    values = {field.name: getattr(holder, field.name) for field in fields(holder)}
-    return {
-        name: value
-        for name, value in values.items()
-        if value is not None and (name in KINDS or isinstance(value, float | Range | Tensor))
-    }
+    found = {}
+    for field in fields(holder):
+        value = getattr(holder, field.name)
+        if value is None and field.default is not None:
+            raise InvalidInput(f"{field.name} is None. Give a value.")
+        declared = field.type in _NUMERIC and isinstance(value, Real | list | np.ndarray)
+        if value is not None and (
+            field.name in KINDS or declared or isinstance(value, float | Range | Tensor)
+        ):
+            found[field.name] = value
+    return found
 
 
 def as_tensor(name: str, value: Any, device: torch.device | None = None) -> Tensor:
@@ -161,4 +167,7 @@ def settings(holder: type[T], prefix: str, given: Mapping[str, Any], **defaults:
     chosen = {key: value for key, value in given.items() if value is not None}
     for key in chosen:
         choose(f"{prefix} setting", key, known)
+    for name, field in known.items():
+        if field.default is MISSING and field.default_factory is MISSING and name not in defaults | chosen:
+            raise InvalidInput(f"{prefix}.{name} has no default. Give a value.")
     return holder(**defaults | chosen)

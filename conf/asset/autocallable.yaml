@@ -10,7 +10,7 @@ asset:
   maturity: 3.0
   strike: 1.0
   coupon: null  # a year
-  autocall_level: null  # over the strike
-  barrier: null  # over the strike
+  autocall_level: null  # in the strike's currency
+  barrier: null  # in the strike's currency
   observation_dates: null  # a count of equally spaced dates, or a list of years
   monitoring_dates: null

@@ -9,8 +9,8 @@ asset:
   min_maturity: ${asset.maturity}
   maturity: 1.0
   strike: 1.0
-  barrier: null  # over the strike
+  barrier: null  # in the strike's currency
   barrier_type: null  # down_out, down_in, up_out or up_in
-  rebate: null  # over the strike
+  rebate: null  # in the strike's currency
   monitoring: null  # discrete or continuous
   monitoring_dates: null  # a count of equally spaced dates, or a list of years

@@ -9,5 +9,5 @@ asset:
   min_maturity: ${asset.maturity}
   maturity: 1.0
   strike: 1.0
-  barrier: null  # over the strike
+  barrier: null  # in the strike's currency
   monitoring_dates: null  # a count of equally spaced dates, or a list of years

@@ -15,6 +15,7 @@ from torch import Tensor
 from pricing_nn.books.sheet import Sheet
 from pricing_nn.books.table import canonical, read_table
 from pricing_nn.contracts import PAYOFFS, Contract, Payoff, products
+from pricing_nn.contracts.contract import STYLES
 from pricing_nn.contracts.dates import is_schedule
 from pricing_nn.errors import InvalidInput, PricingError
 from pricing_nn.markets import GBM
@@ -49,12 +50,16 @@ class Book:
                 else "a column maturity or expiry"
             )
             raise InvalidInput(f"{table.name} needs {need}. Add it.")
+        table.refuse_lookalikes("dividend", r"div(s|idends)?|(div|dividend)?yield")
+        table.refuse_lookalikes("position", r"qty|quantity|positions|contracts|lots")
         self.products = {canonical(name): entry for name, entry in products(payoffs).items()}
         self.names = list(products(payoffs))
         known = {field.name: field for payoff in (*PAYOFFS.values(), *payoffs) for field in fields(payoff)}
         self.columns = [name for name in (*known, "exercise_dates") if name in table]  # of terms
         self.numeric = {
-            name for name, field in known.items() if name in KINDS or isinstance(field.default, float)
+            name
+            for name, field in known.items()
+            if name in KINDS or isinstance(field.default, float) or field.type is float
         }
         self.sheet = sheet = Sheet(table, {*KINDS, *self.numeric, "position", "initial_fixings"}, today)
 
@@ -129,6 +134,12 @@ class Book:
         )
 
     def _batches(self, rows: np.ndarray, payoff: type[Payoff], exercise: str, d: int) -> list[Block]:
+        for name in filter(self.table.__contains__, ("exercise", "exercise_style", "exercise_type", "style")):
+            stated = np.array([canonical(cell) for cell in self.sheet.column(name)[rows]])
+            advice = "The product's name decides, as in american_put."
+            self.sheet.refuse(
+                rows[np.isin(stated, STYLES) & (stated != exercise)], f"{name} is not {exercise}. {advice}"
+            )
         given = [name for name in self.columns if self.sheet.column(name)[rows[0]]]
         own = {field.name for field in fields(payoff)} | (
             {"exercise_dates"} if exercise == "bermudan" else set()
@@ -157,19 +168,37 @@ class Book:
         sheet, cell = self.sheet, self.sheet.column(name)[rows[0]]
         if not is_schedule(name):
             return re.sub(r"[\W_]+(?:and[\W_]+)?", "_", cell.lower())
-        if cell.isdecimal():
-            # A lone 1 at a maturity of 1 is the same date either way.
-            unclear = (int(cell) <= self.maturity[rows]) & (self.maturity[rows] != 1)
-            sheet.refuse(
-                rows[unclear],
-                f"{name} is {cell}, which could be a count or a time. List the times, as {cell}.0 or 0.5|1.",
-            )
-            return int(cell)
         try:
-            calendar = re.search(r"[A-Za-z]{3}|\d[-/.]\d+[-/.]\d", cell)
-            return tuple(map(sheet.years_until, cell.split("|")) if calendar else sheet.style.numbers(cell))
+            if re.search(r"[A-Za-z]{3}|\d[-/.]\d+[-/.]\d", cell):
+                seasoned = "past dates are not supported. Book only what remains, with the terms adjusted"
+                return tuple(sheet.years_until(date, seasoned) for date in cell.split("|"))
+            times = sheet.style.numbers(cell.removesuffix("|"))
         except ValueError as error:
             raise InvalidInput(f"{name} {error}.") from None
+        if "|" in cell or not times[0].is_integer():
+            return tuple(times)
+        # A lone 1 at a maturity of 1 is the same date either way.
+        unclear = (times[0] <= self.maturity[rows]) & (self.maturity[rows] != 1)
+        sheet.refuse(
+            rows[unclear],
+            f"{name} is {cell}, which could be a count or a time. List the times, as {cell}| or 0.5|1.",
+        )
+        return int(times[0])
+
+    def _check_levels(self, rows: np.ndarray, values: dict[str, np.ndarray]) -> None:
+        """Strikes and barriers are fractions just where there are initial fixings."""
+        sheet = self.sheet
+        for name in values.keys() & {"strike", "barrier", "autocall_level"}:
+            if sheet.column("initial_fixings")[rows[0]]:
+                advice = "With initial_fixings it is a fraction: write 0.8 or 80%."
+                sheet.refuse(rows[values[name] > 10], f"{name} is above 10. {advice}")
+            else:
+                share = np.array(["%" in cell for cell in sheet.column(name)[rows]]) & (
+                    values["spot"].max(1) > 3
+                )
+                sheet.refuse(
+                    rows[share], f"{name} is a percentage, of nothing. Give a price, or initial_fixings."
+                )
 
     def _block(
         self,
@@ -192,6 +221,7 @@ class Book:
             rows[fixings.min(1) <= 0],
             "initial_fixings must be above 0. Give each underlying's initial price.",
         )
+        self._check_levels(rows, values)
         values["spot"] = values["spot"] / np.where(fixings > 0, fixings, 1)
         tensors = {name: torch.tensor(value) for name, value in values.items()}
         for name, value in tensors.items():

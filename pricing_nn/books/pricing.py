@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,10 @@ from pricing_nn.books.scenarios import MAX_REPRICINGS, Scenarios
 from pricing_nn.books.table import canonical
 from pricing_nn.contracts import Payoff
 from pricing_nn.errors import InvalidInput, Unsupported
+from pricing_nn.parameters import LARGEST
 from pricing_nn.pricer import Pricer
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 RESULTS = ("price", "value", "method", "error", "status")
 
 
@@ -89,7 +90,8 @@ def value_book(
                 book.sheet.refuse(block.rows, str(error))
     price = columns["price"]
     book.sheet.refuse(
-        np.flatnonzero(~np.isfinite(price)), "its numbers are too extreme to price. Check their units."
+        np.flatnonzero(~np.isfinite(price) | (abs(book.position) > LARGEST)),
+        "its numbers are too extreme to price. Check their units.",
     )
     status = np.full(n, "ok", object)
     status[list(book.sheet.faults)] = list(book.sheet.faults.values())

@@ -1,5 +1,6 @@
 """Shocks to spots and volatilities, and the profit and loss that they bring."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ import torch
 from pricing_nn.books.book import Block, Book
 from pricing_nn.books.routing import Router
 from pricing_nn.books.sheet import Sheet
-from pricing_nn.books.table import read_table
+from pricing_nn.books.table import canonical, read_table
 from pricing_nn.errors import InvalidInput
 from pricing_nn.parameters import KINDS
 
@@ -30,6 +31,13 @@ class Scenarios:
         table = read_table(source, ("scenario", "underlying"))
         if not len(table) or not any(name in table for name in _CHANGES):
             raise InvalidInput(f"{table.name} has no shocks. Give it rows, with spot_change or vol_change.")
+        for header in table.cells.columns:
+            if re.search("(?<!ex)(change|shock|shift|bump)$", canonical(header)) and canonical(
+                header
+            ) not in map(canonical, _CHANGES):
+                raise InvalidInput(
+                    f"{table.name} has a column {header!r}, which would be ignored. Use spot_change and vol_change."
+                )
         sheet, everyone = Sheet(table, _CHANGES), np.arange(len(table))
         spot, vol = (sheet.numbers(name, everyone, empty=0.0) for name in _CHANGES)
         for name, change, low, high in zip(_CHANGES, (spot, vol), (-1, -1), (1, 1)):

@@ -1,6 +1,7 @@
 """A table's columns as arrays, with a message for each row that has a fault."""
 
 import datetime
+import re
 from collections.abc import Callable, Collection
 from functools import cache, cached_property
 from typing import Any
@@ -58,6 +59,15 @@ class Sheet:
         self, name: str, rows: np.ndarray, n_assets: int = 1, empty: float | None = None
     ) -> np.ndarray:
         """(rows, ...) with the parameter's asset axes. `empty` is what an empty cell means, if anything."""
+        if "%" in self.table.header(name):  # a spreadsheet may hold 20% as 20 or as 0.2 under such a header
+            bare = [
+                row
+                for row, cell in zip(rows, self.column(name)[rows])
+                if "%" not in cell and cell.strip("0.,")
+            ]
+            self.refuse(
+                bare, f"{name} has a % in its header but not in its cell. Move it there, or write decimals."
+            )
         axes = 1 if name == "initial_fixings" else kind(name).asset_axes
         if axes == 2:
             return self.parse(name, rows, lambda cell: self._matrix(cell, n_assets), n_assets**2).reshape(
@@ -76,6 +86,8 @@ class Sheet:
 
     def _list(self, cell: str, width: int) -> list[float]:
         values = self.style.numbers(cell)
+        if len(values) == 1 < width and abs(values[0]) >= 1000 and len(re.findall(r"\d+", cell)) == width:
+            raise ValueError(f"is {cell!r}, which could be one number or {width}. Separate a list with |")
         if len(values) not in (1, width):
             wanted = "one number" if width == 1 else f"one number, or {width}: one for each asset"
             raise ValueError(f"has {len(values)} entries. Give {wanted}")
@@ -94,15 +106,16 @@ class Sheet:
 
     @cached_property
     def dates(self) -> DateStyle:
-        return DateStyle.of(pd.unique(self.column("expiry")))
+        names = ("expiry", "fixings", "monitoring_dates", "observation_dates", "exercise_dates")
+        return DateStyle.of({cell for name in names for cell in self.column(name)})
 
-    def years_until(self, cell: str) -> float:
+    def years_until(
+        self, cell: str, if_past: str = "it has expired. Remove the trade, or change --date"
+    ) -> float:
         """Actual/365."""
         date = self.dates.date(cell)
         if self.today is None:
             raise ValueError("is a date, so today's is needed too. Add --date")
         if date < self.today:
-            raise ValueError(
-                f"is {date}, which is before {self.today}: it has expired. Remove it, or change --date"
-            )
+            raise ValueError(f"is {date}, which is before {self.today}: {if_past}")
         return (date - self.today).days / 365

@@ -54,6 +54,18 @@ class Table:
             raise InvalidInput(f"{self.name} has two columns named {name}. Remove or rename one.")
         return np.array([cell.strip() for cell in self.cells.iloc[:, first].tolist()], dtype=object)
 
+    def header(self, name: str) -> str:
+        """As it was typed."""
+        return str(self.cells.columns[self._positions[canonical(name)][0]]) if name in self else name
+
+    def refuse_lookalikes(self, name: str, pattern: str) -> None:
+        """An optional column under another name would be passed over, and its default used."""
+        for other in self._positions if name not in self else ():
+            if re.fullmatch(pattern, other):
+                raise InvalidInput(
+                    f"{self.name} has a column {self.header(other)!r} but none named {name}. Rename it, or add {name}."
+                )
+
     def where(self, row: int) -> str:
         return f"{self.name} line {self.lines[row]}"
 
@@ -127,6 +139,13 @@ def _read_text(path: Path, required: Collection[str]) -> Table:
     lines = skipped + 1 + np.arange(len(grid))
     if len(grid) < body.count("\n") + (not body.endswith("\n")):  # some quoted cells span lines
         lines[1:] += grid.map(lambda cell: cell.count("\n")).sum(axis=1).to_numpy().cumsum()[:-1]
+        swallowed = grid.map(
+            lambda cell: "\n" in cell and cell.count(separator) >= top[skipped].count(separator)
+        )
+        for line in lines[swallowed.any(axis=1).to_numpy()]:
+            raise InvalidInput(
+                f"{path.name} line {line}: a quoted cell runs on over other rows. Look for a stray quote."
+            )
     return _table(path.name, grid, lines, separator)
 
 
@@ -186,4 +205,5 @@ def _text(cell: Any) -> str:
         return ""
     if isinstance(cell, datetime.date):
         return f"{cell:%Y-%m-%d}"
-    return str(cell)
+    # Pandas turns a column of whole numbers with gaps into floats.
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

@@ -1,13 +1,16 @@
 """Greeks by autograd, by bumping, and from each other."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from pricing_nn.calculus.pde import PriceFunction, gradient
+from pricing_nn.contracts import Grid
 from pricing_nn.problem import Trades
 
+GridPrice = Callable[[Grid, Trades], Tensor]
 GREEK_OF = {
     "maturity": "theta",
     "vol": "vega",
@@ -21,7 +24,8 @@ def autograd_greeks(price: PriceFunction, trades: Trades, inputs: Collection[str
     """The price, delta and gamma, and the derivative in each of `inputs`."""
     values = trades.values()
     differentiable = torch.is_grad_enabled() and any(value.requires_grad for value in values.values())
-    with torch.enable_grad():
+    with torch.inference_mode(False), torch.enable_grad():
+        trades = trades.map(lambda value: value.clone() if value.is_inference() else value)
         leaves = {
             k: trades.rows(values[k], *values[k].shape[1:]).clone().requires_grad_()
             for k in ("spot", *inputs)
@@ -93,7 +97,19 @@ def bumped_spot_greeks(price: PriceFunction, trades: Trades, size: float = 0.1) 
     }
 
 
-def bumped_market_greeks(price: PriceFunction, trades: Trades, inputs: Collection[str]) -> dict[str, Tensor]:
+def calendar_theta(price: GridPrice, trades: Trades, grid: Grid) -> Tensor:
+    """For listed dates, which all come nearer as time passes."""
+    delay = min(0.03, grid.fractions[1] / 2)
+    later, sooner = (
+        price(replace(grid, delay=x), trades.with_values(maturity=trades.maturity * (1 + x)))
+        for x in (delay, -delay)
+    )
+    return (sooner - later) / (2 * delay * trades.maturity).clamp(min=1e-100)
+
+
+def bumped_market_greeks(
+    price: GridPrice, trades: Trades, grid: Grid, inputs: Collection[str]
+) -> dict[str, Tensor]:
     """The derivative in each of `inputs` by central differences, on common random numbers."""
     values, d, greeks = trades.values(), trades.n_assets, {}
     eye = torch.eye(d).to(trades.spot)
@@ -102,7 +118,7 @@ def bumped_market_greeks(price: PriceFunction, trades: Trades, inputs: Collectio
         """`bump` is (n or 1,). A volatility or maturity of 0 is bumped upwards only."""
         move = bump.view(-1, *[1] * (values[name].ndim - 1)) * direction
         low = (values[name] - move).relu() if name in ("vol", "maturity") else values[name] - move
-        up, down = (price(trades.with_values(**{name: value})) for value in (low + 2 * move, low))
+        up, down = (price(grid, trades.with_values(**{name: value})) for value in (low + 2 * move, low))
         return (up - down) / (2 * bump)
 
     small = trades.spot.new_full((1,), 2e-3)
@@ -114,6 +130,8 @@ def bumped_market_greeks(price: PriceFunction, trades: Trades, inputs: Collectio
             greeks["dividend_rho"] = torch.stack([slope(name, small, unit) for unit in eye], 1)
         elif name == "rate":
             greeks["rho"] = slope(name, small)
+        elif name == "maturity" and trades.contract.has_listed_dates:
+            greeks["theta"] = calendar_theta(price, trades, grid)
         elif name == "maturity":
             greeks["theta"] = -slope(name, (0.03 * trades.maturity).clamp(min=1e-6))
         elif name == "corr":

@@ -5,7 +5,7 @@ from typing import Any
 from pricing_nn.contracts import PAYOFFS, Contract
 from pricing_nn.errors import InvalidInput, choose
 from pricing_nn.markets import GBM
-from pricing_nn.parameters import MAX_ASSETS, check_count, check_number, kind, settings
+from pricing_nn.parameters import MAX_ASSETS, check_count, check_number, settings
 from pricing_nn.problem import Problem
 from pricing_nn.problem.spec import from_plain
 from pricing_nn.state import Range
@@ -24,10 +24,9 @@ def build_problem(asset: dict[str, Any], market: dict[str, Any]) -> Problem:
     check_number("asset.maturity", longest)
     maturity = float(longest) if shortest == longest else Range(shortest, longest)
 
-    # In a config, spots and other levels are multiples of the strike.
     strike = terms.get("strike")
+    strike = strike.middle if isinstance(strike, Range) else strike
     unit = strike if isinstance(strike, int | float) and strike > 0 and not payoff.bp_of_mean_spot else 1
-    terms |= {key: _times(value, unit) for key, value in terms.items() if kind(key).money and key != "strike"}
     weights = dynamics.pop("relative_weights", None)
     if weights and terms.get("weights", 0) is None:
         terms["weights"] = _times(weights, 1 / n_assets)
@@ -37,10 +36,8 @@ def build_problem(asset: dict[str, Any], market: dict[str, Any]) -> Problem:
     )
 
 
-def _times(value: Any, factor: float) -> Any:
-    if isinstance(value, Range):
-        return Range(value.low * factor, value.high * factor)
-    return value * factor if isinstance(value, int | float) else value
+def _times(span: Any, factor: float) -> Any:
+    return Range(span.low * factor, span.high * factor) if isinstance(span, Range) else span
 
 
 def build_recipe(config: dict[str, Any]) -> Recipe:

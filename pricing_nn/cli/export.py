@@ -9,9 +9,10 @@ from pricing_nn.pricer.export import to_onnx
 
 
 def run(options: Namespace) -> int:
+    pricer = Pricer.load(options.pricer)
     target = options.output or options.pricer.with_suffix(".onnx")
     check_output(target, [options.pricer])
-    content, inputs, worst = to_onnx(Pricer.load(options.pricer))
+    content, inputs, worst = to_onnx(pricer)
     with replacing(target) as file:
         file.write(content)
     shapes = ", ".join(f"{name} ({', '.join(['n', *map(str, shape)])})" for name, shape in inputs.items())

@@ -9,8 +9,12 @@ from pricing_nn.files import make_folder
 
 def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
     """Before any work: the file can be written, and is none of the inputs under any name."""
-    if output.is_dir():
-        raise InvalidInput(f"{output} is a folder. Name a file.")
-    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
+    try:
+        taken = output.exists()
+    except OSError as error:
+        raise InvalidInput(f"Cannot write {output}: {error.strerror}. Choose another name.") from None
+    if taken and not output.is_file():
+        raise InvalidInput(f"{output} is not an ordinary file. Name one.")
+    if taken and any(path and path.exists() and output.samefile(path) for path in inputs):
         raise InvalidInput(f"{output} is also an input, which would be lost. Choose another name.")
     make_folder(output.parent)

@@ -19,7 +19,7 @@ def run(options: Namespace) -> int:
     target, plot = options.output, options.plot
     if target and target.suffix.lower() in (".xlsx", ".xls"):
         raise InvalidInput(f"{target} would hold CSV text. Name it .csv: spreadsheets open that too.")
-    if plot and (not options.scenarios or plot == target):
+    if plot and (not options.scenarios or (target and plot.resolve() == target.resolve())):
         raise InvalidInput(
             "--plot draws the scenarios, in a file of its own. Add --scenarios, or name another file."
         )

@@ -60,6 +60,8 @@ def _book_trades(pricer: Pricer, options: Namespace) -> Batches:
     print(
         f"{count:,} of {len(book.table):,} rows are in the domain; {len(book.sheet.faults):,} could not be read."
     )
+    for fault in list(book.sheet.faults.values())[:10]:
+        print(fault)
     return (
         (block.trades[mask], [book.table.where(row) for row in block.rows[mask.numpy()]])
         for block, mask in covered

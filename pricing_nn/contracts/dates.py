@@ -50,6 +50,7 @@ class Grid:
 
     fractions: tuple[float, ...] = (0.0, 1.0)
     maturity: float = 1.0
+    delay: float = 0.0  # of every date but today, as a fraction of the maturity: for theta
 
     @classmethod
     def of(cls, schedules: dict[str, Dates], maturity: float) -> "Grid":
@@ -82,9 +83,10 @@ class Grid:
 
 @lru_cache(64)  # so that no chunk of paths waits for a copy from the host
 def _on_device(grid: Grid, dates: Dates | None, dtype: torch.dtype, device: torch.device) -> Tensor:
-    values = (
-        grid.fractions if dates is None else np.bincount(grid.columns(dates), minlength=grid.n_steps + 1) > 0
-    )
+    if dates is None:
+        values = np.array([0, *(np.array(grid.fractions[1:]) + grid.delay)]) / (1 + grid.delay)
+    else:
+        values = np.bincount(grid.columns(dates), minlength=grid.n_steps + 1) > 0
     return torch.tensor(values, dtype=dtype, device=device)
 
 

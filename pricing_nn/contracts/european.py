@@ -57,7 +57,9 @@ class Exchange(Payoff):
         return (received - given).relu()
 
     def shape(self) -> Linear:
-        quantities = torch.as_tensor(self.quantities, dtype=torch.float64)
+        quantities = torch.as_tensor(
+            getattr(self.quantities, "middle", self.quantities), dtype=torch.float64
+        )  # a Range, until bound
         return Linear(1, 0.0, quantities * quantities.new_tensor([1, -1]))
 
 

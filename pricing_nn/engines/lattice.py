@@ -111,4 +111,6 @@ class Lattice(Engine):
             "gamma": (2 * bend / (spot[2] - spot[0]))[:, None, None],
         }
         inputs = [name for name in effort.inputs if name != "corr"]
-        return greeks | bumped_market_greeks(lambda bumped: _solve(bumped, 2, grid)[1][1], trades, inputs)
+        return greeks | bumped_market_greeks(
+            lambda grid, bumped: _solve(bumped, 2, grid)[1][1], trades, grid, inputs
+        )

@@ -42,7 +42,7 @@ def _fit(trade: Trades, grid: Grid, seed: int, most: int) -> dict[int, Tensor]:
     cash, rule = discounts[-1] * trade.payoff(spots[:, -1]), {}
     for date in reversed(trade.contract.exercise_columns(grid)):
         claim = trade.payoff(spots[:, date])
-        worthwhile = (claim > 0).nonzero()[:, 0]
+        worthwhile = (claim != 0).nonzero()[:, 0]
         if len(worthwhile) >= 64:
             basis = _basis(trade, spots[worthwhile, date], claim[worthwhile])
             gram = basis.T @ basis
@@ -62,7 +62,7 @@ def _follow(rule: dict[int, Tensor], grid: Grid, normals: Tensor, trade: Trades)
     cash = discounts[-1] * trade.payoff(spots[:, -1])
     for date, coefficients in rule.items():  # the latest first, so that an earlier exercise overwrites it
         claim = trade.payoff(spots[:, date])
-        stops = (claim > 0) & (claim >= _basis(trade, spots[:, date], claim) @ coefficients)
+        stops = (claim != 0) & (claim >= _basis(trade, spots[:, date], claim) @ coefficients)
         cash = torch.where(stops, discounts[date] * claim, cash)
     return cash[:, None]
 
@@ -97,12 +97,13 @@ class LeastSquares(Engine):
             normals = noise.draw(
                 max(1024, min(effort.max_paths, 2**16, 2**24 // (d**3 * grid.n_steps)) // 2 * 2)
             )
-            price = partial(_mean, _fit(trade, grid, effort.seed, effort.max_paths), grid, normals)
+            price = partial(_mean, _fit(trade, grid, effort.seed, effort.max_paths), normals)
             parts.append(
-                bumped_spot_greeks(price, trade, 0.3) | bumped_market_greeks(price, trade, effort.inputs)
+                bumped_spot_greeks(partial(price, grid), trade, 0.3)
+                | bumped_market_greeks(price, trade, grid, effort.inputs)
             )
         return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
 
-def _mean(rule: dict[int, Tensor], grid: Grid, normals: Tensor, trade: Trades) -> Tensor:
+def _mean(rule: dict[int, Tensor], normals: Tensor, grid: Grid, trade: Trades) -> Tensor:
     return _follow(rule, grid, normals, trade).mean(0)

@@ -5,17 +5,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pricing_nn.contracts import Grid
 from pricing_nn.contracts.path import log
 from pricing_nn.engines.formulas import black, distance
 from pricing_nn.normal import cdf
 from pricing_nn.problem import Trades
 
 
-def geometric_asian(trades: Trades) -> Tensor:
+def geometric_asian(grid: Grid, trades: Trades) -> Tensor:
     """A geometric average is lognormal, and so is its ratio to the last spot."""
     payoff: Any = trades.payoff
     spot, vol, maturity = trades.spot[:, 0], trades.market.vol[:, 0], trades.maturity
-    grid = trades.grid()
     marks, steps = grid.marks(payoff.fixings, spot), grid.times(spot).diff()
     still_open = 1 - (marks.cumsum(0) / marks.sum())[:-1]  # the share of the average that each step moves
     variance = vol.square() * maturity * (still_open.square() @ steps)

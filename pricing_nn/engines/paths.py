@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.calculus import GREEK_OF, autograd_greeks, bumped_market_greeks, bumped_spot_greeks
+from pricing_nn.calculus.greeks import calendar_theta
 from pricing_nn.contracts import PATH_DEPENDENT, Grid, Path, Payoff, asian, barrier
 from pricing_nn.engines import path_formulas
 from pricing_nn.engines.closed_form import rounding
@@ -34,14 +35,19 @@ class PathFormula(Engine):
     def _formula(self, trades: Trades) -> Tensor:
         geometric = type(trades.payoff) in _ASIANS
         return (
-            path_formulas.geometric_asian(trades) if geometric else path_formulas.continuous_barrier(trades)
+            path_formulas.geometric_asian(trades.grid(), trades)
+            if geometric
+            else path_formulas.continuous_barrier(trades)
         )
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
         return Estimate(self._formula(trades).clamp(min=0), 100 * rounding(trades))
 
     def greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
-        return autograd_greeks(self._formula, trades, list(GREEK_OF))
+        greeks = autograd_greeks(self._formula, trades, list(GREEK_OF))
+        if type(trades.payoff) in _ASIANS and trades.contract.has_listed_dates:
+            greeks["theta"] = calendar_theta(path_formulas.geometric_asian, trades, trades.grid())
+        return greeks
 
 
 def _noises(trades: Trades, grid: Grid, seed: int, count: int = SCRAMBLES) -> list[Noise]:
@@ -81,7 +87,7 @@ class MonteCarlo(Engine):
         )
 
     def greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
-        """Differences on common paths, which are right for barriers too. The dates stretch with maturity."""
+        """Differences on common paths, which are right for barriers too."""
         grid = trades.grid()
         n_paths = power_of_two(min(effort.max_paths // 4, 2**16, 2**24 // (trades.n_assets * grid.n_steps)))
         size, (noise,) = min(n_paths, 1024), _noises(trades, grid, effort.seed, 1)
@@ -90,7 +96,7 @@ class MonteCarlo(Engine):
         def on_common_growth(unit: Path, bumped: Trades) -> Tensor:
             return bumped.discounted_payoff(bumped.scale_path(unit)).mean(0)
 
-        def on_common_normals(normals: Tensor, bumped: Trades) -> Tensor:
+        def on_common_normals(normals: Tensor, grid: Grid, bumped: Trades) -> Tensor:
             return on_common_growth(bumped.unit_path(grid, normals), bumped)
 
         for _ in range(n_paths // size):
@@ -98,7 +104,8 @@ class MonteCarlo(Engine):
             for part in trades.chunks(2**19 // normals.numel()):
                 greeks = bumped_spot_greeks(partial(on_common_growth, part.unit_path(grid, normals)), part)
                 parts.append(
-                    greeks | bumped_market_greeks(partial(on_common_normals, normals), part, effort.inputs)
+                    greeks
+                    | bumped_market_greeks(partial(on_common_normals, normals), part, grid, effort.inputs)
                 )
             for name in parts[0]:
                 totals[name] = totals.get(name, 0) + torch.cat([part[name] for part in parts]) * (

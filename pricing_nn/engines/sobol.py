@@ -1,5 +1,6 @@
 """Scrambled Sobol, for any European payoff."""
 
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -8,11 +9,14 @@ from torch import Tensor
 from pricing_nn.calculus import bumped_spot_greeks, complete_european
 from pricing_nn.engines.engine import Effort, Engine, sobol_mean, sobol_points
 from pricing_nn.problem import Trades
+from pricing_nn.problem.trades import check_payment
 from pricing_nn.state import Estimate
 
 
 def _discounted_payoffs(trades: Trades, normals: Tensor) -> Tensor:
-    return trades.discount() * trades.payoff(trades.market.terminal(trades.spot, trades.maturity, normals))
+    spot = trades.market.terminal(trades.spot, trades.maturity, normals)
+    check_payment(trades.payoff, paid := trades.payoff(spot), spot.shape[:2])
+    return trades.discount() * paid
 
 
 class Sobol(Engine):
@@ -22,7 +26,16 @@ class Sobol(Engine):
         def integrand(rows: Tensor, normals: Tensor) -> Tensor:
             return _discounted_payoffs(trades[rows], normals)
 
-        return sobol_mean(integrand, trades.n_assets, trades, effort, first=8192)
+        estimate = sobol_mean(integrand, trades.n_assets, trades, effort, first=8192)
+        # Far from the money no point may pay at all, and the scrambles agree. One that did would add this.
+        unseen = (
+            2000
+            * trades.basis_point()
+            * trades.market.vol.amax(1)
+            * trades.maturity.sqrt()
+            / (estimate.n_paths or 1)
+        )
+        return replace(estimate, stderr=estimate.stderr.maximum(unseen))
 
     def greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
         d = trades.n_assets

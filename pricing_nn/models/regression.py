@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts import PATH_DEPENDENT
+from pricing_nn.contracts import PATH_DEPENDENT, PAYOFFS
 from pricing_nn.contracts.dates import MAX_DATES
 from pricing_nn.errors import InvalidInput, Unsupported
 from pricing_nn.models.model import Model, architecture
@@ -81,6 +81,11 @@ class Regression(Model):
     ) -> None:
         super().__init__(problem, seed)
         self.options = settings(RegressionOptions, "model", options)
+        payoff = problem.contract.payoff
+        if self.options.steps and payoff.path_dependent and type(payoff) not in PAYOFFS.values():
+            raise Unsupported(
+                f"model.steps would add dates to the path that {payoff.product()} reads. Give it more dates instead."
+            )
         layout = architecture(
             Residual, "resnet", network, self.name, blocks=1 if problem.n_assets == 1 else 2
         )

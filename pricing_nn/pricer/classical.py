@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 from typing import Any
 
+from torch import Tensor
+
 from pricing_nn.contracts import Contract
 from pricing_nn.engines import Effort, reference_greeks, reference_price
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM
 from pricing_nn.parameters import check, parameters_of
 from pricing_nn.problem import Batch, Trades
-from pricing_nn.problem.problem import count_assets
+from pricing_nn.problem.problem import check_types, count_assets
 from pricing_nn.problem.trades import default_weights
 from pricing_nn.state import GREEKS, Estimate, Greeks, Range
 
 
 def trade_batch(contract: Contract, market: GBM, spot: Any, maturity: Any) -> Batch:
+    check_types(contract, market)
     given = {"spot": spot, "maturity": maturity} | parameters_of(contract.payoff) | parameters_of(market)
     for name, value in given.items():
         if isinstance(value, Range):
@@ -27,7 +30,12 @@ def checked_trades(contract: Contract, market: GBM, batch: Batch) -> Iterator[tu
     for rows, values in batch.chunks(max(64, 2**18 // batch.n_assets**2)):
         for name, value in values.items():
             check(name, value)
-        yield rows, Trades(contract, market, values["spot"], values["maturity"]).with_values(**values)
+        yield (
+            rows,
+            Trades(contract, market, values["spot"], values["maturity"])
+            .with_values(**values)
+            .map(Tensor.detach),
+        )
 
 
 def classical_price(

@@ -65,6 +65,7 @@ def _unpack(path: str | Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     return header, arrays
 
 
+@torch.inference_mode(False)  # or the weights could never give Greeks
 def read(
     path: str | Path, payoffs: Iterable[type[Payoff]]
 ) -> tuple[Surrogate, dict[str, Any], dict[str, Any]]:

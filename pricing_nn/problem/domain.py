@@ -50,11 +50,12 @@ class Domain:
             held = problem.fixed[self.anchor].to(spot)
             return (values.get(self.anchor, held) / held).abs().clamp(min=1e-30).expand(spot.shape[0])
         scale = spot.mean(1) / problem.spot.middle
-        for name in ("spot", "strike"):
-            span = problem.ranges.get(name)
-            if span is not None and (name == "spot" or span.low > 0):
-                amounts = values[name].reshape(values[name].shape[0], -1)
-                scale = scale.maximum(amounts.amax(1) / span.high)
+        # Where that misses a range, another scale may fit them all. A spread's strike is tied to this one.
+        for name in ["spot"] if problem.contract.payoff.bp_of_mean_spot else problem.ranges:
+            span = problem.ranges[name]
+            if kind(name).money:
+                amounts = values[name] if name == "spot" else values[name][:, None]
+                scale = scale.maximum(amounts.amax(1) / span.high) if span.high > 0 else scale
                 scale = scale.minimum(amounts.amin(1) / span.low) if span.low > 0 else scale
         return scale.clamp(min=1e-30)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -27,20 +27,29 @@ from pricing_nn.state import Parameter, Range
 class Problem:
     """What to train for. Any number in the contract or market may be a `Range`.
 
-    `spot` is in the currency of the strike, and `maturity` in years. `n_assets` may be left out if the
+    `spot` is in the currency of the strike, and 0.5 to 1.5 times it by default, and `maturity` in years. `n_assets` may be left out if the
     payoff or a list settles it.
     """
 
     contract: Contract
     market: GBM
-    spot: Range = field(default_factory=lambda: Range(0.5, 1.5))
+    spot: Range = None  # type: ignore[assignment]
     maturity: Range | float = field(default_factory=lambda: Range(0.0, 1.0))
-    n_assets: int = cast(int, None)
+    n_assets: int = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
-        for name, wanted in (("contract", Contract), ("market", GBM), ("spot", Range)):
-            if not isinstance(getattr(self, name), wanted):
-                raise InvalidInput(f"{name} is {getattr(self, name)!r}. Give a pn.{wanted.__name__}.")
+        check_types(self.contract, self.market)
+        if self.spot is None:
+            strike = getattr(self.contract.payoff, "strike", None)
+            strike = strike.middle if isinstance(strike, Range) else strike
+            unit = (
+                strike
+                if isinstance(strike, int | float) and strike > 0 and not self.contract.payoff.bp_of_mean_spot
+                else 1
+            )
+            object.__setattr__(self, "spot", Range(0.5 * unit, 1.5 * unit))
+        if not isinstance(self.spot, Range):
+            raise InvalidInput(f"spot is {self.spot!r}. Give a pn.Range.")
         object.__setattr__(self, "n_assets", count_assets(self.contract, self.parameters, self.n_assets))
         for name, value in self.fixed.items():
             check(name, value)
@@ -54,6 +63,14 @@ class Problem:
                 "Give one maturity, or give the dates as a count."
             )
         self.contract.check_dates(self.longest)
+        levels = {"barrier", "autocall_level", "running_min", "running_max"}
+        levels |= set() if "weights" in self.parameters else {"strike"}
+        for name in levels & self.parameters.keys():
+            level = self.ends(name)[1]
+            if level > 0 and not self.spot.low / 20 < level < 20 * self.spot.high:
+                raise InvalidInput(
+                    f"{name} is {level:g}, far from the spots of {self.spot}. Give both in one currency."
+                )
 
     @property
     def parameters(self) -> dict[str, Parameter]:
@@ -165,3 +182,10 @@ def _check_range(name: str, span: Range, n_assets: int) -> None:
     check(name, with_asset_axes(name, torch.tensor(span.high, dtype=torch.float64), n_assets)[None])
     # The lowest correlation need not be possible for every pair at once.
     check(name, with_asset_axes(name, torch.tensor(span.low, dtype=torch.float64), min(n_assets, 2))[None])
+
+
+def check_types(contract: Contract, market: GBM) -> None:
+    if not isinstance(contract, Contract):
+        raise InvalidInput(f"contract is {contract!r}. Give one such as pn.Contract(pn.Call()).")
+    if not isinstance(market, GBM):
+        raise InvalidInput(f"market is {market!r}. Give one such as pn.GBM(vol=0.2, rate=0.05).")

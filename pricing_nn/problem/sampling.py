@@ -30,8 +30,8 @@ def sample(problem: Problem, n: int, rng: np.random.Generator, edges: bool = Fal
             continue
         unit = _unit_box(n, problem.n_assets if axes else 1, rng, edges)
         values[name] = torch.from_numpy(span.low + (span.high - span.low) * (unit if axes else unit[:, 0]))
-    if "strike" in values and problem.ranges["strike"].low <= 0:
-        # Such a strike cannot be the unit of money, so its range is relative to the mean spot.
+    if "strike" in values and problem.contract.payoff.bp_of_mean_spot:
+        # A spread's strike cannot be the unit of money, so its range is relative to the mean spot.
         values["strike"] = values["strike"] * values["spot"].mean(1) / problem.spot.middle
     return problem.bind(values)
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Contract, Grid, Linear, Path, PathPayoff, Payoff
+from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM, Steps
 from pricing_nn.parameters import as_tensor, parameters_of, with_asset_axes
 
@@ -128,6 +129,7 @@ class Trades:
     def discounted_payoff(self, path: Path) -> Tensor:
         """(paths, n)."""
         paid = self.payoff(path) if isinstance(self.payoff, PathPayoff) else self.payoff(path.spot[:, :, -1])
+        check_payment(self.payoff, paid, path.spot.shape[:2])
         return self.discount() * paid
 
     def at_expiry(self) -> Tensor:
@@ -166,3 +168,11 @@ class Trades:
 def default_weights(contract: Contract, n_assets: int) -> dict[str, float]:
     """Omitted weights are 1 / d."""
     return {"weights": 1 / n_assets} if getattr(contract.payoff, "weights", 0) is None else {}
+
+
+def check_payment(payoff: Payoff, paid: Tensor, shape: torch.Size) -> None:
+    if paid.shape != shape:
+        raise InvalidInput(
+            f"{type(payoff).__name__} returned shape {tuple(paid.shape)}, not {tuple(shape)}. "
+            "Return one amount for each path and trade, with no asset or date axis."
+        )

@@ -50,6 +50,8 @@ class Simulator:
             raise InvalidInput("times has only today. Add a later date.")
         if dtype not in (torch.float32, torch.float64):
             raise InvalidInput(f"dtype is {dtype}. Give torch.float32 or torch.float64.")
+        if torch.device(device).type == "cuda" and not torch.cuda.is_available():
+            raise InvalidInput(f"device is {device}, but there is no CUDA device. Use the CPU.")
         check_count("seed", seed, low=0)
         given = {
             name: as_tensor(name, value) for name, value in ({"spot": spot} | parameters_of(market)).items()
@@ -102,11 +104,14 @@ class Simulator:
     def expectation(self, function: Callable[[Tensor], Tensor], n_paths: int) -> Estimate:
         """The mean of `function`, which maps a chunk of paths to (paths,). Sums are in float64."""
         check_count("n_paths", n_paths, low=4, high=MAX_PATHS)
-        estimate = average(
-            lambda _, normals: function(self.from_normals(normals))[:, None],
-            self._noises(),
-            self.spot[:, 0],
-            n_paths,
-            n_paths,
-        )
+
+        def integrand(_: Tensor, normals: Tensor) -> Tensor:
+            values = function(self.from_normals(normals))
+            if values.shape != normals.shape[1:2]:
+                raise InvalidInput(
+                    f"The function gave shape {tuple(values.shape)}. Return one number a path."
+                )
+            return values[:, None]
+
+        estimate = average(integrand, self._noises(), self.spot[:, 0], n_paths, n_paths)
         return estimate.map(Tensor.item)

@@ -112,8 +112,8 @@ class StoppingSurrogate(Surrogate):
         )
 
     def stops(self, claim: Tensor, holding: Tensor, dates: slice) -> Tensor:
-        """The exercise rule."""
-        return self.allowed[dates] & (claim > 0) & (claim >= holding)
+        """The exercise rule. It never gives an option up for nothing, however low the network values it."""
+        return self.allowed[dates] & (claim != 0) & (claim >= holding)
 
     def forward(self, trades: Trades) -> Tensor:
         holding = self.holding(trades, trades.spot[:, None], slice(1))[:, 0].to(trades.spot)

@@ -27,6 +27,7 @@ from pricing_nn.evaluation.points import default_count, scored
 from pricing_nn.files import make_folder
 from pricing_nn.models import build_model
 from pricing_nn.pricer import Pricer
+from pricing_nn.problem import Domain
 from pricing_nn.problem.spec import to_spec
 from pricing_nn.training.checkpoints import AtomicCheckpointIO, Checkpoints, check_same_run
 from pricing_nn.training.monitor import Monitor
@@ -54,6 +55,7 @@ class Run:
             self.model = build_model(
                 recipe.problem, recipe.model, recipe.network, recipe.optimizer, recipe.seed
             )
+        Domain(recipe.problem)  # tries the payoff, so that a faulty one stops the run now
         self.untrained = copy.deepcopy(self.model.surrogate)
         settings = {
             "problem": to_spec(recipe.problem),

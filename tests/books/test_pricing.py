@@ -187,3 +187,11 @@ def test_validate_and_info(call_pricer, tmp_path, capsys):
     assert main(["info", poor]) == 0
     shown = capsys.readouterr().out
     assert all(words in shown for words in ("call", "0 to 5", "RMSE", "pinn", "POOR"))
+
+
+def test_output_follows_a_link_and_keeps_the_files_mode(tmp_path):
+    target, link = tmp_path / "private.csv", tmp_path / "latest.csv"
+    target.touch(0o600)
+    link.symlink_to(target)
+    assert main(["price", EXAMPLE, "--date", "2026-03-02", "-o", str(link)]) == 0
+    assert link.is_symlink() and "000101" in target.read_text() and target.stat().st_mode & 0o777 == 0o600

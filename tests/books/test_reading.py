@@ -121,6 +121,13 @@ def test_a_workbook_with_typed_cells_and_an_error(clean, tmp_path):
             {"product": "barrier_call", "barrier_type": "down_out", "monitoring": "continuous"},
             "barrier is missing",
         ),
+        ({"product": "asian_call", "fixings": "4.0", "maturity": "5"}, "a count or a time"),
+        ({"product": "asian_call", "fixings": "9" * 400}, "not a number"),
+        ({"product": "asian_call", "fixings": "2026-01-02|2026-06-02"}, "past dates are not supported"),
+        ({"strike": "80%"}, "percentage, of nothing"),
+        ({"initial_fixings": "100"}, "it is a fraction"),
+        ({"exercise": "American"}, "exercise is not european"),
+        ({"product": "exchange", "spot": "100,105", "strike": "", "corr": "0"}, "one number or 2"),
         ({"product": "bermudan_put"}, "exercise_dates is missing"),
         ({"product": "american_asian_call", "fixings": "12"}, "not supported"),
     ],
@@ -186,11 +193,32 @@ def test_one_clear_date_settles_the_order_of_the_others():
         (b"product,spot,expiry\n", "--date"),
         (b"product,spot,maturity,vol,Vol\n", "two columns named vol"),
         (b'product,spot,maturity\n"call,1,1\n', "stray quote"),
+        (b'note,product,spot,maturity\n"big,call,1,1\n5",call,1,1\n', "line 2: a quoted cell"),
+        (b"product,spot,maturity,Dividend Yield\n", "none named dividend"),
+        (b"product,spot,maturity,Qty\n", "none named position"),
         (b"product,spot,maturity" + b"\n" * 2_100_000, "limit is 2,000,"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_an_unusable_file_is_refused_whole(content, message, tmp_path):
     (tmp_path / "book.csv").write_bytes(content)
     with pytest.raises(pn.InvalidInput, match=message):
         pn.price_book(tmp_path / "book.csv")
+
+
+def test_a_percent_sign_in_a_header_is_not_lost():
+    trades = pd.DataFrame([CALL | {"rate": "0.5"}, CALL | {"rate": "5%"}]).rename(
+        columns={"rate": "Rate (%)"}
+    )
+    first, second = pn.price_book(trades)["status"]
+    assert "% in its header" in first and second == "ok"
+
+
+def test_a_count_of_dates_survives_a_column_with_gaps():
+    trades = pd.DataFrame(
+        [CALL | {"product": "asian_call", "average": "geometric", "fixings": n} for n in (2, None)]
+    )
+    expected = pn.classical_price(
+        pn.Contract(pn.AsianCall(100, average="geometric", fixings=2)), pn.GBM(0.2, 0.05), 100, 1
+    )
+    assert pn.price_book(trades)["price"][0] == pytest.approx(expected.value)

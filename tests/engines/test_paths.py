@@ -142,3 +142,22 @@ def test_bad_terms_are_refused(terms, message):
         price(pn.AsianCall(**terms))
     with pytest.raises(pn.InvalidInput, match=message):
         pn.Problem(pn.Contract(pn.AsianCall(**terms)), MARKET, maturity=1)
+
+
+@pytest.mark.parametrize(
+    "contract",
+    [
+        lambda dates: pn.Contract(pn.AsianCall(fixings=dates, average="geometric")),
+        lambda dates: pn.Contract(pn.AsianCall(fixings=dates)),
+        lambda dates: pn.Contract(pn.Put(1.15), pn.Bermudan(dates)),
+    ],
+    ids=["formula", "simulation", "lattice"],
+)
+def test_theta_brings_listed_dates_nearer(contract):
+    dates = np.array([0.1, 0.5, 1])
+    sooner, later = (
+        pn.classical_price(contract(dates + x), MARKET, 1, 1 + x, 0.01).value for x in (-0.02, 0.02)
+    )
+    assert pn.classical_greeks(contract(dates), MARKET, 1, 1).theta == pytest.approx(
+        (sooner - later) / 0.04, rel=0.02
+    )

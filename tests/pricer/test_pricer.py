@@ -169,3 +169,10 @@ def test_a_failed_save_leaves_the_old_file(call_pricer, tmp_path, monkeypatch):
     with pytest.raises(pn.InvalidInput, match="No space"):
         call_pricer.save(path)
     assert [(file, file.read_bytes()) for file in tmp_path.iterdir()] == [(path, b"old")]
+
+
+def test_greeks_are_right_in_inference_mode(call_pricer, tmp_path):
+    call_pricer.save(tmp_path / "x")
+    with torch.inference_mode():
+        found = pn.Pricer.load(tmp_path / "x").greeks(spot=1, maturity=0.5)
+    assert found.known == call_pricer.greeks(spot=1, maturity=0.5).known

@@ -1,11 +1,15 @@
+from dataclasses import dataclass
+
 import pytest
 import torch
-from cases import ranged
+from cases import ranged, recipe_for
 
 import pricing_nn as pn
 from pricing_nn.evaluation.points import hard_trades
+from pricing_nn.parameters import kind
 from pricing_nn.problem import Domain, sample, stream
 from pricing_nn.problem.spec import from_spec, to_spec
+from pricing_nn.surrogates import smoothed_form
 
 
 @pytest.mark.parametrize(
@@ -53,3 +57,46 @@ def test_samples_lie_in_the_domain_and_reach_its_edges(d):
 def test_a_problem_survives_its_spec():
     problem = ranged(pn.BasketPut(100.0, (0.2, 0.8)), 2)
     assert from_spec(to_spec(problem)) == problem
+
+
+@pytest.mark.parametrize(
+    "payoff",
+    [
+        pn.FloatingLookbackCall(running_min=pn.Range(60, 80), monitoring_dates=2),
+        pn.Call(pn.Range(0, 150)),
+        pn.Call(pn.Range(90, 110)),
+        pn.Exchange(pn.Range(0.5, 2)),
+        pn.SpreadCall(pn.Range(-30, 30)),
+    ],
+    ids=repr,
+)
+def test_any_ranged_term_is_covered_at_any_scale(payoff):
+    problem = pn.Problem(pn.Contract(payoff), pn.GBM(0.2), pn.Range(80, 120))
+    trades = sample(problem, 200, stream(0, "test"), edges=True)
+    scaled = trades.with_values(
+        **{name: 7 * value for name, value in trades.values().items() if kind(name).money}
+    )
+    assert Domain(problem).covers(scaled).all()
+    assert (smoothed_form(problem) is None) == payoff.path_dependent
+
+
+def test_spots_follow_the_strike_and_levels_in_another_currency_are_refused():
+    assert pn.Problem(pn.Contract(pn.Call(100)), pn.GBM(0.2)).spot == pn.Range(50, 150)
+    with pytest.raises(pn.InvalidInput, match="one currency"):
+        pn.Problem(pn.Contract(pn.Call(100)), pn.GBM(0.2), pn.Range(0.5, 1.5))
+    with pytest.raises(pn.InvalidInput, match=r"barrier is 0\.8"):
+        recipe_for("asset=barrier_call", "asset.strike=100", "asset.barrier=0.8")
+
+
+def test_a_users_whole_number_is_a_parameter_and_a_stray_axis_is_named():
+    @dataclass(frozen=True)
+    class Capped(pn.Payoff):
+        cap: float = 2
+        n_assets = 1
+
+        def __call__(self, spot):
+            return spot.minimum(self.cap)
+
+    assert "cap" in pn.Problem(pn.Contract(Capped()), pn.GBM(0.2)).fixed
+    with pytest.raises(pn.InvalidInput, match="no asset or date axis"):
+        pn.classical_price(pn.Contract(Capped()), pn.GBM(0.2), 1, 1)
