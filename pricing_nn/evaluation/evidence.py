@@ -60,7 +60,7 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
         if problem.contract.payoff.path_dependent
         else 100
         if problem.contract.is_early
-        else max(16, min(400, 2000 // problem.n_assets)),
+        else max(16, min(400, 1000 // problem.n_assets)),
     )
     m = n if has_closed_form(problem) and row_size < 64 else m
     limit = pricer.surrogate.tolerance

@@ -69,6 +69,7 @@ def error_map(evaluation: Evaluation) -> Figure:
         vmax=limit,
     )
     axes.set(xlabel="moneyness", ylabel="maturity")
+    figure.subplots_adjust(0.12, right=0.92)
     figure.colorbar(dots, label="error, bp")
     return figure
 

@@ -32,8 +32,12 @@ class Hybrid(PINN):
         self.labels = None if own.get("n_labels") == 0 else label_source(self.surrogate, own, seed)
 
     def draw(self, size: int, rng: np.random.Generator) -> Residuals:
-        labelled = self.labels.draw(size // 2, rng, self.device, self.label_weight) if self.labels else []
-        return super().draw(size, rng) + labelled
+        if self.labels is None:
+            return super().draw(size, rng)
+        labelled = min(size // 2, self.labels.options.n_labels or size)
+        return super().draw(size - labelled, rng) + self.labels.draw(
+            labelled, rng, self.device, self.label_weight
+        )
 
     def held_out(self) -> Residuals:
         return super().held_out() + (

@@ -56,7 +56,7 @@ class LeastSquares(Model):
                 f"n_assets is {problem.n_assets}, and model={self.name} takes at most {build.max_assets} "
                 f"for {problem.contract.product}. Use model=resnet or a classical engine."
             )
-        size = default_size(problem, build)
+        size = default_size(problem, build, self.name)
         layout = architecture(Architecture, "mlp", network, self.name, **size.network)
         if layout.precision not in (32, 64):
             raise InvalidInput(f"network.precision is {layout.precision!r}. Give 32 or 64.")

@@ -27,21 +27,23 @@ def _fitted(width: int, depth: int, points: int, steps: int, resample_every: int
     )
 
 
-def default_size(problem: Problem, form: type[Gated]) -> Size:
+def default_size(problem: Problem, form: type[Gated], model: str) -> Size:
     d, parametric = problem.n_assets, bool({"vol", "corr"} & problem.ranges.keys())
     if form is AmericanSurrogate:
         return _fitted(24, 3, 5000, 240, 2) if parametric else _fitted(16, 3, 3000, 200, 4)
     if issubclass(form, KinkSurrogate):
         if structure(problem).lognormal:
             return _exact(16, 2, 1200, 320)
-        resample_every = 2 + d * d // 500  # a batch costs more with every asset
+        resample_every = 2 + d // 8  # a batch costs more with every asset
         return (
             _fitted(26, 3, 6000, 240, resample_every)
             if parametric
             else _fitted(16, 2, 3000, 80, resample_every)
         )
     if form is RainbowSurrogate:
+        if parametric and model == "mlp" and d > 2:  # a label costs a fraction of a residual
+            return _fitted(32, 3, 8000, 220, 2) if d == 3 else _fitted(28, 3, 6000, 200, 2)
         if parametric:
-            return _fitted(32, 3, 8000, 220, 2) if d == 3 else _fitted(24, 3, 5000, 120, 4)
+            return _fitted(26, 3, 5500, 180, 3) if d == 3 else _fitted(20, 3, 4000, 100, 4)
         return _fitted(20, 2, 2500, 56 if d <= 2 else 110, 4)
     return _exact(20, 3, 3000, 200)
