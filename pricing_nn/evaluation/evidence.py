@@ -44,7 +44,7 @@ class Evaluation:
 def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose: str = "test") -> Evaluation:
     """Headline figures come from uniform points. The tables add half as many hard ones."""
     problem, row_size = pricer.problem, pricer.surrogate.row_size
-    n = n_points or default_count(problem)
+    n = n_points or min(default_count(problem), max(8, 2**26 // row_size))
     uniform, hard = (
         scored(problem, n, seed, purpose),
         scored(problem, n // 2 + 1, seed, f"hard {purpose}", True),

@@ -51,7 +51,9 @@ def effort_for(problem: Problem, seed: int) -> Effort:
             tuple(problem.ranges.keys() & GREEK_OF.keys()),
         )
     if isinstance(problem.contract.payoff.shape(), Linear):
-        return Effort(0.04, 2**14 if problem.n_assets <= 20 else 2**13, seed)
+        return Effort(
+            0.04, 2**16 if problem.n_assets <= 5 else 2**15 if problem.n_assets <= 20 else 2**13, seed
+        )
     return Effort(0.2, 2**17, seed)
 
 
