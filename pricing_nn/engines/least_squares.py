@@ -13,7 +13,7 @@ from pricing_nn.simulation import Noise, average, joined, replicates
 from pricing_nn.simulation.noise import sobol_if_possible
 from pricing_nn.state import Estimate
 
-TRAINING_NUMBERS = 2**23  # paths x dates x assets
+TRAINING_NUMBERS = 2**24  # paths x dates x assets
 
 
 def _basis(trade: Trades, spot: Tensor, claim: Tensor) -> Tensor:
@@ -23,9 +23,12 @@ def _basis(trade: Trades, spot: Tensor, claim: Tensor) -> Tensor:
     x = x.topk(min(d, 6), largest=side > 0).values if side else x
     top = x[:, :3]
     pairs = (top[:, :, None] * top[:, None, :]).flatten(1)
-    return torch.cat(
-        [torch.ones_like(paid), paid, paid**2, paid**3, x, x * x, pairs, top**3, paid * x.mean(1, True)], 1
-    )
+    columns = [torch.ones_like(paid), paid, paid**2, paid**3, x, x * x, pairs, top**3, paid * x.mean(1, True)]
+    if side:  # holding on is worth most when a rival is close, which powers fit badly
+        gaps = (top[:, 1:] - top[:, :1]).abs()
+        close = torch.cat([torch.exp(-gaps / scale) for scale in (0.1, 0.3)], 1)
+        columns += [close, close * paid]
+    return torch.cat(columns, 1)
 
 
 def _discounts(trade: Trades, path: Path) -> Tensor:
@@ -34,7 +37,7 @@ def _discounts(trade: Trades, path: Path) -> Tensor:
 
 def _fit(trade: Trades, grid: Grid, seed: int, most: int) -> dict[int, Tensor]:
     """For each exercise date before maturity, the coefficients of the value of holding on."""
-    n_paths = max(4096, min(most, 2**16, TRAINING_NUMBERS // (trade.n_assets * grid.n_steps)))
+    n_paths = max(4096, min(most, 2**18, TRAINING_NUMBERS // (trade.n_assets * grid.n_steps)))
     path = trade.path(
         grid, Noise(trade.n_assets, grid, trade.spot, stream(seed, "rule"), paired=True).draw(n_paths)
     )
@@ -78,7 +81,7 @@ class LeastSquares(Engine):
         grid, d = trade.grid(), trade.n_assets
         follow = partial(_follow, _fit(trade, grid, effort.seed, effort.max_paths), grid)
         noises = replicates(sobol_if_possible(d, grid), d, grid, trade.spot, effort.seed)
-        most = min(effort.max_paths, 2**19, 2**26 // (d * grid.n_steps))
+        most = min(effort.max_paths, 2**21, 2**26 // (d * grid.n_steps))
         return average(
             lambda _, normals: follow(normals, trade),
             noises,

@@ -74,13 +74,18 @@ def error_map(evaluation: Evaluation) -> Figure:
     return figure
 
 
+def _histogram(axes: Any, values: np.ndarray, log: bool) -> None:
+    """Over a range that takes in 0, since homogeneity can make every error the same."""
+    axes.hist(values, 60, (min(values.min(), 0), max(values.max(), 0)), log=log, histtype="stepfilled")
+
+
 def error_histogram(evaluation: Evaluation) -> Figure:
     reference, trades = evaluation.points.reference.value, evaluation.points.trades
     errors = evaluation.prices - reference
     figure, (left, right) = panels(2)
-    left.hist((errors / trades.basis_point()).numpy(), 60, log=True, histtype="stepfilled")
+    _histogram(left, (errors / trades.basis_point()).numpy(), log=True)
     left.set(xlabel="price - reference, bp", ylabel="points")
-    right.hist((-100 * errors / (reference.mean() or 1)).numpy(), 60, histtype="stepfilled")
+    _histogram(right, (-100 * errors / (reference.mean() or 1)).numpy(), log=False)
     right.set(xlabel="(reference - price) / mean reference, %")
     for axes in (left, right):
         axes.locator_params(axis="x", nbins=5)

@@ -13,6 +13,7 @@ from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.state import Estimate
 
 ONE_DAY = 1 / 365
+NOISY_BP = 0.3
 
 
 @dataclass(frozen=True)
@@ -41,16 +42,20 @@ def default_count(problem: Problem) -> int:
     return 2000 if problem.n_assets <= 20 else 500
 
 
+def _is_linear(problem: Problem) -> bool:
+    return not problem.contract.traits and isinstance(problem.contract.payoff.shape(), Linear)
+
+
 def effort_for(problem: Problem, seed: int) -> Effort:
     """Enough that the reference's own error is small beside the pricer's. Both are reported."""
     if problem.contract.traits:
         return Effort(
             0.5,
-            2**16 if problem.contract.is_early else 2**14,
+            2**15 if problem.contract.is_early else 2**14,
             seed,
             tuple(problem.ranges.keys() & GREEK_OF.keys()),
         )
-    if isinstance(problem.contract.payoff.shape(), Linear):
+    if _is_linear(problem):
         return Effort(
             0.04, 2**16 if problem.n_assets <= 5 else 2**15 if problem.n_assets <= 20 else 2**13, seed
         )
@@ -60,7 +65,14 @@ def effort_for(problem: Problem, seed: int) -> Effort:
 def scored(problem: Problem, n: int, seed: int, purpose: str, hard: bool = False) -> Scored:
     rng = stream(seed, purpose)
     trades = hard_trades(problem, n, rng) if hard else sample(problem, n, rng)
-    return Scored(trades, reference_price(trades, effort_for(problem, int(rng.integers(2**62)))))
+    effort = effort_for(problem, int(rng.integers(2**62)))
+    reference = reference_price(trades, effort)
+    # A few baskets of high volatility are far noisier than the rest, and would set the maximum error.
+    noisy = reference.stderr > NOISY_BP * trades.basis_point()
+    if noisy.any() and _is_linear(problem):
+        sharper = reference_price(trades[noisy], Effort(NOISY_BP, 16 * effort.max_paths, effort.seed + 1))
+        reference.value[noisy], reference.stderr[noisy] = sharper.value, sharper.stderr
+    return Scored(trades, reference)
 
 
 def hard_trades(problem: Problem, n: int, rng: np.random.Generator) -> Trades:

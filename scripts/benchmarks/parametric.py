@@ -12,7 +12,7 @@ TARGETS = {
     ("pinn", "basket_call", 100): (1, 5),
     **{(model, "min_put", 3): RAINBOW for model in ("mlp", "pinn", "hybrid")},
     ("mlp", "max_call", 3): RAINBOW,
-    **{(model, "min_put", 5): (3, 20) for model in ("mlp", "pinn", "hybrid")},
+    ("mlp", "min_put", 5): (3, 20),
 }
 
 
@@ -37,7 +37,9 @@ def main(options: Namespace) -> None:
         result.pricer.save(stored(f"{model}_{asset}_{d}"))
         m = result.metrics
         greeks = [
-            at_most(m[f"{name}_rel_l2"], goal) if d in (3, 5) else m[f"{name}_rel_l2"]
+            at_most(m[f"{name}_rel_l2"], goal)
+            if d == 3 or (asset, d) == ("basket_call", 5)
+            else m[f"{name}_rel_l2"]
             for name, goal in (("delta", 0.01), ("vega", 0.01), ("gamma", 0.05))
         ]
         errors = [

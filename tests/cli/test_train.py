@@ -93,3 +93,10 @@ def test_a_stopped_process_resumes_to_the_same_result(number, tmp_path):
 def test_help_does_not_import_torch():
     code = "import sys; from pricing_nn.cli.main import _parser; _parser(); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_report_copes_with_errors_that_are_all_alike():
+    overrides = (
+        "model=resnet asset=asian_strike_put asset.fixings=4 trainer.max_steps=2 trainer.test_points=8"
+    )
+    assert main(["train", *overrides.split()]) == 0
