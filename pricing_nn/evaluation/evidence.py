@@ -32,6 +32,7 @@ from pricing_nn.state import GREEKS, Estimate
 from pricing_nn.surrogates import StoppingSurrogate
 
 POOR_RMS_BP, POOR_MAX_BP = 3.0, 30.0
+POOR_GAP = 0.02  # between the bounds on an early-exercise price, as a share of it
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
     greek_trades = every.trades[torch.cat([torch.arange(m), n + torch.arange(min(m, 4000) // 2 + 1)])]
     greeks = _pricer_greeks(pricer, greek_trades)
     metrics = price_metrics(prices[:n], uniform)
-    evidence = {
+    evidence: dict[str, Any] = {
         "reference": engine_names(every.trades),
         "reference_error_bp": rms(every.reference.stderr[:n] / unit[:n]),
         "metrics": metrics,
@@ -93,7 +94,11 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
     if pricer.surrogate.settings.get("control"):
         evidence["monte_carlo"] = monte_carlo_evidence(pricer, seed, min(2**15, 256 * n))
     if isinstance(pricer.surrogate, StoppingSurrogate):
-        evidence["bounds"] = bounds_evidence(pricer, seed, 2**17 if n_points is None else min(2**17, 64 * n))
+        bounds = evidence["bounds"] = bounds_evidence(
+            pricer, seed, 2**17 if n_points is None else min(2**17, 64 * n)
+        )
+        gap = bounds["upper"] - bounds["lower"] - 3 * (bounds["upper_stderr"] + bounds["lower_stderr"])
+        evidence["poor"] = evidence["poor"] or gap > POOR_GAP * abs(bounds["lower"])
     return Evaluation(evidence, uniform, prices[:n])
 
 

@@ -45,6 +45,7 @@ def price_surface(pricer: Pricer) -> Figure:
         else ("spot" if d == 1 else "every spot", "maturity")
     )
     space.set(xlabel=labels[0], ylabel=labels[1], zlabel="price")
+    space.locator_params(nbins=5)
     space.view_init(25, -125)
     return figure
 
@@ -69,7 +70,7 @@ def error_map(evaluation: Evaluation) -> Figure:
         vmax=limit,
     )
     axes.set(xlabel="moneyness", ylabel="maturity")
-    figure.subplots_adjust(0.12, right=0.92)
+    figure.subplots_adjust(0.13, right=0.92)
     figure.colorbar(dots, label="error, bp")
     return figure
 

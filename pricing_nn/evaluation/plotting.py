@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 def panels(count: int = 1, width: float = 5.2) -> tuple[Figure, Any]:
     figure = Figure(figsize=(width * count, 3.7))
-    figure.subplots_adjust(0.16 / count, 0.15, 1 - 0.05 / count, 0.9, wspace=0.3)
+    figure.subplots_adjust(0.2 / count, 0.15, 1 - 0.05 / count, 0.9, wspace=0.33)
     return figure, figure.subplots(1, count)
 
 

@@ -34,7 +34,7 @@ class StoppingSurrogate(Surrogate):
     """`settings` has the ResNet's arguments, and `steps`: how many dates stand in for an American's."""
 
     form = "stopping"
-    tolerance = 10.0  # its instant price is a preview of the bounds
+    tolerance = 30.0  # its instant price is a preview, and on many assets its reference is only a lower bound
     fractions: Tensor
     allowed: Tensor  # the dates before maturity on which the payoff may be claimed
 

@@ -6,7 +6,7 @@ from benchmarks.common import at_most, header, row, train, wanted
 
 PUBLISHED = {"call_mlp": 2.7e-4, "call_pinn": 3.2e-3, "exchange_mlp": 6.7e-4, "exchange_pinn": 1.06e-2}
 # The smallest change that reaches the paper's figure, where the recipe as printed does not.
-CHANGES = {"call_mlp": "optimizer.then={name:lm,steps:30,weight_decay:0}"}
+CHANGES = {"call_mlp": "network.activation=tanh optimizer.then={name:lm,steps:30,weight_decay:0}"}
 
 
 def main(options: Namespace) -> None:
