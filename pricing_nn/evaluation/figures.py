@@ -77,7 +77,7 @@ def error_map(evaluation: Evaluation) -> Figure:
 
 def _histogram(axes: Any, values: np.ndarray, log: bool) -> None:
     """Over a range that takes in 0, since homogeneity can make every error the same."""
-    axes.hist(values, 60, (min(values.min(), 0), max(values.max(), 0)), log=log, histtype="stepfilled")
+    axes.hist(values, 60, range=(min(values.min(), 0), max(values.max(), 0)), log=log, histtype="stepfilled")
 
 
 def error_histogram(evaluation: Evaluation) -> Figure:

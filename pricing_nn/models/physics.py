@@ -17,7 +17,7 @@ from pricing_nn.problem import Problem, Trades
 from pricing_nn.surrogates import Gated, PlainSurrogate, RainbowSurrogate
 from pricing_nn.surrogates.smoothing import shocks
 
-OBSTACLE_WEIGHT = 10.0  # of the premium over the payoff, against the residual
+OBSTACLE_WEIGHT = 2.0  # of the premium over the payoff, against the residual
 
 
 @dataclass(frozen=True)

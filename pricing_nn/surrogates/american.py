@@ -11,32 +11,40 @@ from pricing_nn.surrogates.smoothing import LEAST_VARIANCE, ageing_points, floor
 
 
 class AmericanSurrogate(KinkSurrogate):
-    """Around the payoff on today's spot. Rates and dividends matter in their own right, so they are features."""
+    """Around the payoff on today's spot. Rates and dividends matter in their own right, so they are features.
+
+    Like the price, every part depends on time only through variance, rate and dividend times maturity. A gate
+    that knew more than the features would leave the network a factor that it cannot undo.
+    """
 
     form = "american"
 
     def raw_parts(self, trades: Trades) -> Parts:
         market, maturity, strike = trades.market, trades.maturity, trades.level()
         sign, spot = self._legs(trades).sign, floored(trades.spot[:, 0])
-        vol, rate, dividend = market.vol[:, 0], market.rate, market.dividend[:, 0]
+        vol, rate, dividend = map(trades.rows, (market.vol[:, 0], market.rate, market.dividend[:, 0]))
         width, gap = (vol.square() * maturity + LEAST_VARIANCE).sqrt(), (spot / strike).log()
         distance = kink_distance(gap, width)
         logit = sharpened(distance, width)
         step = torch.sigmoid(sign * logit)
+        pace = (
+            rate * rate + dividend * dividend + (0.3 * vol * vol).square() + LEAST_VARIANCE
+        ).sqrt()  # a year
         # Deep in the money, what is left over the payoff is interest, which grows with time and not its root.
         gate = (
             2 * width * (spot * strike).sqrt() / ((logit / 2).exp() + (-logit / 2).exp())
-            + 0.1 * maturity * step * strike
+            + pace * maturity * step * strike
         )
-        root = (maturity + LEAST_VARIANCE).sqrt() / (vol + 0.01)
+        root = ((maturity + LEAST_VARIANCE) / (vol * vol + 0.01 * pace)).sqrt()
         features = [
             (distance / 4).tanh(),
             width,
             (gap / 2).tanh(),
             rate * root,
             dividend * root,
-            rate * maturity,
-            dividend * maturity,
+            rate / pace,
+            dividend / pace,
+            (rate * strike - dividend * spot) / (pace * (spot + strike)),  # what exercising earns a put
         ]
         return Parts(sign * (spot - strike) * step, gate[:, None], torch.stack(features, 1)[:, None])
 

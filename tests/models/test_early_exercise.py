@@ -60,6 +60,19 @@ def test_the_pinn_solves_the_obstacle_problem():
     assert inside < 1e-9 < outside
 
 
+@pytest.mark.parametrize("rate", [-0.005, 0.0, 0.04])
+def test_an_american_price_does_not_depend_on_the_unit_of_time(rate):
+    ranges = pn.GBM(pn.Range(0.1, 0.6), pn.Range(-0.01, 0.08), pn.Range(0, 0.06))
+    problem = pn.Problem(PUT.contract, ranges, maturity=pn.Range(0, 3))
+    pricer = pn.Pricer(build_model(problem, {"name": "pinn"}, {}, {}, 0).surrogate)
+    spot = np.linspace(0.6, 1.4, 9)
+    slow, fast = (
+        pricer.price(spot=spot, maturity=2 / k, vol=0.2 * k**0.5, rate=rate * k, dividend=0.01 * k)
+        for k in (1, 2)
+    )
+    assert slow == pytest.approx(fast, abs=1e-12)
+
+
 @pytest.mark.parametrize(
     ("problem", "model", "message"),
     [
