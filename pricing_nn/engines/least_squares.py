@@ -42,20 +42,44 @@ def _fit(trade: Trades, grid: Grid, seed: int, most: int) -> dict[int, Tensor]:
         grid, Noise(trade.n_assets, grid, trade.spot, stream(seed, "rule"), paired=True).draw(n_paths)
     )
     spots, discounts = path.spot[:, 0], _discounts(trade, path)
-    cash, rule = discounts[-1] * trade.payoff(spots[:, -1]), {}
+    fair = spots * torch.exp(-trade.market.growth() * path.times[0, :, None])  # martingales
+    cash, stopped, rule = discounts[-1] * trade.payoff(spots[:, -1]), fair[:, -1].clone(), {}
     for date in reversed(trade.contract.exercise_columns(grid)):
         claim = trade.payoff(spots[:, date])
-        worthwhile = (claim != 0).nonzero()[:, 0]
-        if len(worthwhile) >= 64:
-            basis = _basis(trade, spots[worthwhile, date], claim[worthwhile])
-            gram = basis.T @ basis
-            ridge = (
-                1e-10 * gram.diagonal().mean() * torch.eye(len(gram)).to(gram)
-            )  # some columns repeat others
-            rule[date] = torch.linalg.solve(gram + ridge, basis.T @ cash[worthwhile] / discounts[date])
-            stops = worthwhile[claim[worthwhile] >= basis @ rule[date]]
-            cash[stops] = discounts[date] * claim[stops]
+        rows = (claim != 0).nonzero()[:, 0]
+        if len(rows) >= 64:
+            spot, claim = spots[rows, date], claim[rows]
+            basis = _basis(trade, spot, claim)
+            luck = _luck(trade, spot, stopped[rows] / fair[rows, date].clamp(min=1e-300) - 1, claim)
+            rule[date] = _regress(basis, luck, cash[rows] / discounts[date], claim)
+            stops = claim >= basis @ rule[date]
+            cash[rows[stops]], stopped[rows[stops]] = discounts[date] * claim[stops], fair[rows[stops], date]
     return rule
+
+
+def _luck(trade: Trades, spot: Tensor, returns: Tensor, claim: Tensor) -> Tensor:
+    """(paths, k): the leading assets' gains until exercise. They have mean zero, and explain most of the noise."""
+    level, side = trade.level(), trade.payoff.leader()
+    gains = returns * spot / level
+    if side:
+        gains = gains.gather(1, spot.topk(min(trade.n_assets, 3), largest=side > 0).indices)
+    elif trade.n_assets > 3:
+        gains = gains.mean(1, True)
+    return torch.cat([gains, gains * (claim / level)[:, None]], 1)
+
+
+def _regress(basis: Tensor, luck: Tensor, cash: Tensor, claim: Tensor) -> Tensor:
+    """The basis's coefficients. A second fit favours the paths whose decision the first left close."""
+    columns = torch.cat([basis, luck], 1)
+
+    def solve(weighted: Tensor) -> Tensor:
+        gram = weighted.T @ columns
+        ridge = 1e-10 * gram.diagonal().mean() * torch.eye(len(gram)).to(gram)  # some columns repeat others
+        return torch.linalg.solve(gram + ridge, weighted.T @ cash)[: basis.shape[1]]
+
+    margin = (claim - basis @ solve(columns)).abs()
+    near = margin.quantile(0.2) + 1e-9 * claim.abs().mean()
+    return solve(columns / (1 + (margin / near).square())[:, None])
 
 
 def _follow(rule: dict[int, Tensor], grid: Grid, normals: Tensor, trade: Trades) -> Tensor:

@@ -75,3 +75,10 @@ def test_bad_dates_and_combinations_are_refused():
         pn.Problem(pn.Contract(pn.Put(), pn.Bermudan([0.5, 2])), pn.GBM(0.2), maturity=1)
     with pytest.raises(pn.Unsupported, match="american_asian_call"):
         pn.Contract(pn.AsianCall(), pn.American())
+
+
+def test_least_squares_holds_a_max_call_that_has_no_dividends():
+    market, spot = pn.GBM([0.5, 0.6], 0.05, corr=0.3), [1, 1.1]
+    european = pn.classical_price(pn.Contract(pn.MaxCall()), market, spot, 3)
+    bermudan = pn.classical_price(pn.Contract(pn.MaxCall(), pn.Bermudan(12)), market, spot, 3, tolerance_bp=2)
+    assert bermudan.value == pytest.approx(european.value, abs=5e-4)
