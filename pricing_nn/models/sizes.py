@@ -38,7 +38,9 @@ def default_size(problem: Problem, form: type[Gated], model: str) -> Size:
         if not parametric:
             return _fitted(16, 2, 3000, 80, resample_every)
         # A few assets are further from one lognormal than many are.
-        return _fitted(30, 3, 7000, 280, 2) if 2 < d <= 30 else _fitted(26, 3, 6000, 240, resample_every)
+        if 2 < d <= 30:
+            return _fitted(30 if d <= 10 else 28, 3, 7000, 280, resample_every)
+        return _fitted(26, 3, 6000, 240, resample_every)
     if form is RainbowSurrogate:
         if parametric and model == "mlp" and d > 2:  # a label costs a fraction of a residual
             return _fitted(32, 3, 8000, 220, 2) if d == 3 else _fitted(28, 3, 6000, 200, 2)

@@ -12,7 +12,7 @@ TARGETS = {
     ("pinn", "basket_call", 100): (1, 5),
     **{(model, "min_put", 3): RAINBOW for model in ("mlp", "pinn", "hybrid")},
     ("mlp", "max_call", 3): RAINBOW,
-    ("mlp", "min_put", 5): (3, 20),
+    **{(model, "min_put", 5): (3, 20) for model in ("mlp", "pinn", "hybrid")},
 }
 
 
