@@ -111,7 +111,7 @@ class Comparison:
                 "Ranked by relative L2 error on validation points:",
                 table,
                 "",
-                "To repeat the best:",
+                "To repeat the best single trial:",
                 *self.commands,
             ]
         if len(self.failed):

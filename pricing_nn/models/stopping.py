@@ -43,7 +43,7 @@ class Stopping(Model):
         if not problem.contract.is_early:
             raise Unsupported(
                 f"model=stopping cannot price asset={problem.contract.product}, which has no early exercise. "
-                "Use model=resnet."
+                "Use model=pinn."
             )
         check_count("model.steps", steps, high=MAX_DATES)
         layout = architecture(
