@@ -25,6 +25,6 @@ optimizer:
   batch_size: 20000
   resample_every: 0
   then:
-    steps: 1000  # the paper runs until convergence
+    steps: 400  # the paper runs until convergence, for five hours
     batch_size: ${..batch_size}
     weight_decay: 0.0  # its final loss is far below what the penalty would add
