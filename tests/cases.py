@@ -69,7 +69,8 @@ def recipe_for(*overrides):
 
 
 def ranged(payoff, n_assets):
-    return pn.Problem(pn.Contract(payoff), RANGES, maturity=pn.Range(0, 3), n_assets=n_assets)
+    contract = payoff if isinstance(payoff, pn.Contract) else pn.Contract(payoff)
+    return pn.Problem(contract, RANGES, maturity=pn.Range(0, 3), n_assets=n_assets)
 
 
 def quick_fit(problem, model="pinn", steps=20, **options):

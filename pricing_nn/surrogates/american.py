@@ -20,8 +20,8 @@ class AmericanSurrogate(KinkSurrogate):
     form = "american"
 
     def raw_parts(self, trades: Trades) -> Parts:
-        market, maturity, strike = trades.market, trades.maturity, trades.level()
-        sign, spot = self._legs(trades).sign, floored(trades.spot[:, 0])
+        market, maturity, sign = trades.market, trades.maturity, self._legs(trades).sign
+        spot, strike = floored(trades.spot[:, 0]), floored(trades.rows(trades.values()["strike"]))
         vol, rate, dividend = map(trades.rows, (market.vol[:, 0], market.rate, market.dividend[:, 0]))
         width, gap = (vol.square() * maturity + LEAST_VARIANCE).sqrt(), (spot / strike).log()
         distance = kink_distance(gap, width)

@@ -40,6 +40,11 @@ def surrogate_for(payoff, d, activation="tanh", plain=False):
         (pn.MinPut(), 3),
         (pn.MinCall(), 2),
         (pn.MaxPut(), 1),
+        (pn.CashOrNothingCall(), 1),
+        (pn.AssetOrNothingPut(), 1),
+        (pn.SpreadCall(pn.Range(-0.3, 0.3)), 2),
+        (pn.Contract(pn.Put(), pn.American()), 1),
+        (pn.Contract(pn.Call(), pn.American()), 1),
         (pn.MaxCall(), 2, "tanh", True),
     ],
 )

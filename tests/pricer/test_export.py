@@ -30,7 +30,13 @@ def test_an_exported_call_takes_any_batch_and_flags_the_outside(call_pricer, run
 
 
 @pytest.mark.parametrize(
-    ("payoff", "d", "plain"), [(pn.MinCall(), 3, False), (pn.SpreadPut(pn.Range(-0.3, 0.3)), 2, True)]
+    ("payoff", "d", "plain"),
+    [
+        (pn.MinCall(), 3, False),
+        (pn.CashOrNothingPut(), 1, False),
+        (pn.Contract(pn.Put(), pn.American()), 1, False),
+        (pn.SpreadPut(pn.Range(-0.3, 0.3)), 2, True),
+    ],
 )
 def test_other_surrogates_export(payoff, d, plain):
     torch.manual_seed(0)
