@@ -32,9 +32,8 @@ class Scenarios:
         if not len(table) or not any(name in table for name in _CHANGES):
             raise InvalidInput(f"{table.name} has no shocks. Give it rows, with spot_change or vol_change.")
         for header in table.cells.columns:
-            if re.search("(?<!ex)(change|shock|shift|bump)$", canonical(header)) and canonical(
-                header
-            ) not in map(canonical, _CHANGES):
+            name = canonical(header)
+            if re.search("(?<!ex)(change|shock|shift|bump)$", name) and name not in map(canonical, _CHANGES):
                 raise InvalidInput(
                     f"{table.name} has a column {header!r}, which would be ignored. Use spot_change and vol_change."
                 )

@@ -7,6 +7,7 @@ from pricing_nn.errors import InvalidInput, choose
 from pricing_nn.markets import GBM
 from pricing_nn.parameters import MAX_ASSETS, check_count, check_number, settings
 from pricing_nn.problem import Problem
+from pricing_nn.problem.problem import moneyness_unit
 from pricing_nn.problem.spec import from_plain
 from pricing_nn.state import Range
 from pricing_nn.training import Recipe, TrainerOptions
@@ -24,16 +25,12 @@ def build_problem(asset: dict[str, Any], market: dict[str, Any]) -> Problem:
     check_number("asset.maturity", longest)
     maturity = float(longest) if shortest == longest else Range(shortest, longest)
 
-    strike = terms.get("strike")
-    strike = strike.middle if isinstance(strike, Range) else strike
-    unit = strike if isinstance(strike, int | float) and strike > 0 and not payoff.bp_of_mean_spot else 1
     weights = dynamics.pop("relative_weights", None)
     if weights and terms.get("weights", 0) is None:
         terms["weights"] = _times(weights, 1 / n_assets)
     contract = Contract.named(payoff, terms.pop("exercise"), terms)
-    return Problem(
-        contract, settings(GBM, "market", dynamics), _times(Range(*moneyness), unit), maturity, n_assets
-    )
+    spot = _times(Range(*moneyness), moneyness_unit(contract))
+    return Problem(contract, settings(GBM, "market", dynamics), spot, maturity, n_assets)
 
 
 def _times(span: Any, factor: float) -> Any:

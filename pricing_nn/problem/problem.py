@@ -27,8 +27,8 @@ from pricing_nn.state import Parameter, Range
 class Problem:
     """What to train for. Any number in the contract or market may be a `Range`.
 
-    `spot` is in the currency of the strike, and 0.5 to 1.5 times it by default, and `maturity` in years. `n_assets` may be left out if the
-    payoff or a list settles it.
+    `spot` is in the currency of the strike, and by default 0.5 to 1.5 times it. `maturity` is in years.
+    `n_assets` may be left out if the payoff or a list settles it.
     """
 
     contract: Contract
@@ -40,13 +40,7 @@ class Problem:
     def __post_init__(self) -> None:
         check_types(self.contract, self.market)
         if self.spot is None:
-            strike = getattr(self.contract.payoff, "strike", None)
-            strike = strike.middle if isinstance(strike, Range) else strike
-            unit = (
-                strike
-                if isinstance(strike, int | float) and strike > 0 and not self.contract.payoff.bp_of_mean_spot
-                else 1
-            )
+            unit = moneyness_unit(self.contract)
             object.__setattr__(self, "spot", Range(0.5 * unit, 1.5 * unit))
         if not isinstance(self.spot, Range):
             raise InvalidInput(f"spot is {self.spot!r}. Give a pn.Range.")
@@ -189,3 +183,14 @@ def check_types(contract: Contract, market: GBM) -> None:
         raise InvalidInput(f"contract is {contract!r}. Give one such as pn.Contract(pn.Call()).")
     if not isinstance(market, GBM):
         raise InvalidInput(f"market is {market!r}. Give one such as pn.GBM(vol=0.2, rate=0.05).")
+
+
+def moneyness_unit(contract: Contract) -> float:
+    """The spot at a moneyness of 1: the strike, if it says how large the spots are."""
+    strike = getattr(contract.payoff, "strike", None)
+    strike = strike.middle if isinstance(strike, Range) else strike
+    return (
+        strike
+        if isinstance(strike, int | float) and strike > 0 and not contract.payoff.bp_of_mean_spot
+        else 1
+    )

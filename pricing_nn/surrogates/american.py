@@ -6,8 +6,15 @@ from torch import Tensor
 
 from pricing_nn.problem import Trades
 from pricing_nn.surrogates.gated import Parts
-from pricing_nn.surrogates.kink import KinkSurrogate
-from pricing_nn.surrogates.smoothing import LEAST_VARIANCE, ageing_points, floored, kink_distance, sharpened
+from pricing_nn.surrogates.kink import KinkSurrogate, kink_terms
+from pricing_nn.surrogates.smoothing import (
+    LEAST_VARIANCE,
+    ageing_points,
+    bump,
+    floored,
+    kink_distance,
+    sharpened,
+)
 
 
 class AmericanSurrogate(KinkSurrogate):
@@ -20,21 +27,17 @@ class AmericanSurrogate(KinkSurrogate):
     form = "american"
 
     def raw_parts(self, trades: Trades) -> Parts:
-        market, maturity, sign = trades.market, trades.maturity, self._legs(trades).sign
-        spot, strike = floored(trades.spot[:, 0]), floored(trades.rows(trades.values()["strike"]))
+        market, maturity, (sign, _, strike) = trades.market, trades.maturity, kink_terms(trades)
+        spot, strike = floored(trades.spot[:, 0]), floored(strike)
         vol, rate, dividend = map(trades.rows, (market.vol[:, 0], market.rate, market.dividend[:, 0]))
         width, gap = (vol.square() * maturity + LEAST_VARIANCE).sqrt(), (spot / strike).log()
         distance = kink_distance(gap, width)
         logit = sharpened(distance, width)
         step = torch.sigmoid(sign * logit)
-        pace = (
-            rate * rate + dividend * dividend + (0.3 * vol * vol).square() + LEAST_VARIANCE
-        ).sqrt()  # a year
+        # A yearly rate, as large as the largest of the three that move the price.
+        pace = (rate * rate + dividend * dividend + (0.3 * vol * vol).square() + LEAST_VARIANCE).sqrt()
         # Deep in the money, what is left over the payoff is interest, which grows with time and not its root.
-        gate = (
-            2 * width * (spot * strike).sqrt() / ((logit / 2).exp() + (-logit / 2).exp())
-            + pace * maturity * step * strike
-        )
+        gate = bump(width * (spot * strike).sqrt(), logit) + pace * maturity * step * strike
         root = ((maturity + LEAST_VARIANCE) / (vol * vol + 0.01 * pace)).sqrt()
         features = [
             (distance / 4).tanh(),

@@ -9,7 +9,14 @@ from torch import Tensor
 from pricing_nn.contracts import Jump, Linear
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.surrogates.gated import Gated, Parts
-from pricing_nn.surrogates.smoothing import LEAST_VARIANCE, ageing_points, floored, kink_distance, sharpened
+from pricing_nn.surrogates.smoothing import (
+    LEAST_VARIANCE,
+    ageing_points,
+    bump,
+    floored,
+    kink_distance,
+    sharpened,
+)
 
 
 class Legs(NamedTuple):
@@ -36,7 +43,7 @@ class KinkSurrogate(Gated):
         super().__init__(problem, network)
 
     def _legs(self, trades: Trades) -> Legs:
-        market, (sign, weights, strike) = trades.market, _terms(trades)
+        market, (sign, weights, strike) = trades.market, kink_terms(trades)
         forward = floored(trades.forward())
         held, owed = weights.relu() * forward, (-weights).relu() * forward
         long = held.sum(1) + (strike.relu() - strike) + 1e-30
@@ -56,7 +63,7 @@ class KinkSurrogate(Gated):
         logit = sharpened(distance, width)
         paid, size = self._amounts(trades, legs, width)
         base = paid * torch.sigmoid(legs.sign * logit)
-        gate = 2 * size / ((logit / 2).exp() + (-logit / 2).exp())
+        gate = bump(size, logit)
         features = torch.stack([(distance / 4).tanh(), width], 1)
         if not self.lognormal:
             features = torch.cat([features, self._moments(trades, legs)], 1)
@@ -120,7 +127,7 @@ class KinkSurrogate(Gated):
         return level * (trades.maturity / self.problem.longest).clamp(min=1e-6).sqrt()
 
 
-def _terms(trades: Trades) -> tuple[int, Tensor, Tensor]:
+def kink_terms(trades: Trades) -> tuple[int, Tensor, Tensor]:
     """The sign, the weights (n, d) and the strike (n,)."""
     shape = trades.payoff.shape()
     assert isinstance(shape, Linear | Jump)
@@ -140,7 +147,7 @@ class Structure(NamedTuple):
 
 def structure(problem: Problem) -> Structure:
     trades = sample(problem, 64, stream(0, "structure"), edges=True)
-    _, weights, strike = _terms(trades)
+    _, weights, strike = kink_terms(trades)
     terms = torch.cat([weights, -strike[:, None]], 1)
     single = max((terms > 0).sum(1).max(), (terms < 0).sum(1).max()) <= 1
     return Structure(bool((terms[:, :-1] < 0).any()), bool(single))

@@ -24,6 +24,11 @@ def sharpened(distance: Tensor, width: Tensor) -> Tensor:
     return distance * (1 / 0.6 + width / 2 + distance * distance / 100)
 
 
+def bump(size: Tensor, logit: Tensor) -> Tensor:
+    """`size` on the kink, falling to nothing on both sides."""
+    return 2 * size / ((logit / 2).exp() + (-logit / 2).exp())
+
+
 def ageing_points(problem: Problem, n: int, rng: np.random.Generator) -> Trades:
     """Trades of the domain at a later date, their spots having moved meanwhile."""
     trades = sample(problem, n, rng, edges=True)
