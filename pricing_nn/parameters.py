@@ -34,7 +34,7 @@ KINDS = {
     "spot": Kind(1, True, low=0, advice="Spots are prices, 0 or more."),
     "maturity": Kind(low=0, high=100, advice="Maturities are in years, from 0 to 100."),
     "strike": Kind(money=True),
-    "vol": Kind(1, low=0, high=3, advice="Volatilities are decimals from 0 to 3: write 0.2 for 20%."),
+    "vol": Kind(1, low=0, high=5, advice="Volatilities are decimals from 0 to 5: write 0.2 for 20%."),
     "rate": Kind(low=-0.5, high=0.9, advice="Rates are decimals from -0.5 to 0.9: write 0.05 for 5%."),
     "dividend": Kind(
         1, low=-0.5, high=0.9, advice="Yields are decimals from -0.5 to 0.9: write 0.02 for 2%."
@@ -44,6 +44,7 @@ KINDS = {
     "quantities": Kind(1, low=0, advice="Quantities are 0 or more."),
     "cash": Kind(low=0, advice="It is the amount paid, 0 or more."),
     "coupon": Kind(low=0, high=0.9, advice="Coupons are yearly decimals: write 0.08 for 8%."),
+    "elapsed": Kind(low=0, high=100, advice="It is the years since the issue, from 0 to 100."),
     "barrier": _AMOUNT,
     "rebate": _AMOUNT,
     "autocall_level": _AMOUNT,

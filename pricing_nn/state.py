@@ -12,6 +12,9 @@ Parameter = Any
 # A tensor inside the package; NumPy for users who passed lists or arrays.
 Array = Any
 
+# An `error` is a bound at the confidence of three standard errors, which a normal miss passes 0.3% of the time.
+SIGMAS = 3.0
+
 
 @dataclass(frozen=True)
 class Range:
@@ -37,6 +40,19 @@ class Range:
         return (self.low + self.high) / 2
 
 
+def _quantile(probability: float, dof: int | None) -> float:
+    if dof is None:
+        return NormalDist().inv_cdf(probability)
+    from scipy.special import stdtrit
+
+    return float(stdtrit(dof, probability))
+
+
+def sigmas(dof: int | None) -> float:
+    """The standard errors in an `error`: three, widened by Student's t if they come from few replicates."""
+    return SIGMAS if dof is None else _quantile(NormalDist().cdf(SIGMAS), dof)
+
+
 @dataclass(frozen=True)
 class Estimate:
     """A value and its standard error, in price units. A formula gives its numerical error instead."""
@@ -50,13 +66,13 @@ class Estimate:
         """The two-sided confidence interval."""
         if not 0 < level < 1:
             raise InvalidInput(f"level is {level}. It is a probability, such as 0.95.")
-        if self.dof is None:
-            quantile = NormalDist().inv_cdf((1 + level) / 2)
-        else:
-            from scipy.special import stdtrit
+        reach = _quantile((1 + level) / 2, self.dof) * self.stderr
+        return self.value - reach, self.value + reach
 
-            quantile = float(stdtrit(self.dof, (1 + level) / 2))
-        return self.value - quantile * self.stderr, self.value + quantile * self.stderr
+    @property
+    def error(self) -> Array:
+        """How far off the value may be: the `error` of books."""
+        return sigmas(self.dof) * self.stderr
 
     def map(self, convert: Callable[[Array], Array]) -> "Estimate":
         return Estimate(convert(self.value), convert(self.stderr), self.dof, self.n_paths)
@@ -73,14 +89,24 @@ class Greeks:
     delta (..., d) and gamma (..., d, d) are in spot, vega (..., d) in vol, rho (...) in rate and
     dividend_rho (..., d) in dividend. theta (...) is minus the derivative in maturity.
     corr_delta (..., d, d) moves the entries ij and ji together.
+
+    Each has an error of the same shape and units, as in `delta_error`: a bound that holds 99 times in 100.
     """
 
     known: dict[str, Array]
     unknown: dict[str, str] = field(default_factory=dict)  # the reasons
+    errors: dict[str, Array] = field(default_factory=dict)
 
-    def __getattr__(self, name: str) -> Array:
+    def __getattr__(self, attribute: str) -> Array:
+        name = attribute.removesuffix("_error")
         if name not in GREEKS:
             raise AttributeError(f"There is no Greek named {name!r}. There are: {', '.join(GREEKS)}.")
         if name not in self.known:
             raise Unsupported(f"{name} is not known: {self.unknown.get(name, 'it was not computed')}.")
-        return self.known[name]
+        if name == attribute:
+            return self.known[name]
+        if name not in self.errors:
+            raise Unsupported(
+                f"The error of {name} was never measured. Train again, or use pn.classical_greeks."
+            )
+        return self.errors[name]

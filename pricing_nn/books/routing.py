@@ -39,7 +39,7 @@ class Router:
 
     @property
     def effort(self) -> Effort:
-        return Effort(self.tolerance_bp / SIGMAS, seed=self.seed, inputs=_INPUTS)
+        return Effort(self.tolerance_bp / SIGMAS, seed=self.seed, greeks=BOOK_GREEKS)
 
     def quotes(self, trades: Trades, greeks: bool = False) -> Iterator[Quotes]:
         """Every trade once, a block at a time."""
@@ -55,7 +55,9 @@ class Router:
 
     def _by_engine(self, engine: Engine, trades: Trades, rows: Tensor, greeks: bool) -> Quotes:
         estimate = engine.price(trades, self.effort)
-        known = _for_books(engine.greeks(trades, self.effort)) if greeks else {}
+        known = (
+            _for_books({k: v.value for k, v in engine.greeks(trades, self.effort).items()}) if greeks else {}
+        )
         return Quotes(rows, engine.name, estimate.value, SIGMAS * estimate.stderr, known)
 
     def _by_pricer(self, pricer: Pricer, trades: Trades, rows: Tensor, greeks: bool) -> Quotes:

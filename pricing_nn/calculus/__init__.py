@@ -9,6 +9,7 @@ from pricing_nn.calculus.greeks import (
     complete_european,
 )
 from pricing_nn.calculus.pde import PriceFunction, residual
+from pricing_nn.calculus.tolerances import greek_aim
 
 __all__ = [
     "GREEK_OF",
@@ -18,5 +19,6 @@ __all__ = [
     "bumped_spot_greeks",
     "complete_european",
     "forward_residual",
+    "greek_aim",
     "residual",
 ]

@@ -59,6 +59,7 @@ class Autocallable(PathPayoff):
     barrier: Parameter = None  # 0.6 of the strike
     observation_dates: Dates | None = None  # every quarter from today
     monitoring_dates: Dates = 120
+    elapsed: Parameter = 0.0  # years since the issue
     ranking = -1
 
     def __post_init__(self) -> None:
@@ -68,7 +69,7 @@ class Autocallable(PathPayoff):
 
     @classmethod
     def required_terms(cls, given: Mapping[str, Any]) -> set[str]:
-        return {"strike"}  # the others have the standard note's values
+        return {"strike", "coupon", "autocall_level", "barrier", "monitoring_dates"}
 
     def notional(self) -> Parameter:
         return 1.0
@@ -88,7 +89,7 @@ class Autocallable(PathPayoff):
         worst = path.spot.amin(3)
         alive, redemption = (
             self._alive(path, worst),
-            (1 + self.coupon[:, None] * path.times) * path.interest(),
+            (1 + self.coupon[:, None] * (self.elapsed[:, None] + path.times)) * path.interest(),
         )
         called = (1 - alive[..., 0]) * redemption[:, 0] - (alive.diff() * redemption[:, 1:]).sum(2)
         knocked_in = _hits(worst, self.barrier, path.marks(self.monitoring_dates)).amax(2)

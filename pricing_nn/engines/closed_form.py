@@ -40,7 +40,7 @@ class ClosedForm(Engine):
     def price(self, trades: Trades, effort: Effort) -> Estimate:
         return Estimate(CLOSED_FORMS[type(trades.payoff)](trades).clamp(min=0), rounding(trades))
 
-    def greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
+    def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
         return complete_european(trades, autograd_greeks(CLOSED_FORMS[type(trades.payoff)], trades))
 
 

@@ -111,7 +111,7 @@ class Conditional(Engine):
         estimate = sobol_mean(integrand, split.rest.shape[2], trades, effort, first=1024)
         return Estimate(estimate.value.clamp(min=0), estimate.stderr, estimate.dof)
 
-    def greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
+    def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
         split, units = _ordered(_split(trades)), _unit_amounts(trades)
         normals = sobol_points(split.rest.shape[2], 4096, effort, trades.spot)
         parts, size = [], max(1, 2**18 // normals.numel())

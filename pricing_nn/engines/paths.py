@@ -43,7 +43,7 @@ class PathFormula(Engine):
     def price(self, trades: Trades, effort: Effort) -> Estimate:
         return Estimate(self._formula(trades).clamp(min=0), 100 * rounding(trades))
 
-    def greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
+    def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
         greeks = autograd_greeks(self._formula, trades, list(GREEK_OF))
         if type(trades.payoff) in _ASIANS and trades.contract.has_listed_dates:
             greeks["theta"] = calendar_theta(path_formulas.geometric_asian, trades, trades.grid())
@@ -86,7 +86,7 @@ class MonteCarlo(Engine):
             integrand, _noises(trades, grid, effort.seed), effort.tolerance * trades.basis_point(), 4096, most
         )
 
-    def greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
+    def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
         """Differences on common paths, which are right for barriers too."""
         grid = trades.grid()
         n_paths = power_of_two(min(effort.max_paths // 4, 2**16, 2**24 // (trades.n_assets * grid.n_steps)))
@@ -105,7 +105,12 @@ class MonteCarlo(Engine):
                 greeks = bumped_spot_greeks(partial(on_common_growth, part.unit_path(grid, normals)), part)
                 parts.append(
                     greeks
-                    | bumped_market_greeks(partial(on_common_normals, normals), part, grid, effort.inputs)
+                    | bumped_market_greeks(
+                        partial(on_common_normals, normals),
+                        part,
+                        grid,
+                        ["maturity", "vol", "rate", "dividend", "corr"],
+                    )
                 )
             for name in parts[0]:
                 totals[name] = totals.get(name, 0) + torch.cat([part[name] for part in parts]) * (

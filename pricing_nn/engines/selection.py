@@ -7,9 +7,8 @@ from torch import Tensor
 
 from pricing_nn.engines.closed_form import ClosedForm, Johnson
 from pricing_nn.engines.conditional import Conditional
+from pricing_nn.engines.early_exercise import EARLY_EXERCISE_ENGINES
 from pricing_nn.engines.engine import Effort, Engine
-from pricing_nn.engines.lattice import Lattice
-from pricing_nn.engines.least_squares import LeastSquares
 from pricing_nn.engines.paths import MonteCarlo, PathFormula
 from pricing_nn.engines.sobol import Sobol
 from pricing_nn.errors import Unsupported
@@ -23,8 +22,7 @@ ENGINES: tuple[Engine, ...] = (
     Sobol(),
     PathFormula(),
     MonteCarlo(),
-    Lattice(),
-    LeastSquares(),
+    *EARLY_EXERCISE_ENGINES,
 )  # best first
 
 
@@ -55,19 +53,21 @@ def engine_names(trades: Trades) -> str:
     return ", ".join(dict.fromkeys(engine.name for engine, _ in assign(trades)))
 
 
+def _gathered(parts: list[tuple[Tensor, Estimate]]) -> Estimate:
+    """The estimates of several sets of rows as one, in the rows' order."""
+    order = torch.cat([rows for rows, _ in parts]).argsort()
+    value = torch.cat([part.value for _, part in parts])[order]
+    stderr = torch.cat([part.stderr for _, part in parts])[order]
+    return Estimate(value, stderr, min((part.dof for _, part in parts if part.dof), default=None))
+
+
 def reference_price(trades: Trades, effort: Effort | None = None) -> Estimate:
-    value, stderr, dof = torch.empty_like(trades.maturity), torch.empty_like(trades.maturity), None
-    for engine, rows in assign(trades):
-        part = engine.price(trades[rows], effort or Effort())
-        value[rows], stderr[rows], dof = part.value, part.stderr, part.dof or dof
-    return Estimate(value, stderr, dof)
+    return _gathered(
+        [(rows, engine.price(trades[rows], effort or Effort())) for engine, rows in assign(trades)]
+    )
 
 
-def reference_greeks(trades: Trades, effort: Effort | None = None) -> dict[str, Tensor]:
-    greeks: dict[str, Tensor] = {}
-    for engine, rows in assign(trades):
-        for name, value in engine.greeks(trades[rows], effort or Effort()).items():
-            if name not in greeks:
-                greeks[name] = value.new_full((len(trades), *value.shape[1:]), torch.nan)
-            greeks[name][rows] = value
-    return greeks
+def reference_greeks(trades: Trades, effort: Effort | None = None) -> dict[str, Estimate]:
+    effort = effort or Effort()
+    parts = [(rows, engine.greeks(trades[rows], effort)) for engine, rows in assign(trades)]
+    return {name: _gathered([(rows, greeks[name]) for rows, greeks in parts]) for name in effort.greeks}

@@ -37,7 +37,7 @@ class Sobol(Engine):
         )
         return replace(estimate, stderr=estimate.stderr.maximum(unseen))
 
-    def greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
+    def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
         d = trades.n_assets
         normals = sobol_points(d, min(2**17, 2**23 // d**2 + 4096), effort, trades.spot)
 

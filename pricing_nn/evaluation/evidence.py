@@ -139,6 +139,7 @@ def _greek_errors(
         if has_closed_form(problem) or problem.contract.is_early
         else reference_greeks(trades, effort_for(problem, 2 * seed + 1))
     )
+    first, second = ({k: v.value for k, v in each.items()} for each in (first, second))
     result = {}
     for name in GREEKS:
         if name not in greeks or name not in first or (name == "corr_delta" and problem.n_assets == 1):

@@ -100,7 +100,8 @@ def greek_curves(pricer: Pricer) -> Figure:
     spot[:, 0] = _spots(problem, 121)[1:]
     trades = central_trades(problem, spot, spot.new_tensor([sum(problem.ends("maturity")) / 2]))
     ours, sparse = pricer.sensitivities(trades).known, trades[3 :: 6 if problem.n_assets <= 10 else 24]
-    theirs = reference_greeks(sparse, Effort(max_paths=2**14, inputs=()))
+    theirs = reference_greeks(sparse, Effort(max_paths=2**14, greeks=("delta", "gamma", "theta")))
+    theirs = {name: estimate.value for name, estimate in theirs.items()}
     names = [name for name in ("delta", "gamma", "theta") if name in ours and name in theirs]
     figure, row = panels(len(names), width=4.2)
     for name, axes in zip(names, np.atleast_1d(row)):

@@ -53,7 +53,7 @@ def effort_for(problem: Problem, seed: int) -> Effort:
             0.5,
             2**15 if problem.contract.is_early else 2**14,
             seed,
-            tuple(problem.ranges.keys() & GREEK_OF.keys()),
+            ("delta", "gamma", *(GREEK_OF[name] for name in GREEK_OF if name in problem.ranges)),
         )
     if _is_linear(problem):
         return Effort(

@@ -13,7 +13,7 @@ from pricing_nn.parameters import check, parameters_of
 from pricing_nn.problem import Batch, Trades
 from pricing_nn.problem.problem import check_types, count_assets
 from pricing_nn.problem.trades import default_weights
-from pricing_nn.state import GREEKS, Estimate, Greeks, Range
+from pricing_nn.state import Estimate, Greeks, Range
 
 
 def trade_batch(contract: Contract, market: GBM, spot: Any, maturity: Any) -> Batch:
@@ -51,9 +51,21 @@ def classical_price(
     )
 
 
-def classical_greeks(contract: Contract, market: GBM, spot: Any, maturity: Any, seed: int = 0) -> Greeks:
+def classical_greeks(
+    contract: Contract, market: GBM, spot: Any, maturity: Any, seed: int = 0, tolerance: float = 1.0
+) -> Greeks:
+    """The best engine's Greeks, each with its error, as in `delta_error`.
+
+    A random engine aims at errors of 1% for delta, 10% for gamma and 2% for the others, times `tolerance`.
+    """
     batch = trade_batch(contract, market, spot, maturity)
-    return batch.greeks(
-        (rows, Greeks({k: v for k, v in reference_greeks(trades, Effort(seed=seed)).items() if k in GREEKS}))
-        for rows, trades in checked_trades(contract, market, batch)
-    )
+    effort = Effort(seed=seed, greek_tolerance=tolerance)
+
+    def greeks_of(trades: Trades) -> Greeks:
+        estimates = reference_greeks(trades, effort)
+        return Greeks(
+            {name: estimate.value for name, estimate in estimates.items()},
+            errors={name: estimate.error for name, estimate in estimates.items()},
+        )
+
+    return batch.greeks((rows, greeks_of(trades)) for rows, trades in checked_trades(contract, market, batch))

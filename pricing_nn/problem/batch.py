@@ -76,9 +76,19 @@ class Batch:
 
     def greeks(self, parts: Iterator[tuple[slice, Greeks]]) -> Greeks:
         """Joins the chunks' Greeks."""
-        known, unknown = {name: self.empty(axes) for name, axes in GREEKS.items()}, {}
+        known = {name: self.empty(axes) for name, axes in GREEKS.items()}
+        errors = {name: self.empty(axes) for name, axes in GREEKS.items()}
+        unknown: dict[str, str] = {}
         for rows, part in parts:
-            known, unknown = {name: known[name] for name in part.known}, part.unknown
-            for name, value in part.known.items():
-                known[name][rows] = value
-        return Greeks({name: self.result(value) for name, value in known.items()}, unknown)
+            known = {name: known[name] for name in part.known}
+            errors = {name: errors[name] for name in part.errors}
+            unknown = part.unknown
+            for name in known:
+                known[name][rows] = part.known[name]
+            for name in errors:
+                errors[name][rows] = part.errors[name]
+        return Greeks(
+            {name: self.result(value) for name, value in known.items()},
+            unknown,
+            {name: self.result(error) for name, error in errors.items()},
+        )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from pricing_nn import progress
 from pricing_nn.simulation.noise import Noise
 from pricing_nn.state import Estimate
 
@@ -44,6 +45,7 @@ def average(
             for start in range(0, more, size):
                 paths = min(size, more - start)
                 normals = noise.draw(paths)
+                progress.tick()
                 for block in rows.split(size // paths):
                     values = integrand(block, normals).double()
                     if paired:

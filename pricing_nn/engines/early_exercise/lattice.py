@@ -96,7 +96,7 @@ class Lattice(Engine):
         # The extrapolation removes most of the fine grid's error, which is a third of the difference.
         return Estimate(value, (fine - coarse).abs() / 9 + 2e-3 * trades.basis_point())
 
-    def greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
+    def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
         grid = trades.grid(1)
         spot, value = _solve(trades, 4, grid)
         expired = trades.maturity == 0
@@ -110,7 +110,7 @@ class Lattice(Engine):
             "delta": slopes.mean(0)[:, None],
             "gamma": (2 * bend / (spot[2] - spot[0]))[:, None, None],
         }
-        inputs = [name for name in effort.inputs if name != "corr"]
+        inputs = [name for name in ["maturity", "vol", "rate", "dividend", "corr"] if name != "corr"]
         return greeks | bumped_market_greeks(
             lambda grid, bumped: _solve(bumped, 2, grid)[1][1], trades, grid, inputs
         )

@@ -115,7 +115,7 @@ class LeastSquares(Engine):
             0.25,
         )
 
-    def greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
+    def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
         """With the rule held still: being near the best, it changes the price only to second order."""
         parts = []
         for trade in trades.chunks(1):
@@ -127,7 +127,7 @@ class LeastSquares(Engine):
             price = partial(_mean, _fit(trade, grid, effort.seed, effort.max_paths), normals)
             parts.append(
                 bumped_spot_greeks(partial(price, grid), trade, 0.3)
-                | bumped_market_greeks(price, trade, grid, effort.inputs)
+                | bumped_market_greeks(price, trade, grid, ["maturity", "vol", "rate", "dividend", "corr"])
             )
         return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
