@@ -3,6 +3,7 @@
 import datetime
 import difflib
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from pricing_nn.books.cells import DateStyle
 from pricing_nn.books.sheet import Sheet
 from pricing_nn.books.table import canonical, read_table
 from pricing_nn.contracts import PAYOFFS, Contract, Payoff, products
@@ -39,9 +41,14 @@ class Book:
     def __init__(
         self,
         source: str | Path | pd.DataFrame,
-        today: datetime.date | None,
+        date: datetime.date | str | None,
         payoffs: tuple[type[Payoff], ...] = (),
+        keep: Collection[str] = (),
     ) -> None:
+        try:
+            today = None if date is None else DateStyle().date(str(date))
+        except ValueError as error:
+            raise InvalidInput(f"The date {error}.") from None
         self.table = table = read_table(source, ("product", "spot"))
         if "maturity" not in table and ("expiry" not in table or today is None):
             need = (
@@ -69,7 +76,19 @@ class Book:
                 np.flatnonzero(sheet.column(name) != ""),
                 "the Heston model is not supported. Give a constant vol instead.",
             )
-        self.position = sheet.numbers("position", everyone, empty=1.0)
+        self.holding = self.position = sheet.numbers("position", everyone, empty=1.0)
+        read = {
+            *KINDS,
+            *known,
+            "product",
+            "expiry",
+            "position",
+            "underlyings",
+            "initial_fixings",
+            "exercise_dates",
+        }
+        used = set(map(canonical, read)) - set(map(canonical, keep))
+        self.unread = [str(header) for header in table.cells.columns if canonical(header) not in used]
         self.maturity = self._maturities()
         self.blocks = [block for rows in self._groups() for block in self._read(rows)]
 
