@@ -14,7 +14,7 @@ from pricing_nn.models.sizes import default_size
 from pricing_nn.networks import row_jacobian
 from pricing_nn.optim import Stage, plan
 from pricing_nn.optim.levenberg_marquardt import MAX_WEIGHTS
-from pricing_nn.problem import Problem
+from pricing_nn.problem import Problem, stream
 from pricing_nn.surrogates import Gated, PlainSurrogate, smoothed_form
 
 # Named blocks of residuals (n,), as functions of the current weights. Their squares add up to the loss.
@@ -81,6 +81,11 @@ class LeastSquares(Model):
                 f"optimizer.batch_size is {stage.batch_size:,}, and with this network Levenberg-Marquardt "
                 f"takes at most {MAX_JACOBIAN // self.n_weights:,}. Lower it, or use optimizer=adam_lbfgs."
             )
+
+    def prepare(self) -> None:
+        self.draw(
+            16, stream(self.seed, "timing")
+        )  # the first batch prices the labels, which stay on the host
 
     def held_out(self) -> Residuals:
         raise NotImplementedError

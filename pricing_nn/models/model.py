@@ -57,10 +57,17 @@ class Model(LightningModule):
         self.automatic_optimization = False
         self.problem, self.seed = problem, seed
         self.progress = Progress()
+        self.n_processes = 1
         self.latest: dict[str, float] = {}  # the last step's loss terms
         self.checked: dict[str, float] = {}  # those and the validation loss, on a step that validated
         self._batch: tuple[Any, Any] = (None, None)
         self._last_evaluation: tuple[Tensor, Tensor] | None = None
+
+    def prepare(self) -> None:
+        """Does now the slow work that is the same on every device, so that copies need not repeat it."""
+
+    def setup(self, stage: str) -> None:
+        self.n_processes = self.trainer.world_size
 
     def draw(self, size: int, rng: np.random.Generator) -> Any:
         raise NotImplementedError
@@ -83,7 +90,7 @@ class Model(LightningModule):
 
     def average(self, tensor: Tensor) -> Tensor:
         """The mean over processes. Taking it by hand keeps line searches and damping in step."""
-        return self.trainer.strategy.reduce(tensor.contiguous()) if self.trainer.world_size > 1 else tensor
+        return self.trainer.strategy.reduce(tensor.contiguous()) if self.n_processes > 1 else tensor
 
     def on_train_start(self) -> None:
         if not self.progress.best_weights:
@@ -108,13 +115,15 @@ class Model(LightningModule):
         )
         if self._batch[0] != (key, stage.batch_size):
             self._batch, self._last_evaluation = (None, None), None  # frees the old batch first
-            size = math.ceil(stage.batch_size / self.trainer.world_size)
+            size = math.ceil(stage.batch_size / self.n_processes)
             self._batch = (key, stage.batch_size), self.draw(size, stream(self.seed, "batch", *key))
         optimizer.param_groups[0]["lr"] = stage.rate(done) / 2**self.progress.rollbacks
         self.take_step(stage, optimizer, self._batch[1])
         self.checked = {}
         if (done + 1) % stage.check_every == 0:
             self._check(stage)
+        if self.progress.stop_reason:
+            self.trainer.should_stop = True
 
     def take_step(self, stage: Stage, optimizer: Any, batch: Any) -> None:
         progress, loss = self.progress, self._evaluate(stage, batch).item()
@@ -163,7 +172,7 @@ class Model(LightningModule):
         return self.progress.rollbacks >= MAX_ROLLBACKS
 
     def stop(self, reason: str) -> None:
-        self.progress.stop_reason, self.trainer.should_stop = reason, True
+        self.progress.stop_reason = reason
 
     def _position(self, step: int) -> tuple[int, int]:
         """The stage of a step, and how many of that stage's came before. The last stage has no end."""
