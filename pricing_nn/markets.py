@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from pricing_nn.errors import InvalidInput, Unsupported
 from pricing_nn.parameters import EIGENVALUE_SLACK
 from pricing_nn.state import Parameter
 
@@ -104,3 +105,14 @@ class GBM:
         own, other = vol[:, :, None], vol[:, None, :]
         # This form has no cancellation at a correlation of 1.
         return (own - other).square() + 2 * own * other * (1 - corr).clamp(min=0)
+
+
+def check_market(market: object) -> None:
+    """Every engine and surrogate assumes lognormal paths, so a subclass's own dynamics would be ignored."""
+    if not isinstance(market, GBM):
+        raise InvalidInput(f"market is {market!r}. Give one such as pn.GBM(vol=0.2, rate=0.05).")
+    if type(market) is not GBM:
+        raise Unsupported(
+            f"market is a {type(market).__name__}, a subclass of GBM, whose own dynamics would be ignored. "
+            "Give a pn.GBM."
+        )

@@ -18,13 +18,23 @@ def cdf(x: Tensor) -> Tensor:
     return torch.erfc(-x / math.sqrt(2)) / 2
 
 
+def scaled_cdf(exponent: Tensor, x: Tensor) -> Tensor:
+    """exp(exponent) cdf(x), also where the first would overflow and the second vanish."""
+    in_tail = x < -1
+    depth = torch.where(in_tail, -x, 1.0)
+    tail = (
+        torch.where(in_tail, exponent - x * x / 2, 0.0).exp() * torch.special.erfcx(depth / math.sqrt(2)) / 2
+    )
+    return torch.where(in_tail, tail, torch.where(in_tail, 0.0, exponent).exp() * cdf(x))
+
+
 @cache
 def _legendre(n: int) -> np.ndarray:
     nodes, weights = np.polynomial.legendre.leggauss(n)
     return np.stack([(nodes + 1) / 2, weights / 2])
 
 
-def _unit_quadrature(n: int, like: Tensor) -> tuple[Tensor, ...]:
+def unit_quadrature(n: int, like: Tensor) -> tuple[Tensor, ...]:
     """Gauss-Legendre nodes and weights on [0, 1]."""
     return torch.as_tensor(_legendre(n)).to(like).unbind()
 
@@ -34,7 +44,7 @@ def _owens_t(h: Tensor, a: Tensor) -> Tensor:
     # Quadrature is exact to rounding for a <= 1; Owen's reflection brings the rest there.
     steep = a > 1
     height, slope = torch.where(steep, a * h, h), torch.where(steep, 1 / a, a)
-    nodes, weights = _unit_quadrature(16, h)
+    nodes, weights = unit_quadrature(16, h)
     spread = 1 + (slope[..., None] * nodes).square()
     t = (torch.exp(-height[..., None].square() * spread / 2) / spread) @ weights * slope / (2 * math.pi)
     near, far = cdf(-h), cdf(-height)
@@ -81,7 +91,7 @@ def trivariate_cdf(h: Tensor, rho: Tensor, n_nodes: int) -> Tensor:
     order = rho.abs().argsort(-1, descending=True)
     h1, h2, h3 = h.gather(-1, order)[..., None].unbind(-2)
     r23, r13, r12 = rho.gather(-1, order)[..., None].unbind(-2)
-    nodes, weights = _unit_quadrature(n_nodes, h)
+    nodes, weights = unit_quadrature(n_nodes, h)
     t, weights = 1 - nodes**3, 3 * nodes**2 * weights  # dense near 1, where the matrix is nearest singular
 
     def rate(hj: Tensor, hk: Tensor, r1j: Tensor, r1k: Tensor) -> Tensor:

@@ -6,8 +6,8 @@ from typing import ClassVar
 from torch import Tensor
 
 from pricing_nn.contracts.dates import Dates
-from pricing_nn.contracts.path import Path, PathPayoff, Running, log, require_discrete
-from pricing_nn.errors import choose
+from pricing_nn.contracts.path import Path, PathPayoff, Running, log
+from pricing_nn.errors import InvalidInput, choose
 from pricing_nn.state import Parameter
 
 
@@ -21,7 +21,11 @@ class _Asian(PathPayoff):
 
     def __post_init__(self) -> None:
         choose("average", self.average, dict.fromkeys(["arithmetic", "geometric"]))
-        require_discrete(self, self.monitoring, "fixings")
+        if self.monitoring != "discrete":
+            raise InvalidInput(
+                f"{self.product()} with {self.monitoring} monitoring is not supported. "
+                "Use discrete, and give its fixings."
+            )
         super().__post_init__()
 
     def _weights(self, path: Path) -> Tensor:

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts.dates import Dates
-from pricing_nn.contracts.path import Path, PathPayoff, Running, log, require_discrete
+from pricing_nn.contracts.path import Path, PathPayoff, Running, log
+from pricing_nn.errors import Unsupported, choose
 from pricing_nn.state import Parameter
 
 
@@ -19,16 +20,25 @@ class _Lookback(PathPayoff):
     n_assets = 1
 
     def __post_init__(self) -> None:
-        require_discrete(self, self.monitoring, "monitoring_dates")
+        choose("monitoring", self.monitoring, dict.fromkeys(["discrete", "continuous"]))
         super().__post_init__()
+
+    @property
+    def record(self) -> Parameter:
+        """The highest or lowest price before today, or None."""
+        return getattr(self, "running_max" if self.side == 1 else "running_min")
 
     def _candidates(self, path: Path) -> Tensor:
         """(paths, n, steps + 1), times `side`. A date that is not watched repeats the opening record."""
+        if self.monitoring == "continuous":
+            raise Unsupported(
+                f"{self.product()} with continuous monitoring cannot be simulated or trained on. "
+                "Use its closed form, in pn.classical_price or a book, or discrete monitoring."
+            )
         signed = self.side * path.spot[..., 0]
-        running = getattr(self, "running_max" if self.side == 1 else "running_min")
-        opening = (
-            signed[..., :1] if running is None else signed[..., :1].maximum(self.side * running[:, None])
-        )
+        opening = signed[..., :1]
+        if self.record is not None:
+            opening = opening.maximum(self.side * self.record[:, None])
         return torch.where(path.marks(self.monitoring_dates) > 0, signed.maximum(opening), opening)
 
     def __call__(self, path: Path) -> Tensor:

@@ -99,10 +99,3 @@ class PathPayoff(Payoff):
 def log(amount: Tensor) -> Tensor:
     """Finite at 0, in float32 too."""
     return amount.clamp(min=1e-30).log()
-
-
-def require_discrete(payoff: Payoff, monitoring: str, schedule: str) -> None:
-    if monitoring != "discrete":
-        raise InvalidInput(
-            f"{payoff.product()} with {monitoring} monitoring is not supported. Use discrete, and give its {schedule}."
-        )

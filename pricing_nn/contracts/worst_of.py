@@ -1,7 +1,8 @@
 """Structured products on the worst of several assets."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -10,6 +11,12 @@ from torch import Tensor
 from pricing_nn.contracts.dates import Dates
 from pricing_nn.contracts.path import Path, PathPayoff, Running, log
 from pricing_nn.state import Parameter
+
+
+def quarters_to(maturity: float) -> tuple[float, ...]:
+    """The dates after today that are a whole number of quarters before `maturity`, in years."""
+    count = max(1, math.ceil(4 * maturity - 1e-6))
+    return tuple(maturity - k / 4 for k in reversed(range(count)))
 
 
 def _hits(worst: Tensor, barrier: Tensor, marks: Tensor) -> Tensor:
@@ -49,17 +56,17 @@ class Autocallable(PathPayoff):
     """A note of notional 1, where the strike is the initial level.
 
     On the first observation date t with the worst spot at or above `autocall_level`, it pays
-    1 + coupon t and ends. Otherwise it pays 1 at maturity, or min(1, worst spot / strike) if the worst
-    spot was at or below the barrier on a monitoring date.
+    1 + coupon (elapsed + t) and ends. Otherwise it pays 1 at maturity, or min(1, worst spot / strike) if
+    the worst spot was at or below the barrier on a monitoring date.
     """
 
     strike: Parameter = 1.0
     coupon: Parameter = 0.08  # a year
     autocall_level: Parameter = None  # the strike
     barrier: Parameter = None  # 0.6 of the strike
-    observation_dates: Dates | None = None  # every quarter from today
+    observation_dates: Dates | None = None  # every quarter, counted back from maturity
     monitoring_dates: Dates = 120
-    elapsed: Parameter = 0.0  # years since the issue
+    elapsed: Parameter = field(default=0.0, kw_only=True)  # years since the issue
     ranking = -1
 
     def __post_init__(self) -> None:
@@ -75,8 +82,17 @@ class Autocallable(PathPayoff):
         return 1.0
 
     def schedules(self, maturity: float) -> dict[str, Dates]:
-        quarters = tuple(k / 4 for k in range(1, int(4 * maturity + 1e-9) + 1))
-        return {"observation_dates": quarters} | super().schedules(maturity)
+        calls = quarters_to(maturity) if self.observation_dates is None else self.observation_dates
+        return {"observation_dates": calls} | super().schedules(maturity)
+
+    def _schedule_names(self) -> list[str]:
+        never_called = isinstance(self.observation_dates, tuple) and not self.observation_dates
+        names = super()._schedule_names()
+        return [name for name in names if not (never_called and name == "observation_dates")]
+
+    def redemption(self, times: Tensor) -> Tensor:
+        """(n or 1, dates): what a call pays at `times` (n or 1, dates), in years from today."""
+        return 1 + self.coupon[:, None] * (self.elapsed[:, None] + times)
 
     def _observations(self, path: Path) -> Tensor:
         return path.marks(self.schedules(path.grid.maturity)["observation_dates"])
@@ -87,10 +103,8 @@ class Autocallable(PathPayoff):
 
     def __call__(self, path: Path) -> Tensor:
         worst = path.spot.amin(3)
-        alive, redemption = (
-            self._alive(path, worst),
-            (1 + self.coupon[:, None] * (self.elapsed[:, None] + path.times)) * path.interest(),
-        )
+        alive = self._alive(path, worst)
+        redemption = self.redemption(path.times) * path.interest()
         called = (1 - alive[..., 0]) * redemption[:, 0] - (alive.diff() * redemption[:, 1:]).sum(2)
         knocked_in = _hits(worst, self.barrier, path.marks(self.monitoring_dates)).amax(2)
         loss = knocked_in * (1 - worst[..., -1] / self.strike.clamp(min=1e-30)).relu()

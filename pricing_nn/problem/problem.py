@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pricing_nn.contracts import Contract
 from pricing_nn.errors import InvalidInput
-from pricing_nn.markets import GBM
+from pricing_nn.markets import GBM, check_market
 from pricing_nn.parameters import (
     MAX_ASSETS,
     as_tensor,
@@ -19,7 +19,7 @@ from pricing_nn.parameters import (
     parameters_of,
     with_asset_axes,
 )
-from pricing_nn.problem.trades import Trades, default_weights
+from pricing_nn.problem.trades import Trades, check_field_names, default_weights
 from pricing_nn.state import Parameter, Range
 
 
@@ -181,8 +181,8 @@ def _check_range(name: str, span: Range, n_assets: int) -> None:
 def check_types(contract: Contract, market: GBM) -> None:
     if not isinstance(contract, Contract):
         raise InvalidInput(f"contract is {contract!r}. Give one such as pn.Contract(pn.Call()).")
-    if not isinstance(market, GBM):
-        raise InvalidInput(f"market is {market!r}. Give one such as pn.GBM(vol=0.2, rate=0.05).")
+    check_market(market)
+    check_field_names(type(contract.payoff))
 
 
 def moneyness_unit(contract: Contract) -> float:

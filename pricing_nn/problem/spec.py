@@ -1,10 +1,12 @@
 """A problem as plain data, for files. Reading it runs no code."""
 
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from pricing_nn.contracts import PAYOFFS, Contract, Payoff
+from pricing_nn.contracts.dates import same_dates
+from pricing_nn.contracts.worst_of import Autocallable, quarters_to
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM
 from pricing_nn.problem.problem import Problem
@@ -32,12 +34,56 @@ def _fields(holder: Any) -> dict[str, Any]:
     return {field.name: _plain(getattr(holder, field.name)) for field in fields(holder)}
 
 
+def _quarters_from_today(maturity: float) -> tuple[float, ...]:
+    """What a note's `observation_dates` of null means in a stored spec."""
+    return tuple(k / 4 for k in range(1, int(4 * maturity + 1e-9) + 1))
+
+
+def _null_is_the_default(maturity: float) -> bool:
+    return same_dates(_quarters_from_today(maturity), quarters_to(maturity), maturity)
+
+
+def _note_terms(note: Autocallable, maturity: float) -> dict[str, Any]:
+    terms = _fields(note)
+    if terms["elapsed"] == 0:  # checkpoints compare whole specs, and those of format 1 lack it
+        del terms["elapsed"]
+    if note.observation_dates is None and not _null_is_the_default(maturity):
+        terms["observation_dates"] = list(quarters_to(maturity))
+    return terms
+
+
+def migrated(spec: dict[str, Any], payoff: type[Payoff]) -> dict[str, Any]:
+    """A stored spec as `to_spec` writes the same problem: a note's call dates are listed unless they are the default."""
+    if not issubclass(payoff, Autocallable) or spec["payoff"].get("observation_dates", 0) is not None:
+        return spec
+    if _null_is_the_default(spec["maturity"]):
+        return spec
+    dates = list(_quarters_from_today(spec["maturity"]))
+    return spec | {"payoff": spec["payoff"] | {"observation_dates": dates}}
+
+
+def as_stored(problem: Problem, stored_spec: dict[str, Any]) -> Problem:
+    """The problem that the same settings meant when `stored_spec` was written, or else `problem` itself.
+
+    Its own spec equals `migrated(stored_spec, ...)`, which is what a checkpoint must be compared by.
+    """
+    payoff = problem.contract.payoff
+    if not isinstance(payoff, Autocallable) or payoff.observation_dates is not None:
+        return problem
+    if stored_spec["payoff"].get("observation_dates", 0) is not None or _null_is_the_default(problem.longest):
+        return problem
+    earlier = replace(payoff, observation_dates=_quarters_from_today(problem.longest))
+    return replace(problem, contract=Contract(earlier))
+
+
 def to_spec(problem: Problem) -> dict[str, Any]:
     payoff = problem.contract.payoff
     return {
         "product": payoff.product(),
         "built_in": type(payoff) in PAYOFFS.values(),
-        "payoff": _fields(payoff),
+        "payoff": _note_terms(payoff, problem.longest)
+        if isinstance(payoff, Autocallable)
+        else _fields(payoff),
         "exercise": problem.contract.style,
         "exercise_dates": _fields(problem.contract.exercise).get("dates"),
         "market": _fields(problem.market),
@@ -52,6 +98,7 @@ def from_spec(spec: dict[str, Any], payoffs: Iterable[type[Payoff]] = ()) -> Pro
     if spec["product"] not in known:
         name = spec["product"].title().replace("_", "")
         raise InvalidInput(f"its payoff {name} is not built in. Load it with payoffs=[{name}].")
+    spec = migrated(spec, known[spec["product"]])
     terms, market = ({k: from_plain(v) for k, v in spec[part].items()} for part in ("payoff", "market"))
     contract = Contract.named(
         known[spec["product"]], spec["exercise"], terms | {"exercise_dates": spec["exercise_dates"]}

@@ -1,13 +1,14 @@
 """A batch of trades in one product: what every engine and surrogate reads."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Contract, Grid, Linear, Path, PathPayoff, Payoff
+from pricing_nn.contracts.worst_of import Autocallable
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM, Steps
 from pricing_nn.parameters import as_tensor, parameters_of, with_asset_axes
@@ -30,6 +31,7 @@ class Trades:
     @classmethod
     def of(cls, contract: Contract, market: GBM, spot: Tensor, maturity: Tensor) -> "Trades":
         """Binds the payoff's numbers that are still plain defaults."""
+        check_field_names(type(contract.payoff))
         plain = default_weights(contract, spot.shape[1]) | parameters_of(contract.payoff)
         bound = {
             name: with_asset_axes(name, as_tensor(name, value), spot.shape[1])[None]
@@ -96,6 +98,24 @@ class Trades:
         schedules = self.contract.schedules(maturity)
         steps = n_steps or (0 if schedules else AMERICAN_DATES if self.contract.is_early else 100)
         return Grid.of(schedules | ({"steps": steps} if steps else {}), maturity)
+
+    def times(self, grid: Grid) -> Tensor:
+        """(n or 1, steps + 1): the grid's dates in years.
+
+        If the maturity differs from the grid's, as it does for theta, listed dates move with it and a count
+        of dates stays equally spaced. Today stays today.
+        """
+        fractions = grid.times(self.spot)
+        if not self.contract.has_listed_dates or grid.maturity == 0:
+            return self.maturity[:, None] * fractions
+        return grid.maturity * fractions + (self.maturity[:, None] - grid.maturity) * (fractions > 0)
+
+    def aged(self, years: Tensor) -> "Trades":
+        """The same trades `years` (n or 1,) later, in an unchanged market: theta is the slope in this."""
+        trades = self.with_values(maturity=self.maturity - years)
+        if isinstance(self.payoff, Autocallable):
+            return trades.with_values(elapsed=self.payoff.elapsed + years)
+        return trades
 
     def with_shared_maturity(self) -> "Trades":
         """With one maturity for all if theirs are equal, so that they can share their paths."""
@@ -168,6 +188,17 @@ class Trades:
 def default_weights(contract: Contract, n_assets: int) -> dict[str, float]:
     """Omitted weights are 1 / d."""
     return {"weights": 1 / n_assets} if getattr(contract.payoff, "weights", 0) is None else {}
+
+
+def check_field_names(payoff: type[Payoff]) -> None:
+    """A trade's numbers go by name alone, so the market's would overwrite a payoff's of the same name."""
+    taken = ["spot", "maturity", *(field.name for field in fields(GBM))]
+    for field in fields(payoff):
+        if field.name in taken:
+            raise InvalidInput(
+                f"{payoff.__name__} has a field named {field.name}, which is also the name of the market's or "
+                f"the trade's own number. Rename it: {', '.join(taken)} are taken."
+            )
 
 
 def check_payment(payoff: Payoff, paid: Tensor, shape: torch.Size) -> None:

@@ -9,7 +9,7 @@ from torch import Tensor
 from pricing_nn.contracts import Grid
 from pricing_nn.contracts.dates import as_dates
 from pricing_nn.errors import InvalidInput
-from pricing_nn.markets import GBM
+from pricing_nn.markets import GBM, check_market
 from pricing_nn.parameters import (
     MAX_ASSETS,
     as_tensor,
@@ -43,6 +43,7 @@ class Simulator:
         dtype: torch.dtype = torch.float64,
         device: torch.device | str = "cpu",
     ) -> None:
+        check_market(market)
         dates = as_dates("times", torch.atleast_1d(as_tensor("times", times)))
         assert isinstance(dates, tuple)
         check("maturity", torch.tensor(dates))
