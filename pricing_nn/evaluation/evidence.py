@@ -88,6 +88,7 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
         "greeks": _greek_errors(pricer, greek_trades, greeks, m, seed)
         if has_reference_greeks(problem)
         else {},
+        "follows_gbm": True,
         "violations": arbitrage.price_violations(pricer, every, prices)
         | arbitrage.greek_violations(greek_trades, greeks),
     }

@@ -7,41 +7,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pricing_nn.calculus import GREEK_OF, autograd_greeks, complete_european
 from pricing_nn.contracts import Payoff
 from pricing_nn.errors import InvalidInput, OutOfDomain, Unsupported
 from pricing_nn.parameters import as_tensor, check, check_count
 from pricing_nn.pricer import file
-from pricing_nn.pricer.boundary import exercise_boundary
-from pricing_nn.pricer.bounds import bounds
-from pricing_nn.pricer.cells import cell_of
-from pricing_nn.pricer.exercise_bounds import exercise_bounds
-from pricing_nn.pricer.monte_carlo import Simulation, simulate
-from pricing_nn.problem import Batch, Domain, Trades
-from pricing_nn.simulation import joined
-from pricing_nn.state import GREEKS, Array, Estimate, Greeks
-from pricing_nn.surrogates import AmericanSurrogate, Gated, StoppingSurrogate, Surrogate
+from pricing_nn.pricer.core import PricerCore
+from pricing_nn.pricer.migration import upgraded
+from pricing_nn.pricer.monte_carlo import Simulation
+from pricing_nn.problem import Batch, Trades
+from pricing_nn.state import Array, Estimate, Greeks
+from pricing_nn.surrogates import AmericanSurrogate
 
 
-class Pricer:
+class Pricer(PricerCore):
     """Prices and Greeks inside a domain, with the errors that were measured there.
 
     Trades are keywords: `spot`, `maturity`, `strike`, `rate`, `vol`, `dividend`, `corr` and the payoff's
     other numbers. Leading axes broadcast. What training held fixed may be left out. Lists and NumPy
     arrays give NumPy results; tensors give tensors, differentiable and on their device.
     """
-
-    def __init__(
-        self,
-        surrogate: Surrogate,
-        evidence: dict[str, Any] | None = None,
-        origin: dict[str, Any] | None = None,
-    ) -> None:
-        self.surrogate = surrogate.double().eval().requires_grad_(False)
-        self.problem = surrogate.problem
-        self.domain = Domain(self.problem)
-        self._can_expire = self.problem.ends("maturity")[0] == 0
-        self.evidence, self.origin = evidence or {}, origin or {}
 
     def __repr__(self) -> str:
         return f"Pricer({', '.join(f'{name}: {words}' for name, words in self.problem.describe().items())})"
@@ -55,11 +39,12 @@ class Pricer:
         return batch.result(prices)
 
     def greeks(self, **trade: Any) -> Greeks:
+        """The Greeks that it knows, each with its measured error, as in `delta_error`."""
         batch = self._batch(trade)
         return batch.greeks((rows, self.sensitivities(trades)) for rows, trades in self._admit(batch, cost=4))
 
     def error(self, **trade: Any) -> Array:
-        """In price units: the 99th percentile of the errors measured at like moneyness and maturity."""
+        """In price units: a bound that holds 99 times in 100, measured at like moneyness and maturity."""
         batch = self._batch(trade)
         errors = batch.empty()
         for rows, trades in self._admit(batch):
@@ -122,15 +107,9 @@ class Pricer:
     @classmethod
     def load(cls, path: str | Path, payoffs: Iterable[type[Payoff]] = ()) -> "Pricer":
         """`payoffs` has the class of a payoff that is not built in."""
-        return cls(*file.read(path, payoffs))
-
-    @property
-    def is_instant(self) -> bool:
-        """Whether `price` is the price to trust, and not the preview of a simulation."""
-        return isinstance(self.surrogate, Gated)
-
-    def chunk_size(self, cost: int = 1) -> int:
-        return max(16, 2**19 // (cost * self.surrogate.row_size))
+        pricer = cls(*file.read(path, payoffs))
+        pricer.evidence = upgraded(pricer.evidence, pricer.origin, pricer.domain)
+        return pricer
 
     def _batch(self, trade: dict[str, Any]) -> Batch:
         problem = self.problem
@@ -156,70 +135,10 @@ class Pricer:
                         check(other, value)
                     row = int(breach.nonzero()[0])
                     where = f"Trade {rows.start + row}: " if batch.size > 1 and len(breach) > 1 else ""
-                    raise OutOfDomain(
-                        f"{where}{self.domain.explain(name, rescaled[name][row])}. "
+                    advice = (
                         "Train on a wider domain, or use pn.classical_price."
+                        if self.follows_gbm
+                        else "Train on labels that cover it."
                     )
+                    raise OutOfDomain(f"{where}{self.domain.explain(name, rescaled[name][row])}. {advice}")
             yield rows, self.domain.complete(given)
-
-    # The methods below take `Trades` that are known to be in the domain.
-
-    def boundary_of(self, trades: Trades) -> Tensor:
-        scale = self.domain.scale(trades.values())
-        return exercise_boundary(
-            self.value, trades, self.problem.spot.low * scale, self.problem.spot.high * scale
-        )
-
-    def bounds_of(self, trades: Trades, seed: int, n_paths: int | None) -> tuple[Estimate, Estimate]:
-        if not isinstance(self.surrogate, StoppingSurrogate):
-            raise Unsupported(
-                "This pricer has no exercise rule, so it gives no bounds. Train one with model=stopping."
-            )
-        values, factor = self.domain.rescale(trades.values())
-        surrogate, rescaled = self.surrogate.to(trades.spot.device), trades.with_values(**values)
-        lower, upper = map(
-            joined, zip(*(exercise_bounds(surrogate, one, seed, n_paths) for one in rescaled.chunks(1)))
-        )
-        return lower.map(factor.detach().mul), upper.map(factor.detach().mul)
-
-    def simulate(self, trades: Trades, how: Simulation) -> Estimate:
-        if trades.contract.is_early:
-            raise Unsupported(
-                f"{trades.contract.product} has no unbiased simulation. Use bounds, from model=stopping."
-            )
-        values, factor = self.domain.rescale(trades.values())
-        return simulate(self.surrogate, trades.with_values(**values), how).map(factor.detach().mul)
-
-    def unbounded_value(self, trades: Trades) -> Tensor:
-        values, factor = self.domain.rescale(trades.values())
-        if next(self.surrogate.parameters()).device != trades.spot.device:
-            self.surrogate.to(trades.spot.device)
-        return factor * self.surrogate(trades.with_values(**values))
-
-    def value(self, trades: Trades) -> Tensor:
-        price = self.unbounded_value(trades)
-        lower, upper = bounds(trades, self.domain.never_negative)
-        price = torch.where(price < lower, lower, torch.where(price > upper, upper, price))
-        return torch.where(trades.maturity > 0, price, trades.at_expiry()) if self._can_expire else price
-
-    def sensitivities(self, trades: Trades) -> Greeks:
-        learnt = [name for name in GREEK_OF if name in self.problem.ranges]
-        greeks = autograd_greeks(self.value, trades, learnt)
-        if not trades.contract.traits:
-            greeks = complete_european(trades, greeks)
-        unknown = {
-            greek: f"training held {name} fixed. Train on a range of it, or use pn.classical_greeks"
-            for name, greek in GREEK_OF.items()
-            if greek not in greeks
-        }
-        if self.surrogate.network.activation.derivatives is None:
-            need_gamma = {"gamma", "vega", "theta", "corr_delta"} - {GREEK_OF[name] for name in learnt}
-            unknown |= dict.fromkeys(
-                need_gamma, "a ReLU network has no curvature. Train with a smooth activation"
-            )
-        return Greeks({name: greeks[name] for name in GREEKS if name not in unknown}, unknown)
-
-    def measured_error(self, trades: Trades) -> Tensor:
-        if not self.evidence:
-            raise Unsupported("This pricer's errors were never measured. Train it with pn.fit.")
-        return trades.spot.new_tensor(self.evidence["error_bars_bp"])[cell_of(trades)] * trades.basis_point()

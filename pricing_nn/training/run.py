@@ -138,6 +138,9 @@ class Run:
         evaluation = evaluate(pricer, recipe.trainer.test_points, recipe.seed)
         metrics = self._metrics(pricer, evaluation, monitor)
         pricer.evidence = evaluation.evidence | {"untrained_rel_l2": metrics["untrained_rel_l2"]}
+        from pricing_nn.pricer.migration import upgraded
+
+        pricer.evidence = upgraded(pricer.evidence, origin, pricer.domain)
         if self.folder and board:
             pricer.save(self.folder / "model.pricer")
             write_results(

@@ -1,0 +1,146 @@
+"""A pricer as the rest of the package uses it: on `Trades` that are known to be in its domain."""
+
+from collections.abc import Collection
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pricing_nn.errors import Unsupported
+from pricing_nn.pricer.boundary import exercise_boundary
+from pricing_nn.pricer.bounds import bounds
+from pricing_nn.pricer.cells import cell_of
+from pricing_nn.pricer.derivatives import network_greeks, unknown_greeks
+from pricing_nn.pricer.error_bars import error_unit, greek_error
+from pricing_nn.pricer.exercise_bounds import exercise_bounds
+from pricing_nn.pricer.labelled_domain import LabelledDomain
+from pricing_nn.pricer.monte_carlo import Simulation, simulate
+from pricing_nn.problem import Domain, Trades
+from pricing_nn.simulation import joined
+from pricing_nn.state import GREEKS, Estimate, Greeks
+from pricing_nn.surrogates import Gated, StoppingSurrogate, Surrogate
+
+
+class PricerCore:
+    """A surrogate with its domain, its measured errors (`evidence`) and the run that made it (`origin`).
+
+    Nothing here checks a trade. `Pricer` does that for users, and `domain.covers` for books.
+    """
+
+    def __init__(
+        self,
+        surrogate: Surrogate,
+        evidence: dict[str, Any] | None = None,
+        origin: dict[str, Any] | None = None,
+    ) -> None:
+        self.surrogate = surrogate.double().eval().requires_grad_(False)
+        self.problem = surrogate.problem
+        self.evidence = evidence or {}
+        self.origin = origin or {}
+        # Only a pricer that was judged on held-out labels has these.
+        self.label_spans: dict[str, list[float]] = self.evidence.get("label_spans", {})
+        self.domain = (
+            LabelledDomain(self.problem, self.label_spans) if self.label_spans else Domain(self.problem)
+        )
+        self._can_expire = self.problem.ends("maturity")[0] == 0
+
+    @property
+    def is_instant(self) -> bool:
+        """Whether `price` is the price to trust, and not the preview of a simulation."""
+        return isinstance(self.surrogate, Gated)
+
+    @property
+    def is_poor(self) -> bool:
+        """Whether its validation found it too far from the reference to rely on."""
+        return bool(self.evidence.get("poor"))
+
+    @property
+    def follows_gbm(self) -> bool:
+        """False if it learnt labels from another model, for which no classical engine can stand in."""
+        return bool(self.evidence.get("follows_gbm", True))
+
+    def chunk_size(self, cost: int = 1) -> int:
+        return max(16, 2**19 // (cost * self.surrogate.row_size))
+
+    def unbounded_value(self, trades: Trades) -> Tensor:
+        """(n,): the network's own output, in the trades' money."""
+        values, factor = self.domain.rescale(trades.values())
+        if next(self.surrogate.parameters()).device != trades.spot.device:
+            self.surrogate.to(trades.spot.device)
+        return factor * self.surrogate(trades.with_values(**values))
+
+    def price_bounds(self, trades: Trades) -> tuple[Tensor, Tensor]:
+        """What prices are held between. Another model's labels need not share even GBM's forwards."""
+        if self.label_spans:
+            return trades.rows(0 if self.domain.never_negative else -torch.inf), trades.rows(torch.inf)
+        return bounds(trades, self.domain.never_negative)
+
+    def value(self, trades: Trades) -> Tensor:
+        """(n,): present values."""
+        price = self.unbounded_value(trades)
+        lower, upper = self.price_bounds(trades)
+        price = torch.where(price < lower, lower, torch.where(price > upper, upper, price))
+        return torch.where(trades.maturity > 0, price, trades.at_expiry()) if self._can_expire else price
+
+    def measured_error(self, trades: Trades) -> Tensor:
+        """(n,): the error of `value`."""
+        if "error_bars_bp" not in self.evidence:
+            raise Unsupported("This pricer's errors were never measured. Train it with pn.fit.")
+        bars = trades.spot.new_tensor(self.evidence["error_bars_bp"])
+        return bars[cell_of(trades)] * error_unit("price", trades, self.domain)
+
+    def sensitivities(self, trades: Trades, names: Collection[str] = tuple(GREEKS)) -> Greeks:
+        """Those of `names` that it knows, with the errors that were measured. "gamma_diagonal" is (n, d)."""
+        unvaried = [name for name, (least, greatest) in self.label_spans.items() if least == greatest]
+        reasons = unknown_greeks(self.surrogate, self.follows_gbm, unvaried)
+        whole = {name: name.removesuffix("_diagonal") for name in names}
+        wanted = {greek for greek in whole.values() if greek not in reasons}
+        values = network_greeks(self.value, self.problem, trades, wanted, self.follows_gbm)
+        errors = {
+            greek: greek_error(greek, bars, values, trades, self.domain)
+            for greek, bars in self.evidence.get("greek_bars", {}).items()
+            if greek in wanted
+        }
+        if errors and "corr_delta" in wanted and trades.n_assets == 1:
+            errors["corr_delta"] = torch.zeros_like(values["corr_delta"])
+
+        def as_named(found: dict[str, Tensor]) -> dict[str, Tensor]:
+            return {
+                name: found[greek] if name == greek else found[greek].diagonal(0, 1, 2)
+                for name, greek in whole.items()
+                if greek in wanted and greek in found
+            }
+
+        unknown = {name: reasons[greek] for name, greek in whole.items() if greek in reasons}
+        return Greeks(as_named(values), unknown, as_named(errors))
+
+    def boundary_of(self, trades: Trades) -> Tensor:
+        scale = self.domain.scale(trades.values())
+        return exercise_boundary(
+            self.value, trades, self.problem.spot.low * scale, self.problem.spot.high * scale
+        )
+
+    def bounds_of(self, trades: Trades, seed: int, n_paths: int | None) -> tuple[Estimate, Estimate]:
+        if not isinstance(self.surrogate, StoppingSurrogate):
+            raise Unsupported(
+                "This pricer has no exercise rule, so it gives no bounds. Train one with model=stopping."
+            )
+        values, factor = self.domain.rescale(trades.values())
+        surrogate = self.surrogate.to(trades.spot.device)
+        rescaled = trades.with_values(**values)
+        lower, upper = map(
+            joined, zip(*(exercise_bounds(surrogate, one, seed, n_paths) for one in rescaled.chunks(1)))
+        )
+        return lower.map(factor.detach().mul), upper.map(factor.detach().mul)
+
+    def simulate(self, trades: Trades, how: Simulation) -> Estimate:
+        if trades.contract.is_early:
+            raise Unsupported(
+                f"{trades.contract.product} has no unbiased simulation. Use bounds, from model=stopping."
+            )
+        if not self.follows_gbm:
+            raise Unsupported(
+                "This pricer learnt another model's prices, and paths here are GBM's. Use price."
+            )
+        values, factor = self.domain.rescale(trades.values())
+        return simulate(self.surrogate, trades.with_values(**values), how).map(factor.detach().mul)
