@@ -18,6 +18,13 @@ _NUMBER = r"\s*[-+]?[$€£¥]?[\d.,][\d.,'\s]*+(?:[eE][-+]?\d+)?%?\s*"
 _NUMBERS = re.compile(rf"{_NUMBER}(?:\|{_NUMBER})*+")
 
 
+def cannot_write(path: str | Path, error: OSError) -> InvalidInput:
+    advice = "Choose another place."
+    if isinstance(error, PermissionError):  # which is also how Windows says that a file is in use
+        advice = "Close any program that has it open, or choose another place."
+    return InvalidInput(f"Cannot write {path}: {error.strerror}. {advice}")
+
+
 @contextmanager
 def replacing(path: str | Path) -> Iterator[IO[bytes]]:
     """Yields a file that takes the place of `path` once it is whole."""
@@ -35,7 +42,7 @@ def replacing(path: str | Path) -> Iterator[IO[bytes]]:
             os.fsync(file.fileno())
         partial.replace(target)
     except OSError as error:
-        raise InvalidInput(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+        raise cannot_write(path, error) from None
     finally:
         with suppress(OSError):
             partial.unlink()

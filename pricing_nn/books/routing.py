@@ -1,103 +1,102 @@
 """Sends each trade to a pricer that covers it, or else to the best classical engine."""
 
-import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from pricing_nn.engines import Effort, Engine, assign
+from pricing_nn.books.methods import ByEngine, Method, method_of
+from pricing_nn.contracts import American
+from pricing_nn.engines import Effort, assign
+from pricing_nn.engines.selection import ENGINES
+from pricing_nn.errors import Unsupported
 from pricing_nn.parameters import check_number
 from pricing_nn.pricer import Pricer
-from pricing_nn.pricer.monte_carlo import Simulation
 from pricing_nn.problem import Trades
-from pricing_nn.simulation.noise import sobol_if_possible
+from pricing_nn.simulation.noise import SCRAMBLES
+from pricing_nn.state import sigmas
 
-SIGMAS = 3.0  # an error is this many standard errors: about 99%, like a pricer's own
-BOOK_GREEKS = ("delta", "gamma", "vega", "theta", "rho")
-_INPUTS = ("vol", "maturity", "rate")
+DEFAULT_TOLERANCE_BP = 0.5
 
-
-@dataclass(frozen=True)
-class Quotes:
-    rows: Tensor
-    method: str
-    price: Tensor
-    error: Tensor
-    greeks: dict[str, Tensor]  # with gamma's diagonal
+Routes = Iterator[tuple[Method, Tensor]]  # each method with a batch of its rows
 
 
-@dataclass(frozen=True)
-class Router:
-    pricers: Sequence[Pricer] = ()
-    tolerance_bp: float = 0.5
-    seed: int = 0
+def label(pricer: Pricer) -> str:
+    return f"{pricer.origin.get('model', 'network')} pricer of {pricer.problem.contract.product}"
 
-    def __post_init__(self) -> None:
-        check_number("the tolerance", self.tolerance_bp, strict=True)
 
-    @property
-    def effort(self) -> Effort:
-        return Effort(self.tolerance_bp / SIGMAS, seed=self.seed, greeks=BOOK_GREEKS)
-
-    def quotes(self, trades: Trades, greeks: bool = False) -> Iterator[Quotes]:
-        """Every trade once, a block at a time."""
-        left = torch.arange(len(trades))
-        for pricer in self.pricers:
-            covered = pricer.domain.covers(trades[left]) if len(left) else left.bool()
-            for rows in left[covered].split(pricer.chunk_size(4 if greeks else 1)) if covered.any() else ():
-                yield self._by_pricer(pricer, trades[rows], rows, greeks)
-            left = left[~covered]
-        rest = trades[left] if len(left) < len(trades) else trades
-        for engine, rows in assign(rest) if len(left) else ():
-            yield self._by_engine(engine, rest[rows], left[rows], greeks)
-
-    def _by_engine(self, engine: Engine, trades: Trades, rows: Tensor, greeks: bool) -> Quotes:
-        estimate = engine.price(trades, self.effort)
-        known = (
-            _for_books({k: v.value for k, v in engine.greeks(trades, self.effort).items()}) if greeks else {}
+def objection(pricer: Pricer) -> str | None:
+    """Why a book may not use this pricer, worded to follow its name."""
+    if not pricer.evidence:
+        return "has no measured errors. Train it with pn.fit"
+    if pricer.is_poor:
+        return "is POOR: its prices were far from the reference. Train it longer, or on a narrower domain"
+    if not pricer.is_instant and isinstance(pricer.problem.contract.exercise, American):
+        return (
+            f"exercises on only {pricer.surrogate.grid.n_steps} dates, so its bounds leave out what "
+            "exercise at any time adds. Book the trades as Bermudans to use it"
         )
-        return Quotes(rows, engine.name, estimate.value, SIGMAS * estimate.stderr, known)
-
-    def _by_pricer(self, pricer: Pricer, trades: Trades, rows: Tensor, greeks: bool) -> Quotes:
-        own = pricer.domain.complete(trades.values())
-        method, price, error = self._trusted_price(pricer, own)
-        known = _for_books(pricer.sensitivities(own).known) if greeks and pricer.is_instant else {}
-        if greeks and len(known) < len(BOOK_GREEKS):  # what the pricer cannot vouch for comes from an engine
-            parts = list(replace(self, pricers=(), tolerance_bp=1e6).quotes(trades, greeks=True))
-            order = torch.cat([part.rows for part in parts]).argsort()
-            known = {
-                name: torch.cat([part.greeks[name] for part in parts])[order] for name in BOOK_GREEKS
-            } | known
-        return Quotes(rows, method, price, error, known)
-
-    def _trusted_price(self, pricer: Pricer, trades: Trades) -> tuple[str, Tensor, Tensor]:
-        """The method, the price and its error. A pricer that can simulate does, rather than estimate."""
-        model = pricer.origin.get("model", "network")
-        if pricer.is_instant:
-            return model, pricer.value(trades), pricer.measured_error(trades)
-        if trades.contract.is_early:
-            lower, upper = pricer.bounds_of(trades, self.seed, None)
-            gap = (upper.value - lower.value).relu() + SIGMAS * lower.stderr.hypot(upper.stderr)
-            return f"{model}_lower_bound", lower.value, gap
-        sampling = sobol_if_possible(trades.n_assets, pricer.surrogate.grid)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the error says how far it got
-            estimate = pricer.simulate(trades, Simulation(2**20, self.effort.tolerance, self.seed, sampling))
-        price = estimate.value.relu() if pricer.domain.never_negative else estimate.value
-        return model, price, SIGMAS * estimate.stderr
-
-    def prices(self, trades: Trades) -> Tensor:
-        prices = torch.empty_like(trades.maturity)
-        for part in self.quotes(trades):
-            prices[part.rows] = part.price
-        return prices
+    return None
 
 
-def _for_books(greeks: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {
-        name: greeks[name].diagonal(0, 1, 2) if name == "gamma" else greeks[name]
-        for name in BOOK_GREEKS
-        if name in greeks
-    }
+def batches(method: Method, rows: Tensor, n_assets: int) -> Routes:
+    if len(rows):
+        for batch in rows.split(method.batch_size(n_assets)):
+            yield method, batch
+
+
+class Router:
+    """Simulations aim at an `error` of `tolerance_bp`, and the aims of Greeks move in proportion."""
+
+    def __init__(
+        self, pricers: Sequence[Pricer] = (), tolerance_bp: float = DEFAULT_TOLERANCE_BP, seed: int = 0
+    ) -> None:
+        check_number("the tolerance", tolerance_bp, strict=True)
+        self.tolerance_bp = tolerance_bp
+        self.effort = Effort(
+            tolerance_bp / sigmas(SCRAMBLES - 1),
+            seed=seed,
+            greek_tolerance=tolerance_bp / DEFAULT_TOLERANCE_BP,
+        )
+        self.pricers = pricers
+        self._trusted = [method_of(pricer, self.effort) for pricer in pricers if not objection(pricer)]
+
+    def cautions(self) -> list[str]:
+        return [
+            f"The {label(pricer)} priced nothing, and its rows went to an engine or another pricer. It {reason}."
+            for pricer in self.pricers
+            if (reason := objection(pricer))
+        ]
+
+    def routes(self, trades: Trades) -> Routes:
+        """Every trade once."""
+        left = torch.arange(len(trades))
+        for method in self._trusted:
+            covered = method.covers(trades[left])
+            yield from batches(method, left[covered], trades.n_assets)
+            left = left[~covered]
+            if not len(left):
+                return
+        for engine, rows in self.engines(trades[left]):
+            yield engine, left[rows]
+
+    def engines(self, trades: Trades) -> Routes:
+        for engine, rows in assign(trades):
+            yield from batches(ByEngine(engine, self.effort), rows, trades.n_assets)
+
+    def after(self, method: Method, trades: Trades) -> Routes:
+        """The next best engines for one of `method`'s batches."""
+        if not isinstance(method, ByEngine):
+            yield from self.engines(trades)
+            return
+        traits = trades.contract.traits
+        left = torch.arange(len(trades))
+        for engine in ENGINES[ENGINES.index(method.engine) + 1 :]:
+            if len(left) and traits <= engine.handles and bool(traits) == bool(engine.handles):
+                covered = engine.covers(trades[left])
+                yield from batches(ByEngine(engine, self.effort), left[covered], trades.n_assets)
+                left = left[~covered]
+        if len(left):
+            raise Unsupported(
+                "no one engine prices it both before and after a shock. Make the shock smaller."
+            )

@@ -1,7 +1,8 @@
-"""Shocks to spots and volatilities, and the profit and loss that they bring."""
+"""Shocks to spots and volatilities."""
 
+import difflib
 import re
-from collections.abc import Callable
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,15 +10,46 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pricing_nn.books.book import Block, Book
-from pricing_nn.books.routing import Router
+from pricing_nn.books.book import Book
+from pricing_nn.books.ledger import GREEK_COLUMNS, RESULTS, profit_columns
 from pricing_nn.books.sheet import Sheet
-from pricing_nn.books.table import canonical, read_table
+from pricing_nn.books.table import Table, canonical, read_table
 from pricing_nn.errors import InvalidInput
-from pricing_nn.parameters import KINDS
+from pricing_nn.problem import Trades
 
 MAX_REPRICINGS = 10**8  # trades x scenarios
 _CHANGES = ("spot_change", "vol_change")
+_COLUMNS = ("scenario", "underlying", *_CHANGES)
+_SHOCK_ENDING = re.compile(r"(?<!ex)(change|shock|shift|bump|move|chg)s?$")
+_SHOCK_WORDS = {
+    "spot", "price", "vol", "volatility", "iv", "rate", "rates", "ir", "dividend", "div", "yield", "corr",
+    "correlation", "fx", "days", "horizon", "bp", "bps",
+}  # fmt: skip
+
+
+def _unread(table: Table) -> list[str]:
+    """The other columns' headers. One that looks like a shock is refused, since it would be ignored."""
+    read = set(map(canonical, _COLUMNS))
+    headers = [str(header) for header in table.cells.columns if canonical(header) not in read]
+    for header in headers:
+        words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", header)}
+        if _SHOCK_ENDING.search(canonical(header)) or words & _SHOCK_WORDS:
+            raise InvalidInput(
+                f"{table.name} has a column {header!r}, which would be ignored. The shocks are spot_change "
+                "and vol_change: use those, or rename it if it is only a note."
+            )
+    return headers
+
+
+def _check_names(names: list[str]) -> None:
+    uses = Counter([*RESULTS, *GREEK_COLUMNS, *profit_columns(names)])
+    for name in names:
+        if uses[name] > 1:
+            raise InvalidInput(f"A scenario is named {name!r}, like another column of the result. Rename it.")
+
+
+def _listed(cell: str) -> list[str]:
+    return [name.strip().upper() for name in cell.split("|")]
 
 
 @dataclass(frozen=True)
@@ -25,18 +57,14 @@ class Scenarios:
     names: list[str]
     underlyings: dict[str, int]  # each name's column; column 0 is for all the others
     changes: np.ndarray  # (2, scenarios, 1 + names): relative in the spot, and added to the volatility
+    unread: list[str]
 
     @classmethod
     def read(cls, source: str | Path | pd.DataFrame) -> "Scenarios":
         table = read_table(source, ("scenario", "underlying"))
         if not len(table) or not any(name in table for name in _CHANGES):
             raise InvalidInput(f"{table.name} has no shocks. Give it rows, with spot_change or vol_change.")
-        for header in table.cells.columns:
-            name = canonical(header)
-            if re.search("(?<!ex)(change|shock|shift|bump)$", name) and name not in map(canonical, _CHANGES):
-                raise InvalidInput(
-                    f"{table.name} has a column {header!r}, which would be ignored. Use spot_change and vol_change."
-                )
+        unread = _unread(table)
         sheet, everyone = Sheet(table, _CHANGES), np.arange(len(table))
         spot, vol = (sheet.numbers(name, everyone, empty=0.0) for name in _CHANGES)
         for name, change, low, high in zip(_CHANGES, (spot, vol), (-1, -1), (1, 1)):
@@ -61,6 +89,7 @@ class Scenarios:
             "this scenario already shocks that underlying. Remove one row.",
         )
         sheet.require_sound()
+        _check_names(list(names))
         if len(names) * len(symbols) > MAX_REPRICINGS:
             raise InvalidInput(
                 f"{table.name} has more than {MAX_REPRICINGS:,} scenarios x underlyings. Split it."
@@ -71,53 +100,49 @@ class Scenarios:
             # A row that names an underlying replaces the * row for it, in the cells that it fills.
             named = ~general & (sheet.column(name) != "")
             values[scenario[named], underlying[named]] = change[named]
-        return cls(list(names), {symbol: k for k, symbol in enumerate(symbols)}, changes)
+        return cls(list(names), {symbol: k for k, symbol in enumerate(symbols)}, changes, unread)
 
-    def _columns(self, book: Book, block: Block) -> np.ndarray:
-        """(n, d): each asset's column of shocks, or -1 in a row whose names do not fit its assets."""
-        d, columns = block.trades.n_assets, []
-        for cell in book.sheet.column("underlyings")[block.rows]:
-            names = [name.strip().upper() for name in cell.split("|")] if cell else ["*"] * d
-            columns.append([self.underlyings.get(name, 0) for name in names] if len(names) == d else [-1] * d)
-        return np.array(columns)
+    def check(self, book: Book) -> None:
+        """Before any work."""
+        n = len(book.table)
+        if n * len(self.names) > MAX_REPRICINGS:
+            raise InvalidInput(
+                f"{n:,} trades x {len(self.names):,} scenarios is past the limit of {MAX_REPRICINGS:,}. Split them."
+            )
+        held = {name for cell in set(book.sheet.column("underlyings")) for name in _listed(cell) if name}
+        unheld = [name for name in self.underlyings if name != "*" and name not in held]
+        if not unheld:
+            return
+        if not held:
+            advice = "Name each trade's in a column underlyings, or shock * instead."
+        elif near := difflib.get_close_matches(unheld[0], held, 1):
+            advice = f"Did you mean {near[0]}? If not, remove its rows."
+        else:
+            advice = "Check its spelling, or remove its rows."
+        others = f", nor {len(unheld) - 1:,} more, such as {unheld[1]!r}" if len(unheld) > 1 else ""
+        raise InvalidInput(f"No trade has the shocked underlying {unheld[0]!r}{others}. {advice}")
 
     def cautions(self, book: Book) -> list[str]:
-        cells = book.sheet.column("underlyings")
-        held = {name.strip().upper() for cell in set(cells) for name in cell.split("|")}
-        unheld, notes = [name for name in self.underlyings if name != "*" and name not in held], []
-        if unheld:
-            notes.append(
-                f"No trade has the shocked underlying {', '.join(map(repr, unheld[:5]))}. Check its spelling."
-            )
-        if len(self.underlyings) > 1 and (unnamed := int((cells == "").sum())):
-            notes.append(f"{unnamed:,} trade(s) name no underlyings, so only the * shocks move them.")
-        return notes
+        unnamed = int((book.sheet.column("underlyings") == "").sum())
+        if len(self.underlyings) > 1 and unnamed:
+            return [f"{unnamed:,} trade(s) name no underlyings, so only the * shocks move them."]
+        return []
 
-    def reprice(
-        self, book: Book, block: Block, router: Router, advance: Callable[[int], object]
-    ) -> np.ndarray:
-        """Prices (n, scenarios). Each shocked trade is routed afresh, so no pricer leaves its domain."""
-        columns, count = self._columns(book, block), len(self.names)
-        book.sheet.refuse(block.rows[columns[:, 0] < 0], "underlyings must name each of its assets, with |.")
-        prices = np.full(len(block.rows) * count, np.nan)
-        size = max(64, 2**20 // block.trades.n_assets**2)
-        for start in range(0, len(prices), size):
-            index = np.arange(start, min(start + size, len(prices)))
-            trade, scenario = np.divmod(index, count)
-            spot, vol = torch.from_numpy(self.changes[:, scenario[:, None], columns[trade]])
-            trades = block.trades[torch.from_numpy(trade)]
-            trades = trades.with_values(spot=trades.spot * (1 + spot), vol=trades.market.vol + vol)
-            possible = ((trades.market.vol > -1e-12) & (trades.market.vol <= KINDS["vol"].high)).all(1)
-            for at in np.flatnonzero(~possible.numpy()):
-                book.sheet.refuse(
-                    [block.rows[trade[at]]],
-                    f"scenario {self.names[scenario[at]]!r} takes its vol out of 0 to 3. Make that shock smaller.",
-                )
-            valid = possible & torch.from_numpy(columns[trade, 0] >= 0)
-            if valid.any():
-                trades = trades if valid.all() else trades[valid]
-                prices[index[valid.numpy()]] = router.prices(
-                    trades.with_values(vol=trades.market.vol.relu())
-                ).numpy()
-            advance(len(index))
-        return prices.reshape(-1, count)
+    def columns(self, book: Book, rows: np.ndarray, n_assets: int) -> np.ndarray:
+        """(n, d): each asset's column of shocks, or -1 in a row whose names do not fit its assets."""
+        codes, cells = pd.factorize(book.sheet.column("underlyings")[rows])
+        columns = np.full((len(cells), n_assets), -1)
+        for code, cell in enumerate(cells):
+            names = _listed(cell) if cell else ["*"] * n_assets
+            if len(names) == n_assets:
+                columns[code] = [self.underlyings.get(name, 0) for name in names]
+        return columns[codes]
+
+    def changes_of(self, columns: np.ndarray, scenarios: np.ndarray) -> np.ndarray:
+        """(2, n, d): the changes in spot and in vol, for `columns` (n, d) under one scenario each."""
+        return self.changes[:, scenarios[:, None], columns]
+
+    def shocked(self, trades: Trades, columns: np.ndarray, scenarios: np.ndarray) -> Trades:
+        spot_change, vol_change = torch.from_numpy(self.changes_of(columns, scenarios))
+        vol = (trades.market.vol + vol_change).relu()  # rounding may leave it just below 0
+        return trades.with_values(spot=trades.spot * (1 + spot_change), vol=vol)

@@ -20,6 +20,6 @@ def run(options: Namespace) -> int:
         }
     for title, rows in sections.items():
         print(f"{title}\n{table(rows)}")
-    if pricer.evidence.get("poor"):
+    if pricer.is_poor:
         print(POOR)
     return 0

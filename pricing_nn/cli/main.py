@@ -1,12 +1,12 @@
 """The `pricing-nn` command."""
 
 import argparse
-import os
 import sys
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
+from pricing_nn.cli import console
 from pricing_nn.errors import Interrupted, PricingError
 
 
@@ -18,16 +18,25 @@ def _parser() -> argparse.ArgumentParser:
     compare = commands.add_parser("compare", help="rank the trials of a sweep")
     compare.add_argument("folder", type=Path)
 
-    def add_date(command: argparse.ArgumentParser) -> None:
+    def add_book_options(command: argparse.ArgumentParser) -> None:
         command.add_argument("--date", help="today, such as 2026-03-02, for a book with expiry dates")
+        command.add_argument(
+            "--keep",
+            action="append",
+            default=[],
+            metavar="COLUMN",
+            help="a column that looks like a term but is only a note; may be repeated",
+        )
 
     price = commands.add_parser("price", help="price a book of trades")
     price.add_argument("book", type=Path, help="a CSV or .xlsx file with a row a trade")
     price.add_argument(
         "--pricer", type=Path, action="append", default=[], metavar="FILE", help="may be repeated"
     )
-    price.add_argument("--greeks", action="store_true", help="add delta, gamma, vega, theta and rho")
-    add_date(price)
+    price.add_argument(
+        "--greeks", action="store_true", help="add delta, gamma, vega, theta, rho and their errors"
+    )
+    add_book_options(price)
     price.add_argument(
         "--scenarios", type=Path, metavar="FILE", help="add the profit and loss under these shocks"
     )
@@ -35,14 +44,18 @@ def _parser() -> argparse.ArgumentParser:
         "--plot", type=Path, metavar="PNG", help="of the scenarios; by default beside the output"
     )
     price.add_argument(
-        "--tolerance", type=float, default=0.5, metavar="BP", help="what simulations aim at (0.5)"
+        "--tolerance",
+        type=float,
+        default=0.5,
+        metavar="BP",
+        help="the error that simulations aim at (0.5); the aims of Greeks move in proportion",
     )
     price.add_argument("-o", "--output", type=Path, metavar="CSV", help="by default, standard output")
 
     validate = commands.add_parser("validate", help="check a pricer against the classical engines")
     validate.add_argument("pricer", type=Path)
     validate.add_argument("book", type=Path, nargs="?", help="by default, fresh points of the whole domain")
-    add_date(validate)
+    add_book_options(validate)
     validate.add_argument(
         "--tolerance", type=float, default=10.0, metavar="BP", help="the largest error (10)"
     )
@@ -61,20 +74,31 @@ def _parser() -> argparse.ArgumentParser:
 
 def _guarded(command: Callable[[], int]) -> int:
     """The exit status, with a user's mistake told in one line."""
+    with console.guarded():
+        try:
+            return _delivered(command)
+        except PricingError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            return 2
+        except Interrupted as stop:
+            print(stop, file=sys.stderr)
+            return 128 + stop.signal
+        except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+            return 141
+        except KeyboardInterrupt:
+            print("Stopped.", file=sys.stderr)
+            return 130
+
+
+def _delivered(command: Callable[[], int]) -> int:
+    """A command whose output was lost has not succeeded."""
     try:
-        return command()
-    except PricingError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return 2
-    except Interrupted as stop:
-        print(stop, file=sys.stderr)
-        return 128 + stop.signal
-    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except KeyboardInterrupt:
-        print("Stopped.", file=sys.stderr)
-        return 130
+        status = command()
+    except SystemExit:  # which is how --help ends
+        console.check_stdout()
+        raise
+    console.check_stdout()
+    return status
 
 
 def train(arguments: list[str] | None = None) -> int:
@@ -90,5 +114,9 @@ def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments[:1] == ["train"]:  # Hydra reads the rest
         return train(arguments[1:])
-    options = _parser().parse_args(arguments)
-    return _guarded(lambda: import_module(f"pricing_nn.cli.{options.command}").run(options))
+
+    def command() -> int:
+        options = _parser().parse_args(arguments)
+        return import_module(f"pricing_nn.cli.{options.command}").run(options)
+
+    return _guarded(command)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pricing_nn.errors import InvalidInput
-from pricing_nn.files import make_folder
+from pricing_nn.files import cannot_write, make_folder
 
 
 def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
@@ -18,3 +18,8 @@ def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
     if taken and any(path and path.exists() and output.samefile(path) for path in inputs):
         raise InvalidInput(f"{output} is also an input, which would be lost. Choose another name.")
     make_folder(output.parent)
+    if taken:
+        try:
+            output.open("r+b").close()  # on Windows this fails while Excel has the file open
+        except OSError as error:
+            raise cannot_write(output, error) from None

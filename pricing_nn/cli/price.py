@@ -1,22 +1,54 @@
 """`pricing-nn price`."""
 
 import io
+import os
+import signal
 import sys
+import tempfile
 from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from pricing_nn.books import output
+from pricing_nn.books.bar import Bar
 from pricing_nn.books.book import Book
-from pricing_nn.books.pricing import as_date, value_book
 from pricing_nn.books.routing import Router
 from pricing_nn.books.scenarios import Scenarios
+from pricing_nn.books.summary import summary
+from pricing_nn.books.valuation import Valuation, value_book
+from pricing_nn.cli import console
 from pricing_nn.cli.paths import check_output
-from pricing_nn.errors import InvalidInput
+from pricing_nn.errors import Interrupted, InvalidInput
 from pricing_nn.files import replacing
 from pricing_nn.pricer import Pricer
 
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 
 def run(options: Namespace) -> int:
-    target, plot = options.output, options.plot
+    target = options.output
+    plot = _checked_plot(options)
+    for path in filter(None, (target, plot)):
+        check_output(path, [options.book, options.scenarios, *options.pricer])
+    bar = Bar(shown=True, lines=not sys.stderr.isatty())
+    with _stopping_once() as ignore_signals:
+        router = Router([Pricer.load(path) for path in options.pricer], options.tolerance)
+        scenarios = options.scenarios and Scenarios.read(options.scenarios)
+        book = Book(options.book, options.date, keep=options.keep)
+        valuation = value_book(book, router, options.greeks, scenarios, bar)
+        if target or not sys.stdout.isatty():  # a screen full of rows may still be stopped
+            ignore_signals()
+        _report(valuation, target, plot, bar)
+    if valuation.interrupt:
+        raise valuation.interrupt
+    return int((valuation.results["status"] != "ok").any())
+
+
+def _checked_plot(options: Namespace) -> Path | None:
+    """Where the scenarios are drawn."""
+    target = options.output
+    plot = options.plot
     if target and target.suffix.lower() in (".xlsx", ".xls"):
         raise InvalidInput(f"{target} would hold CSV text. Name it .csv: spreadsheets open that too.")
     if plot and (not options.scenarios or (target and plot.resolve() == target.resolve())):
@@ -24,29 +56,79 @@ def run(options: Namespace) -> int:
             "--plot draws the scenarios, in a file of its own. Add --scenarios, or name another file."
         )
     if options.scenarios and target and not plot:
-        plot = target.with_name(f"{target.stem}.scenarios.png")
-    for path in filter(None, (target, plot)):
-        check_output(path, [options.book, options.scenarios, *options.pricer])
-    router = Router([Pricer.load(path) for path in options.pricer], options.tolerance)
-    scenarios = options.scenarios and Scenarios.read(options.scenarios)
-    valuation = value_book(
-        Book(options.book, as_date(options.date)), router, options.greeks, scenarios, progress=True
-    )
+        return target.with_name(f"{target.stem}.scenarios.png")
+    return plot
 
+
+@contextmanager
+def _stopping_once() -> Iterator[Callable[[], None]]:
+    """The first Ctrl-C or SIGTERM raises `Interrupted`. Later ones would only lose what is being saved."""
+    listening = True
+
+    def ignore_signals() -> None:
+        nonlocal listening
+        listening = False
+
+    def stop(number: int, _: object) -> None:
+        if listening:
+            ignore_signals()
+            raise Interrupted("Stopped before the book was finished.", number)
+
+    earlier = {number: signal.signal(number, stop) for number in _SIGNALS}
+    try:
+        yield ignore_signals
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def _report(valuation: Valuation, target: Path | None, plot: Path | None, bar: Bar) -> None:
+    try:
+        _write(valuation, target, bar)
+    except InvalidInput as failure:
+        rescued = _rescue(valuation, target, bar)
+        print(summary(valuation), file=sys.stderr)
+        raise InvalidInput(f"{failure} {rescued}") from None
+    except BrokenPipeError:
+        if not valuation.interrupt:
+            raise
+        # Ctrl-C ends every program of a pipeline.
+        print(f"The reader of standard output has gone. {_rescue(valuation, None, bar)}", file=sys.stderr)
+    screen = sys.stdout if target else sys.stderr
+    print(summary(valuation), file=screen)
     if target:
-        with replacing(target) as file:
-            text = io.TextIOWrapper(file, "utf-8", newline="")
-            output.write_csv(valuation, text)
-            text.detach()
-    else:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8")
-        output.write_csv(valuation, sys.stdout)
+        print(f"Wrote {target}")
     if plot:
         with replacing(plot) as file:
             file.write(output.plot(valuation))
-    written = [f"Wrote {path}" for path in filter(None, (target, plot))]
-    print(output.summary(valuation), *written, sep="\n", file=sys.stdout if target else sys.stderr)
-    for caution in valuation.cautions:
-        print(f"Warning: {caution}", file=sys.stderr)
-    return int((valuation.results["status"] != "ok").any())
+        print(f"Wrote {plot}", file=screen)
+
+
+def _write(valuation: Valuation, target: Path | None, bar: Bar) -> None:
+    if target:
+        with replacing(target) as file:
+            text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
+            output.write_csv(valuation, text, bar)
+            text.detach()
+    else:
+        console.use_utf8()
+        output.write_csv(valuation, sys.stdout, Bar(shown=False))
+        console.check_stdout()
+
+
+def _rescue(valuation: Valuation, target: Path | None, bar: Bar) -> str:
+    """Puts the results wherever they will go, since they may have taken hours, and says where."""
+    for folder in (target.parent, None) if target else (None,):  # None is the system's temporary folder
+        spare = None
+        try:
+            handle, spare = tempfile.mkstemp(".csv", "prices-", folder)
+            with os.fdopen(handle, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                output.write_csv(valuation, file, bar)
+            return f"The results are in {spare} instead."
+        except OSError:
+            if spare:
+                Path(spare).unlink()
+    if not target:
+        return "The temporary folder has no room for the results either."
+    _write(valuation, None, bar)
+    return "The results went to standard output instead."

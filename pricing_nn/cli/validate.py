@@ -3,13 +3,15 @@
 import secrets
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pricing_nn.books.book import Book
-from pricing_nn.books.pricing import as_date
-from pricing_nn.books.routing import SIGMAS, Router
+from pricing_nn.books.methods import method_of
+from pricing_nn.books.routing import Router, Routes, batches
 from pricing_nn.errors import InvalidInput
 from pricing_nn.evaluation.evidence import evaluate
 from pricing_nn.evaluation.metrics import rms
@@ -17,8 +19,18 @@ from pricing_nn.evaluation.report import summary, table
 from pricing_nn.parameters import check_count, check_number
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Trades, sample, stream
+from pricing_nn.state import SIGMAS
 
-Batches = Iterator[tuple[Trades, list[str]]]  # with a name for each trade
+_OTHER_MODEL = (
+    "This pricer learnt the prices of a model other than GBM, so the classical engines cannot judge it."
+)
+
+
+@dataclass(frozen=True)
+class Cases:
+    trades: Trades
+    names: list[str]
+    given: Tensor | None = None  # (n,): the right prices, where they are not the engines'
 
 
 def run(options: Namespace) -> int:
@@ -29,7 +41,9 @@ def run(options: Namespace) -> int:
         check_count("--points", options.points, low=8, high=10**6)
     pricer = Pricer.load(options.pricer)
     if options.book:
-        excess = _compare(pricer, _book_trades(pricer, options), options.tolerance, seed)
+        excess = _compare(pricer, _book_cases(pricer, options), options.tolerance, seed)
+    elif not pricer.follows_gbm:
+        raise InvalidInput(f"{_OTHER_MODEL} Give a book with that model's prices in a column price.")
     elif pricer.is_instant:
         evidence = evaluate(pricer, options.points, seed, "validate").evidence
         print(table(summary(Pricer(pricer.surrogate, evidence))))
@@ -38,60 +52,86 @@ def run(options: Namespace) -> int:
         )
     else:  # what books use of such a pricer is its simulation
         trades = sample(pricer.problem, options.points or 8, stream(seed, "validate"))
-        excess = _compare(
-            pricer, iter([(trades, [f"point {k}" for k in range(len(trades))])]), options.tolerance, seed
-        )
+        points = Cases(trades, [f"point {k}" for k in range(len(trades))])
+        excess = _compare(pricer, [points], options.tolerance, seed)
     passed = excess <= options.tolerance
     print(
         f"{'PASSED' if passed else 'FAILED'}: the largest error beyond simulation noise is {max(excess, 0):.3g} bp, "
         f"and the tolerance is {options.tolerance:g} bp (--seed {seed})."
     )
+    if pricer.is_poor:
+        print("Its training marked it POOR, so books do not use it.")
     return 0 if passed else 1
 
 
-def _book_trades(pricer: Pricer, options: Namespace) -> Batches:
-    book = Book(options.book, as_date(options.date))
-    covered = [(block, mask) for block in book.blocks if (mask := pricer.domain.covers(block.trades)).any()]
-    if not covered:
+def _book_cases(pricer: Pricer, options: Namespace) -> list[Cases]:
+    book = Book(options.book, options.date, keep=options.keep)
+    if not pricer.follows_gbm and "price" not in book.table:
+        raise InvalidInput(f"{_OTHER_MODEL} Add that model's prices to {book.table.name}, in a column price.")
+    cases = list(_covered(pricer, book))
+    faults = [book.sheet.faults[row] for row in sorted(book.sheet.faults)]
+    if not cases:
         raise InvalidInput(
-            f"No row of {book.table.name} is in this pricer's domain, which `pricing-nn info` shows."
+            f"No row of {book.table.name} is sound and in this pricer's domain, which `pricing-nn info` shows."
+            + "".join(f" {fault}" for fault in faults[:1])
         )
-    count = sum(int(mask.sum()) for _, mask in covered)
-    print(
-        f"{count:,} of {len(book.table):,} rows are in the domain; {len(book.sheet.faults):,} could not be read."
-    )
-    for fault in list(book.sheet.faults.values())[:10]:
+    count = sum(len(each.trades) for each in cases)
+    print(f"{count:,} of {len(book.table):,} rows are in the domain; {len(faults):,} could not be read.")
+    for fault in faults[:10]:
         print(fault)
-    return (
-        (block.trades[mask], [book.table.where(row) for row in block.rows[mask.numpy()]])
-        for block, mask in covered
-    )
+    if not pricer.follows_gbm:
+        print("The pricer does not follow GBM, so it is compared with the column price.")
+    return cases
 
 
-def _compare(pricer: Pricer, batches: Batches, tolerance: float, seed: int) -> float:
-    """The largest difference from the classical engines that noise does not explain, in bp."""
-    gaps: list[Tensor] = []
-    noises: list[Tensor] = []
-    names: list[str] = []
-    for trades, own_names in batches:
-        gap, noise = torch.zeros_like(trades.maturity), torch.zeros_like(trades.maturity)
-        for sign, pricers in ((1, [pricer]), (-1, [])):
-            for part in Router(pricers, min(tolerance / 4, 1), seed + (sign > 0)).quotes(trades):
-                gap[part.rows] += sign * part.price
-                # A pricer's own error bar excuses nothing, unless it is the noise of a simulation.
-                noise[part.rows] += 0 if pricers and pricer.is_instant else part.error
-        gaps.append(gap / trades.basis_point())
+def _covered(pricer: Pricer, book: Book) -> Iterator[Cases]:
+    for block in book.blocks:
+        chosen = pricer.domain.covers(block.trades).numpy()
+        given = None
+        if not pricer.follows_gbm:
+            prices = np.full(len(block.rows), np.nan)
+            prices[chosen] = book.sheet.numbers("price", block.rows[chosen])
+            chosen = np.isfinite(prices)
+            given = torch.from_numpy(prices[chosen])
+        if chosen.any():
+            names = [book.table.where(row) for row in block.rows[chosen]]
+            yield Cases(block.trades[torch.from_numpy(chosen)], names, given)
+
+
+def _prices(trades: Trades, routes: Routes) -> tuple[Tensor, Tensor]:
+    """With their noise. A pricer's own error bar excuses nothing, unless it is the noise of a simulation."""
+    price = trades.rows(0).clone()
+    noise = trades.rows(0).clone()
+    for method, rows in routes:
+        quote = method.quote(trades[rows])
+        price[rows] = quote.price
+        noise[rows] = quote.noise
+    return price, noise
+
+
+def _compare(pricer: Pricer, cases: list[Cases], tolerance: float, seed: int) -> float:
+    """The largest difference from the right prices that noise does not explain, in bp."""
+    aim = min(tolerance / 4, 1)
+    engines = Router((), aim, seed)
+    method = method_of(pricer, Router((), aim, seed + 1).effort)
+    gaps = []
+    noises = []
+    for each in cases:
+        trades = each.trades
+        price, noise = _prices(trades, batches(method, torch.arange(len(trades)), trades.n_assets))
+        right = each.given
+        if right is None:
+            right, engine_noise = _prices(trades, engines.routes(trades))
+            noise += engine_noise
+        gaps.append((price - right) / trades.basis_point())
         noises.append(noise / trades.basis_point())
-        names += own_names
-    gap, noise = torch.cat(gaps), torch.cat(noises)
+    gap = torch.cat(gaps)
+    names = [name for each in cases for name in each.names]
     worst = int(gap.abs().argmax())
-    print(
-        table(
-            {
-                "bias": f"{gap.mean():.3g} bp",
-                "rms": f"{rms(gap):.3g} bp",
-                "worst": f"{gap[worst]:.3g} bp, at {names[worst]}",
-            }
-        )
-    )
-    return (gap.abs() - noise).max().item()
+    rows = {
+        "bias": f"{gap.mean():.3g} bp",
+        "rms": f"{rms(gap):.3g} bp",
+        "worst": f"{gap[worst]:.3g} bp, at {names[worst]}",
+    }
+    print(table(rows))
+    return (gap.abs() - torch.cat(noises)).max().item()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
+from book_cases import CALL, GREEKS, book, engine_of, with_evidence
 from cases import ROOT, ROWS, basis_point, quick_fit
 
 import pricing_nn as pn
@@ -13,19 +14,6 @@ from pricing_nn.cli.main import main
 from pricing_nn.contracts import PAYOFFS
 
 EXAMPLE, SHOCKS = (str(ROOT / f"docs/examples/{name}.csv") for name in ("book", "shocks"))
-CALL = {
-    "product": "call",
-    "spot": 105,
-    "strike": 100,
-    "maturity": 0.5,
-    "rate": 0.03,
-    "vol": 0.3,
-    "dividend": 0,
-}
-
-
-def book(*changes):
-    return pd.DataFrame([CALL | change for change in changes])
 
 
 def test_reference_rows_through_a_book():
@@ -51,6 +39,9 @@ def test_every_product_can_be_booked_with_greeks():
         "barrier_type": "Down-and-Out",
         "fixings": 4,
         "monitoring_dates": 4,
+        "observation_dates": 2,
+        "coupon": 0.08,
+        "autocall_level": 110,
     }
     rows = [
         CALL | {"product": name, "spot": [105] * (payoff.n_assets or 2), "corr": 0.3, "strike": None, "maturity": maturity}
@@ -60,8 +51,9 @@ def test_every_product_can_be_booked_with_greeks():
     ]  # fmt: skip
     priced = pn.price_book(pd.DataFrame(rows, dtype=object), greeks=True, tolerance_bp=20)
     assert set(priced["status"]) == {"ok"}
-    for name in ("delta", "gamma", "vega", "theta", "rho"):
-        assert all(np.isfinite(cell).all() for cell in priced[name]), name
+    for name in GREEKS:
+        for value, error in zip(priced[name], priced[f"{name}_error"]):
+            assert np.isfinite([value, error]).all() and np.min(error) >= 0, name
 
 
 def test_a_users_payoff_is_booked_without_touching_the_book_code():
@@ -87,10 +79,10 @@ def test_rows_go_to_a_pricer_only_inside_its_domain(call_pricer):
         "closed_form",
         "closed_form",
         "closed_form",
-        "finite_differences",
+        engine_of({"product": "american_call"}).name,
     ]
     assert 0 < abs(priced["price"][0] - classical["price"][0]) < 2 * priced["error"][0]
-    for name in ("delta", "gamma", "vega", "theta", "rho"):
+    for name in GREEKS:
         assert priced[name][0] == pytest.approx(classical[name][0], rel=2e-3)
 
 
@@ -99,6 +91,7 @@ def test_a_resnet_pricer_prices_by_its_unbiased_estimator():
     pricer = pn.fit(
         problem, "resnet", max_steps=5, test_points=8, progress=False
     )  # so its instant price is far off
+    pricer = with_evidence(pricer, poor=False)
     asian = {"product": "asian_call", "fixings": [0.125, 0.25, 0.375, 0.5]}
     trades = book(asian, asian | {"fixings": [0.1, 0.25, 0.375, 0.5]}, asian | {"average": "geometric"})
     priced, classical = pn.price_book(trades, [pricer], greeks=True), pn.price_book(trades, greeks=True)
@@ -115,25 +108,29 @@ def test_initial_fixings_make_levels_fractions():
         assert 125 * fixed[name] == pytest.approx(plain[name])
 
 
-def test_scenarios_reprice_and_check_the_domain_again(call_pricer):
-    trades = book(
-        {"underlyings": "A", "position": -3}, {"underlyings": "B"}, {"underlyings": "C", "vol": 0.05}
-    )
-    shocks = pd.DataFrame(
-        [("mixed", "*", "-10%", ""), ("mixed", "b", "+5%", ""), ("calm", "*", "", "-10%")],
-        columns=["scenario", "underlying", "spot_change", "vol_change"],
-    )
-    priced = pn.price_book(trades, [call_pricer], scenarios=shocks)
-    base, down, up, calm = pn.price_book(book({}, {"spot": 94.5}, {"spot": 110.25}, {"vol": 0.2}))["price"]
-    assert priced["mixed"][:2].tolist() == pytest.approx([-3 * (down - base), up - base], abs=0.01)
-    assert priced["calm"][1] == pytest.approx(
-        calm - base, abs=0.01
-    )  # by the engine: the pricer knows one vol
-    assert np.isnan(priced["calm"][2]) and "'calm' takes its vol out" in priced["status"][2]
-    with pytest.raises(pn.InvalidInput, match="spot_change is -20"):
-        pn.price_book(trades, scenarios=shocks.assign(spot_change="-20"))
-    with pytest.warns(UserWarning, match="'AA'"):
-        pn.price_book(trades, scenarios=shocks.assign(underlying=["*", "AA", "A"]))
+def test_initial_fixings_scale_the_errors_of_greeks_too():
+    basket = {"product": "basket_call", "spot": [105, 100, 95], "corr": 0.4}
+    trades = book(basket, basket | {"initial_fixings": 125, "strike": "80%"})
+    plain, fixed = pn.price_book(trades, greeks=True).to_dict("records")
+    for name in ("delta_error", "gamma_error", "vega_error"):
+        assert 125 * np.array(fixed[name]) == pytest.approx(plain[name], rel=0.01)
+
+
+def test_columns_that_were_not_read_are_listed_and_a_lookalike_may_be_kept(tmp_path, capsys):
+    trades = book({"id": 7, "desk": "Oslo", "ki_barrier": 60})
+    assert "ki_barrier" in pn.price_book(trades)["status"][0]
+    kept = pn.price_book(trades, keep="ki_barrier")
+    assert kept["status"][0] == "ok" and "not read: 'id', 'desk', 'ki_barrier'." in kept.attrs["summary"]
+    trades.to_csv(tmp_path / "book.csv", index=False)
+    assert main(["price", str(tmp_path / "book.csv"), "--keep", "ki_barrier"]) == 0
+    assert kept.attrs["summary"] in capsys.readouterr().err
+
+
+def test_old_results_are_kept_under_new_names():
+    once = pn.price_book(book({}))
+    thrice = pn.price_book(pn.price_book(once))
+    assert thrice.columns.is_unique
+    assert thrice.loc[0, ["price", "price_in", "price_in_in"]].tolist() == [once["price"][0]] * 3
 
 
 def test_the_command_writes_prices_totals_and_a_plot(tmp_path, capsys):

@@ -1,0 +1,88 @@
+"""A book's Greeks: from the pricer where it has shown that it knows them, and else from an engine."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
+
+import numpy as np
+from torch import Tensor
+
+from pricing_nn.books.jobs import Job, Part, Queue
+from pricing_nn.books.ledger import BOOK_GREEKS, Ledger
+from pricing_nn.books.methods import ByEngine, ByNetwork, Method
+from pricing_nn.books.routing import Router, label
+from pricing_nn.calculus import greek_aim
+from pricing_nn.problem import Trades
+
+_ASKED = {name: name for name in BOOK_GREEKS} | {"gamma": "gamma_diagonal"}  # of engines and pricers
+_SPOT_DERIVATIVES = {"delta": 1, "gamma": 2}
+_PRICES_A_ROW = 4  # what a row's Greeks cost a network in memory
+
+
+@dataclass(frozen=True)
+class GreekJobs:
+    queue: Queue
+    ledger: Ledger
+    router: Router
+
+    def add(self, method: Method, part: Part) -> None:
+        """For trades that `method` has priced."""
+        title = f"Greeks by {method.name}"
+        due = self.ledger.greeks_due
+        if isinstance(method, ByEngine):
+            self.queue.add(Job(title, partial(self._by_engine, method), part, method.cost, due))
+            return
+        size = method.pricer.chunk_size(_PRICES_A_ROW)
+        for start in range(0, len(part), size):
+            self.queue.add(Job(title, partial(self._by_pricer, method), part[start : start + size], 0, due))
+
+    def _by_engine(self, method: ByEngine, part: Part) -> None:
+        trades = part.trades()
+        due = self.ledger.greeks_due[part.rows]
+        names = list(compress(BOOK_GREEKS, due.any(0)))
+        found = method.engine.greeks(trades, replace(method.effort, greeks=tuple(_ASKED[k] for k in names)))
+        for name in names:
+            estimate = found[_ASKED[name]]
+            aim = self._aim(name, estimate.value, trades)
+            self._enter(part, due[:, BOOK_GREEKS.index(name)], name, estimate.value, estimate.error, aim)
+
+    def _by_pricer(self, method: ByNetwork, part: Part) -> None:
+        if method.pricer.is_instant:
+            self._enter_those_that_meet_their_aims(method, part)
+        lacking = part[self.ledger.greeks_due[part.rows].any(1)]
+        if not len(lacking):
+            return
+        if method.pricer.follows_gbm:
+            for engine, batch in lacking.shared_out(self.router.engines(lacking.trades())):
+                self.add(engine, batch)
+            note = f"took from an engine the Greeks that the {label(method.pricer)} does not know well enough"
+            self.ledger.notes[note] += len(lacking)
+        else:
+            self.ledger.settle(self.ledger.greeks_due, lacking.rows)
+            caution = (
+                f"got empty Greeks: the {label(method.pricer)} has not shown that it knows them, "
+                "and no engine follows the model that it learnt"
+            )
+            self.ledger.cautions[caution] += len(lacking)
+
+    def _enter_those_that_meet_their_aims(self, method: ByNetwork, part: Part) -> None:
+        trades = method.as_trained(part.trades())
+        greeks = method.pricer.sensitivities(trades, tuple(_ASKED.values()))
+        for name, asked in _ASKED.items():
+            if asked in greeks.known and asked in greeks.errors:
+                value = greeks.known[asked]
+                error = greeks.errors[asked]
+                aim = self._aim(name, value, trades)
+                good = (value.isfinite() & (error <= aim)).reshape(len(part), -1).all(1)
+                self._enter(part, good.numpy(), name, value, error, aim)
+
+    def _aim(self, name: str, value: Tensor, trades: Trades) -> Tensor:
+        return self.router.effort.greek_tolerance * greek_aim(_ASKED[name], value, trades)
+
+    def _enter(
+        self, part: Part, chosen: np.ndarray, name: str, value: Tensor, error: Tensor, aim: Tensor
+    ) -> None:
+        """Enters the chosen rows, as derivatives in the spots as they were booked."""
+        unit = part.block.fixings[part.at] ** _SPOT_DERIVATIVES[name] if name in _SPOT_DERIVATIVES else 1
+        value, error, aim = ((each.reshape(len(part), -1) / unit)[chosen] for each in (value, error, aim))
+        self.ledger.enter_greek(part.rows[chosen], name, value, error, aim)

@@ -1,0 +1,148 @@
+"""What is known of each row of a book so far, and what is still due."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from pricing_nn.books.book import Book
+from pricing_nn.parameters import LARGEST
+
+RESULTS = ("price", "value", "method", "error", "status")
+BOOK_GREEKS = ("delta", "gamma", "vega", "theta", "rho")
+GREEK_COLUMNS = (*BOOK_GREEKS, *(f"{name}_error" for name in BOOK_GREEKS))
+TOO_EXTREME = "its numbers are too extreme to price. Check their units."
+
+Index = np.ndarray | tuple[np.ndarray, np.ndarray | int]
+
+
+def profit_columns(scenarios: Sequence[str]) -> list[str]:
+    return [column for name in scenarios for column in (name, f"{name}_error")]
+
+
+class Ledger:
+    """A result stays due until it is whole, so that an interrupt at any moment leaves a true record.
+
+    `advance` hears how many results have ceased to be due.
+    """
+
+    def __init__(
+        self, book: Book, greeks: bool, scenarios: Sequence[str], advance: Callable[[int], None]
+    ) -> None:
+        n = len(book.table)
+        self.book = book
+        self.scenarios = scenarios
+        self._advance = advance
+
+        self.price = np.full(n, np.nan)
+        self.error = np.full(n, np.nan)
+        self.method = np.full(n, "", object)
+        self.greeks = {column: np.full(n, None, object) for column in GREEK_COLUMNS} if greeks else {}
+        self.profits = np.full((n, len(scenarios), 2), np.nan)  # of the holding, and its error
+        # Each error over its aim. A Greek's is that of its worst entry.
+        self.overshoot = {name: np.zeros(n, np.float32) for name in ("price", *BOOK_GREEKS)}
+        # Sentences for the summary, each with the number of trades that it is about.
+        self.notes: Counter[str] = Counter()
+        self.cautions: Counter[str] = Counter()
+
+        self.price_due = np.zeros(n, bool)
+        for block in book.blocks:
+            self.price_due[block.rows] = True
+        book.sheet.refuse(np.flatnonzero(abs(book.holding) > LARGEST), TOO_EXTREME)
+        self.price_due[list(book.sheet.faults)] = False
+        self.greeks_due = self.price_due[:, None].repeat(len(BOOK_GREEKS) if greeks else 0, 1)
+        self.profits_due = self.price_due[:, None].repeat(len(scenarios), 1)
+
+    def count_due(self) -> int:
+        return sum(int(np.count_nonzero(due)) for due in (self.price_due, self.greeks_due, self.profits_due))
+
+    def settle(self, due: np.ndarray, index: Index) -> None:
+        """Marks entries of one of the `_due` masks as no longer awaited."""
+        count = int(np.count_nonzero(due[index]))
+        due[index] = False
+        self._advance(count)
+
+    def abandon(self, due: np.ndarray, rows: np.ndarray, reason: str) -> None:
+        """Gives up what these rows lack in one of the `_due` masks. With no price they have nothing."""
+        self.book.sheet.refuse(rows, reason)
+        for mask in (self.profits_due, self.greeks_due, due) if due is self.price_due else (due,):
+            self.settle(mask, rows)
+
+    def enter_prices(
+        self, rows: np.ndarray, method: str, price: Tensor, error: Tensor, tolerance: Tensor
+    ) -> None:
+        finite = (price.isfinite() & error.isfinite()).numpy()
+        self.abandon(self.price_due, rows[~finite], TOO_EXTREME)
+        rows = rows[finite]
+        self.method[rows] = method
+        self.error[rows] = error.numpy()[finite]
+        self.overshoot["price"][rows] = (error / tolerance).float().numpy()[finite]
+        self.price[rows] = price.numpy()[finite]
+        self.settle(self.price_due, rows)
+
+    def enter_greek(self, rows: np.ndarray, name: str, value: Tensor, error: Tensor, aim: Tensor) -> None:
+        """The tensors are (n, d), or (n, 1) for a Greek that has no asset axis."""
+        finite = (value.isfinite() & error.isfinite()).all(1)
+        self.book.sheet.refuse(
+            rows[~finite.numpy()], f"its {name} is not a finite number. Check its numbers and their units."
+        )
+        known = rows[finite.numpy()]
+        self.overshoot[name][known] = (error / aim).amax(1)[finite].float().numpy()
+        for column, entries in ((f"{name}_error", error), (name, value)):
+            cells = entries[finite].squeeze(1).tolist()
+            self.greeks[column][known] = np.fromiter(cells, object, len(cells))
+        self.settle(self.greeks_due, (rows, BOOK_GREEKS.index(name)))
+
+    def enter_profits(
+        self, rows: np.ndarray, scenarios: np.ndarray, change: np.ndarray, error: np.ndarray
+    ) -> None:
+        """For pairs of a row and a scenario: the change in the price of one contract, and its error."""
+        holding = self.book.holding[rows]
+        entries = np.stack([holding * change + 0.0, abs(holding) * error], 1)
+        finite = np.isfinite(entries).all(1)
+        self.refuse_profits(rows[~finite], scenarios[~finite], "makes its numbers too extreme to price")
+        self.profits[rows[finite], scenarios[finite]] = entries[finite]
+        self.settle(self.profits_due, (rows, scenarios))
+
+    def refuse_profits(self, rows: np.ndarray, scenarios: np.ndarray, reason: str) -> None:
+        """The rows keep their prices and their other profits."""
+        for first in np.unique(rows, return_index=True)[1]:
+            name = self.scenarios[scenarios[first]]
+            self.book.sheet.refuse([rows[first]], f"scenario {name!r} {reason}. Make that shock smaller.")
+        self.settle(self.profits_due, (rows, scenarios))
+
+    def unfinished(self) -> np.ndarray:
+        """(n,)."""
+        return self.price_due | self.greeks_due.any(1) | self.profits_due.any(1)
+
+    def results(self) -> pd.DataFrame:
+        """A row for each of the book's."""
+        lacks_greeks = self.greeks_due.any(1)
+        lacks_profits = self.profits_due.any(1)
+        status = np.full(len(self.price), "ok", object)
+        status[lacks_greeks] = "interrupted: it has its price, but not all its Greeks"
+        status[lacks_profits] = "interrupted: it has its price, but not all its scenarios"
+        status[lacks_greeks & lacks_profits] = (
+            "interrupted: it has its price, but not all its Greeks or scenarios"
+        )
+        status[np.isnan(self.price)] = "interrupted: it was not priced"
+        faults = self.book.sheet.faults
+        status[list(faults)] = list(faults.values())
+        columns = {
+            "price": self.price,
+            "value": self.price * self.book.holding + 0.0,  # the sum turns -0.0 into 0.0
+            "method": self.method,
+            "error": self.error,
+            "status": status,
+        }
+        series = {
+            name: pd.Series(cells, dtype=cells.dtype) for name, cells in (columns | self.greeks).items()
+        }
+        return pd.DataFrame(series)
+
+    def profit_table(self) -> pd.DataFrame:
+        """A row for each of the book's, and for each scenario its profit and then its error."""
+        cells = self.profits.reshape(len(self.price), 2 * len(self.scenarios))
+        return pd.DataFrame(cells, columns=profit_columns(self.scenarios), copy=False)

@@ -1,0 +1,124 @@
+"""The ways to price a book's trades: a classical engine, or one of three uses of a pricer."""
+
+import warnings
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import Tensor
+
+from pricing_nn.engines import Effort, Engine
+from pricing_nn.pricer import Pricer
+from pricing_nn.pricer.monte_carlo import Simulation
+from pricing_nn.problem import Trades
+from pricing_nn.simulation.noise import sobol_if_possible
+
+_MATRIX_ENTRIES = 2**16  # of the correlation matrices in one batch
+_MOST_PATHS = 2**20  # of a pricer's simulation
+
+
+@dataclass(frozen=True)
+class Quote:
+    """Each is (n,), in price units."""
+
+    price: Tensor
+    error: Tensor
+    noise: Tensor  # the part of the error that says nothing against a pricer
+
+
+@dataclass(frozen=True)
+class ByEngine:
+    engine: Engine
+    effort: Effort
+
+    @property
+    def name(self) -> str:
+        return self.engine.name
+
+    @property
+    def cost(self) -> int:
+        return self.engine.cost
+
+    def batch_size(self, n_assets: int) -> int:
+        return min(self.engine.batch_size, max(64, _MATRIX_ENTRIES // n_assets**2))
+
+    def covers(self, trades: Trades) -> Tensor:
+        return self.engine.covers(trades)
+
+    def quote(self, trades: Trades) -> Quote:
+        estimate = self.engine.price(trades, self.effort)
+        return Quote(estimate.value, estimate.error, estimate.error)
+
+
+@dataclass(frozen=True)
+class ByNetwork:
+    """A pricer's instant price, with the error that was measured at like trades."""
+
+    pricer: Pricer
+    effort: Effort
+    cost: ClassVar[int] = 0  # on the scale of `Engine.cost`
+
+    @property
+    def name(self) -> str:
+        return self.pricer.origin.get("model", "network")
+
+    def batch_size(self, n_assets: int) -> int:
+        return self.pricer.chunk_size()
+
+    def covers(self, trades: Trades) -> Tensor:
+        return self.pricer.domain.covers(trades)
+
+    def as_trained(self, trades: Trades) -> Trades:
+        """The same trades, with the pricer's own contract and fixed values."""
+        return self.pricer.domain.complete(trades.values())
+
+    def quote(self, trades: Trades) -> Quote:
+        trades = self.as_trained(trades)
+        return Quote(self.pricer.value(trades), self.pricer.measured_error(trades), trades.rows(0))
+
+
+class BySimulation(ByNetwork):
+    """Fresh paths, less the pricer's control. The price has no bias, whatever the network has learnt."""
+
+    cost = 2
+
+    def batch_size(self, n_assets: int) -> int:
+        return 16
+
+    def quote(self, trades: Trades) -> Quote:
+        sampling = sobol_if_possible(trades.n_assets, self.pricer.surrogate.grid)
+        how = Simulation(_MOST_PATHS, self.effort.tolerance, self.effort.seed, sampling)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the summary names a price that missed its tolerance
+            estimate = self.pricer.simulate(self.as_trained(trades), how)
+        price = estimate.value.relu() if self.pricer.domain.never_negative else estimate.value
+        return Quote(price, estimate.error, estimate.error)
+
+
+class ByBounds(ByNetwork):
+    """What the pricer's exercise rule collects. The error reaches to the dual upper bound."""
+
+    cost = 3
+
+    @property
+    def name(self) -> str:
+        return f"{super().name}_lower_bound"
+
+    def batch_size(self, n_assets: int) -> int:
+        return 1
+
+    def quote(self, trades: Trades) -> Quote:
+        lower, upper = self.pricer.bounds_of(self.as_trained(trades), self.effort.seed, None)
+        gap = (upper.value - lower.value).relu()
+        return Quote(lower.value, gap + lower.error.hypot(upper.error), lower.error)
+
+
+Method = ByEngine | ByNetwork
+
+
+def method_of(pricer: Pricer, effort: Effort) -> ByNetwork:
+    """A pricer that can simulate does, rather than estimate."""
+    if pricer.is_instant:
+        return ByNetwork(pricer, effort)
+    if pricer.problem.contract.is_early:
+        return ByBounds(pricer, effort)
+    return BySimulation(pricer, effort)

@@ -1,0 +1,120 @@
+"""A valuation in words: its totals, and whatever a reader must know before using them."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from pricing_nn.books.ledger import BOOK_GREEKS
+from pricing_nn.books.valuation import Valuation
+
+WORST = 10  # the most scenarios or faults that a long list shows
+FAR = 2.0  # an error above this many times its aim is named
+_NAMED = 5
+
+
+def _trades(count: int) -> str:
+    return "1 trade" if count == 1 else f"{count:,} trades"
+
+
+def _sentences(counts: Counter[str]) -> list[str]:
+    return [f"{_trades(count)} {what}." for what, count in counts.items()]
+
+
+def totals(valuation: Valuation) -> pd.DataFrame:
+    """A row a scenario, the worst first: the book's `profit`, its `error`, and how many trades are `missing`.
+
+    Errors add up in full, since trades share their random numbers and their pricers' biases.
+    """
+    sums = np.zeros(valuation.ledger.profits.shape[1:])
+    missing = np.zeros(len(sums), int)
+    for rows in np.array_split(valuation.ledger.profits, 16):  # nansum copies what it is given
+        sums += np.nansum(rows, 0)
+        missing += np.isnan(rows[:, :, 0]).sum(0)
+    table = pd.DataFrame(sums, list(valuation.ledger.scenarios), ["profit", "error"]).assign(missing=missing)
+    return table.sort_values("profit", kind="stable")
+
+
+def _far_from_tolerance(valuation: Valuation) -> list[str]:
+    ledger = valuation.ledger
+    tolerance = valuation.router.tolerance_bp
+    sentences = []
+    for name in ("price", *BOOK_GREEKS):
+        overshoot = ledger.overshoot[name]
+        far = np.flatnonzero(overshoot > FAR)
+        if not len(far):
+            continue
+        worst = far[np.argsort(-overshoot[far], kind="stable")[:_NAMED]]
+        if name == "price":
+            aim = f"the tolerance of {tolerance:g} bp"
+            sizes = [f"{tolerance * overshoot[row]:,.1f} bp by {ledger.method[row]}" for row in worst]
+        else:
+            aim = "its tolerance"
+            sizes = [f"{overshoot[row]:,.1f} times" for row in worst]
+        named = ", ".join(f"{ledger.book.table.where(row)} ({size})" for row, size in zip(worst, sizes))
+        others = f", and {len(far) - _NAMED:,} more" if len(far) > _NAMED else ""
+        sentences.append(
+            f"The {name} of {_trades(len(far))} has an error above {FAR:g} times {aim}: {named}{others}."
+        )
+    return sentences
+
+
+def cautions(valuation: Valuation) -> list[str]:
+    """What Python gives as warnings."""
+    of_scenarios = valuation.scenarios.cautions(valuation.book) if valuation.scenarios else []
+    of_rows = _sentences(valuation.ledger.cautions)
+    return valuation.router.cautions() + of_rows + _far_from_tolerance(valuation) + of_scenarios
+
+
+def _value(valuation: Valuation) -> list[str]:
+    results = valuation.results
+    priced = results["price"].notna()
+    error = (results["error"] * abs(valuation.book.holding))[priced].sum()
+    lines = [
+        f"{priced.sum():,} of {len(results):,} trades priced; "
+        f"their value is {results['value'].sum():,.2f} +- {error:,.2f}."
+    ]
+    if valuation.interrupt:
+        lines.append(
+            f"INTERRUPTED with {_trades(valuation.ledger.unfinished().sum())} unfinished, as the status column "
+            "marks. The totals leave out what is not done."
+        )
+    if priced.any():
+        methods = results["method"][priced].value_counts()
+        lines.append(f"By method: {', '.join(f'{name} {count:,}' for name, count in methods.items())}.")
+    return lines
+
+
+def _profits(valuation: Valuation) -> list[str]:
+    if not valuation.scenarios:
+        return []
+    table = totals(valuation)
+    shown = table if len(table) <= 3 * WORST else table.head(WORST)
+    lines = [f"Total profit and loss, the worst first ({len(shown):,} of {len(table):,} scenarios):"]
+    for name, profit, error, missing in shown.itertuples():
+        gap = f"  INCOMPLETE: without {_trades(missing)}" if missing else ""
+        lines.append(f"  {name:<24} {profit:>16,.2f} +- {error:,.2f}{gap}")
+    if hidden := (table["missing"].iloc[len(shown) :] > 0).sum():
+        lines.append(f"  {hidden:,} of the other scenarios are INCOMPLETE, and may be worse than these.")
+    return lines
+
+
+def _faults(valuation: Valuation) -> list[str]:
+    faults = valuation.book.sheet.faults
+    lines = [faults[row] for row in sorted(faults)[:WORST]]
+    if len(faults) > WORST:
+        lines.append(f"The status column has {len(faults) - WORST:,} more reasons.")
+    return lines
+
+
+def _unread(valuation: Valuation) -> list[str]:
+    sources = {"Columns not read": valuation.book.unread}
+    if valuation.scenarios:
+        sources["Columns of the scenarios not read"] = valuation.scenarios.unread
+    return [f"{title}: {', '.join(map(repr, headers))}." for title, headers in sources.items() if headers]
+
+
+def summary(valuation: Valuation) -> str:
+    notes = _unread(valuation) + _sentences(valuation.ledger.notes)
+    warnings = [f"Warning: {caution}" for caution in cautions(valuation)]
+    return "\n".join(_value(valuation) + _profits(valuation) + notes + _faults(valuation) + warnings)

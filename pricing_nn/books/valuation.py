@@ -1,0 +1,110 @@
+"""Values a book that has been read: prices first, and from each its Greeks and its profits."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from pricing_nn.books.bar import Bar
+from pricing_nn.books.book import Book
+from pricing_nn.books.greeks import GreekJobs
+from pricing_nn.books.jobs import Job, Part, Queue
+from pricing_nn.books.ledger import Ledger
+from pricing_nn.books.methods import ByEngine, Method
+from pricing_nn.books.profits import ProfitJobs
+from pricing_nn.books.routing import Router, label
+from pricing_nn.books.scenarios import Scenarios
+from pricing_nn.books.table import canonical
+
+
+@dataclass(frozen=True)
+class Valuation:
+    ledger: Ledger
+    router: Router
+    scenarios: Scenarios | None
+    interrupt: KeyboardInterrupt | None  # what stopped the work early, if anything
+    results: pd.DataFrame  # a row for each of the book's
+    profits: pd.DataFrame  # likewise, with two columns a scenario
+
+    @property
+    def book(self) -> Book:
+        return self.ledger.book
+
+    def input_headers(self, inputs: pd.DataFrame) -> list[str]:
+        """An input column that has a result's name is kept, under that name with `_in`."""
+        results = {canonical(name) for name in self.results}
+        taken = {*inputs.columns, *self.profits.columns}
+        headers = []
+        for header in inputs.columns:
+            if canonical(header) in results or header in self.profits:
+                header = f"{header}_in"
+                while header in taken:
+                    header += "_in"
+                taken.add(header)
+            headers.append(header)
+        return headers
+
+    def joined(self, inputs: pd.DataFrame) -> pd.DataFrame:
+        parts = [part.set_axis(inputs.index) for part in (self.results, self.profits)]
+        return pd.concat([inputs.set_axis(self.input_headers(inputs), axis=1), *parts], axis=1)
+
+
+@dataclass(frozen=True)
+class PriceJobs:
+    queue: Queue
+    ledger: Ledger
+    router: Router
+    sequels: list[GreekJobs | ProfitJobs]  # what follows a price
+
+    def add(self, part: Part) -> None:
+        self.queue.add(Job("choosing methods", self._route, part, 0, self.ledger.price_due))
+
+    def _route(self, part: Part) -> None:
+        trades = part.trades()
+        other_models = [
+            pricer
+            for pricer in self.router.pricers
+            if not pricer.follows_gbm and pricer.problem.contract.product == trades.contract.product
+        ]
+        for method, batch in part.shared_out(self.router.routes(trades)):
+            if other_models and isinstance(method, ByEngine):
+                caution = (
+                    f"went to an engine, which follows GBM and not the model of the {label(other_models[0])}"
+                )
+                self.ledger.cautions[caution] += len(batch)
+            run = partial(self._price, method)
+            self.queue.add(Job(f"pricing by {method.name}", run, batch, method.cost, self.ledger.price_due))
+
+    def _price(self, method: Method, part: Part) -> None:
+        trades = part.trades()
+        quote = method.quote(trades)
+        tolerance = self.router.tolerance_bp * trades.basis_point()
+        self.ledger.enter_prices(part.rows, method.name, quote.price, quote.error, tolerance)
+        priced = part[np.isfinite(self.ledger.price[part.rows])]
+        for sequel in self.sequels:
+            sequel.add(method, priced)
+
+
+def value_book(book: Book, router: Router, greeks: bool, scenarios: Scenarios | None, bar: Bar) -> Valuation:
+    """An interrupt ends the work early and is returned, with what was done, for the caller to raise."""
+    if scenarios:
+        scenarios.check(book)
+    ledger = Ledger(book, greeks, scenarios.names if scenarios else [], bar.advance)
+    queue = Queue(ledger, bar)
+    sequels: list[GreekJobs | ProfitJobs] = []
+    if greeks:
+        sequels.append(GreekJobs(queue, ledger, router))
+    if scenarios:
+        sequels.append(ProfitJobs(queue, ledger, router, scenarios))
+    prices = PriceJobs(queue, ledger, router, sequels)
+    for block in book.blocks:
+        prices.add(Part(block, np.flatnonzero(ledger.price_due[block.rows])))
+
+    interrupt = None
+    try:
+        with bar.counting(ledger.count_due(), "results"):
+            queue.run()
+    except KeyboardInterrupt as stop:
+        interrupt = stop
+    return Valuation(ledger, router, scenarios, interrupt, ledger.results(), ledger.profit_table())

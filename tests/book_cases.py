@@ -1,0 +1,37 @@
+"""Small books, and pricers with altered evidence, that the tests of books share."""
+
+import pandas as pd
+
+import pricing_nn as pn
+from pricing_nn.books.book import Book
+from pricing_nn.engines import assign
+
+CALL = {
+    "product": "call",
+    "spot": 105,
+    "strike": 100,
+    "maturity": 0.5,
+    "rate": 0.03,
+    "vol": 0.3,
+    "dividend": 0,
+}
+ASIAN = {"product": "asian_call", "fixings": 4}
+GREEKS = ["delta", "gamma", "vega", "theta", "rho"]
+
+
+def book(*changes):
+    return pd.DataFrame([CALL | change for change in changes])
+
+
+def shocks(*rows):
+    return pd.DataFrame(rows, columns=["scenario", "underlying", "spot_change", "vol_change"])
+
+
+def engine_of(change):
+    """The class of the engine that prices this row."""
+    ((engine, _),) = assign(Book(book(change), None).blocks[0].trades)
+    return type(engine)
+
+
+def with_evidence(pricer, **changes):
+    return pn.Pricer(pricer.surrogate, pricer.evidence | changes, pricer.origin)
