@@ -84,13 +84,6 @@ class GBM:
         """A (n, d, d) with A A' = covariance."""
         return self.vol[:, :, None] * self.factor()
 
-    def terminal(self, spot: Tensor, time: Tensor, normals: Tensor) -> Tensor:
-        """Exact spots (paths, n, d) after `time` (n,), from normals (paths, d) that the trades share."""
-        # In memory the assets come first, which makes a payoff's sum or maximum over them fast.
-        shocks = (self.loadings() * time.sqrt()[:, None, None]).transpose(0, 1).contiguous() @ normals.T
-        median = spot * torch.exp((self.growth() - self.vol.square() / 2) * time[:, None])
-        return (shocks.exp() * median.T[:, :, None]).permute(2, 1, 0)
-
     @torch.no_grad()
     def steps(self, times: Tensor, dtype: torch.dtype) -> Steps:
         """`times` is (n or 1, steps + 1). Paths carry no derivatives in the market."""

@@ -74,6 +74,10 @@ class Estimate:
         """How far off the value may be: the `error` of books."""
         return sigmas(self.dof) * self.stderr
 
+    def widened(self, stderr: Array) -> "Estimate":
+        """With another source of error added."""
+        return Estimate(self.value, self.stderr + stderr, self.dof, self.n_paths)
+
     def map(self, convert: Callable[[Array], Array]) -> "Estimate":
         return Estimate(convert(self.value), convert(self.stderr), self.dof, self.n_paths)
 

@@ -15,6 +15,10 @@ _GAMMA_FLOOR_BP = 100.0
 _OTHER_FLOOR_BP = 10.0
 
 
+def greek_share(name: str) -> float:
+    return _SHARES.get(name, _OTHER_SHARE)
+
+
 def greek_aim(name: str, value: Tensor, trades: Trades) -> Tensor:
     """The `error` to aim at for each entry of the Greek `value` (n, ...), in the Greek's own units."""
     basis_point = trades.basis_point().view(-1, *[1] * (value.ndim - 1))
@@ -27,4 +31,4 @@ def greek_aim(name: str, value: Tensor, trades: Trades) -> Tensor:
         floor = _GAMMA_FLOOR_BP * basis_point / (spot[:, :, None] * spot[:, None, :])
     else:
         floor = _OTHER_FLOOR_BP * basis_point
-    return torch.maximum(_SHARES.get(name, _OTHER_SHARE) * value.abs(), floor)
+    return torch.maximum(greek_share(name) * value.abs(), floor)

@@ -98,3 +98,6 @@ class AsianStrikePut(_FloatingStrike):
     """Pays max(A - S, 0)."""
 
     sign = -1
+
+
+ASIANS = (AsianCall, AsianPut, AsianStrikeCall, AsianStrikePut)

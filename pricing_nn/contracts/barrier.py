@@ -87,3 +87,6 @@ class BarrierPut(_Barrier):
     """Pays max(K - S, 0) if it is alive at maturity."""
 
     sign = -1
+
+
+BARRIERS = (BarrierCall, BarrierPut)

@@ -82,6 +82,7 @@ class Grid:
 
 
 @lru_cache(64)  # so that no chunk of paths waits for a copy from the host
+@torch.inference_mode(False)  # or a later derivative could not use it
 def _on_device(grid: Grid, dates: Dates | None, dtype: torch.dtype, device: torch.device) -> Tensor:
     if dates is None:
         values = np.array([0, *(np.array(grid.fractions[1:]) + grid.delay)]) / (1 + grid.delay)

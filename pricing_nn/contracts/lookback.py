@@ -88,3 +88,6 @@ class FixedLookbackPut(_Lookback):
     strike: Parameter = 1.0
     running_min: Parameter = None
     side = -1
+
+
+LOOKBACKS = (FloatingLookbackCall, FloatingLookbackPut, FixedLookbackCall, FixedLookbackPut)

@@ -3,19 +3,27 @@
 The idea and the control on the forwards are from Choi (2018), Sum of all Black-Scholes-Merton models.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from pricing_nn.calculus import complete_european
-from pricing_nn.contracts import Linear
-from pricing_nn.engines.engine import Effort, Engine, sobol_mean, sobol_points
+from pricing_nn import progress
+from pricing_nn.calculus import complete_european, greek_aim
+from pricing_nn.contracts import Grid, Linear
+from pricing_nn.engines.engine import Effort, Engine, rounding
+from pricing_nn.engines.monte_carlo.tilting import measure_of_each_path, mixture_weights
+from pricing_nn.engines.sampled import Goal, greek_goal, named_means, price_goal, rare_payment
 from pricing_nn.normal import cdf, pdf
-from pricing_nn.problem import Trades
+from pricing_nn.problem import Trades, stream
+from pricing_nn.simulation.noise import SCRAMBLES, scrambles
 from pricing_nn.state import Estimate
 
 _REACH = 12.0  # standard deviations beyond which a root is as good as none
+_LARGE_REST_VARIANCE = 1.0  # above which the points are tilted
+_LARGEST_VARIANCE = 150.0  # beyond which the exponentials may overflow
+_MOST_WORK = 2**28  # points x assets
 
 
 @dataclass(frozen=True)
@@ -64,10 +72,21 @@ def _ordered(split: _Split) -> _Split:
     )
 
 
-def _crossing(split: _Split, normals: Tensor) -> tuple[Tensor, Tensor]:
-    """Each asset's growth from the rest (n, d, paths), and the z (n, 1, paths) at which the sum is 0."""
-    growth = (split.rest @ normals.T - split.rest.square().sum(2, keepdim=True) / 2).exp()
-    main = split.main[:, :, None]
+def _growth(split: _Split, normals: Tensor, measures: Tensor) -> tuple[Tensor, Tensor]:
+    """Each asset's growth from the rest (n, d, paths), for normals (k, paths); and the paths' weights (n, 1, paths)."""
+    variances = split.rest.square().sum(2, keepdim=True)
+    returns = split.rest @ normals - variances / 2
+    large = variances.amax(1, keepdim=True) > _LARGE_REST_VARIANCE
+    if not large.any():
+        return returns.exp(), torch.ones_like(returns[:1, :1])
+    measures = measures.to(normals.device)
+    returns = returns + (split.rest @ split.rest.mT)[:, :, measures] * (large & (measures >= 0))
+    return returns.exp(), torch.where(large, mixture_weights(returns)[:, None], 1.0)
+
+
+def _crossing(split: _Split, growth: Tensor) -> Tensor:
+    """(n, 1, paths): the z at which the sum is 0."""
+    main, reach = split.main[:, :, None], _reach(split)
     sides = torch.stack([split.amount.relu(), (-split.amount).relu()], 1)
     sums = torch.cat([sides, sides * main.mT], 1) * (-main.mT.square() / 2).exp()
     cash = torch.stack([(-split.strike).relu(), split.strike.relu()], 1)[:, :, None] + 1e-100
@@ -77,21 +96,40 @@ def _crossing(split: _Split, normals: Tensor) -> tuple[Tensor, Tensor]:
         totals = sums @ ((main * z).exp() * growth)
         long, short = (totals[:, :2] + cash).split(1, 1)
         slope = (totals[:, 2:3] / long - totals[:, 3:] / short).clamp(min=1e-100)
-        limit = _REACH * 0.8**iteration
-        previous, z = z, (z - ((long / short).log() / slope).clamp(-limit, limit)).clamp(-_REACH, _REACH)
+        limit = reach * 0.8**iteration
+        previous, z = z, (z - ((long / short).log() / slope).clamp(-limit, limit)).clamp(-reach, reach)
         if (z - previous).abs().max() < 1e-3:
             break
-    return growth, z
+    return z
 
 
-def _price(split: _Split, growth: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
-    """The price (n,) and its slope in each amount (n, d)."""
-    chances = (growth * cdf(split.main[:, :, None] - z)).mean(2) / growth.mean(2)
-    return (split.amount * chances).sum(1) - split.strike * cdf(-z).mean((1, 2)), chances
+def _reach(split: _Split) -> Tensor:
+    """(n, 1, 1): how far a root can lie and still matter, under any asset's measure."""
+    return _REACH + split.main.abs().amax(1)[:, None, None]
+
+
+def _on_points(split: _Split, normals: Tensor, measures: Tensor, curvature: bool) -> dict[str, Tensor]:
+    """The price (n,), its slope in each amount (n, d) and, if asked for, its second derivatives (n, d, d).
+
+    Each chance is divided by the mean of its weights, which should be 1. That is the control on the forwards.
+    """
+    growth, weights = _growth(split, normals, measures)
+    main, z, weighted = split.main[:, :, None], _crossing(split, growth), growth * weights
+    chances = (weighted * cdf(main - z)).mean(2) / weighted.mean(2)
+    exercised = (weights * cdf(-z)).mean((1, 2)) / weights.mean((1, 2))
+    found = {"price": (split.amount * chances).sum(1) - split.strike * exercised, "slopes": chances}
+    if curvature:
+        at_kink = growth * (main * z - main.square() / 2).exp()
+        slope = (split.amount[:, :, None] * main * at_kink).sum(1, keepdim=True)
+        density = torch.where(z.abs() < _reach(split), weights * pdf(z) / slope, 0)
+        found["bends"] = (at_kink * density) @ at_kink.mT / normals.shape[1]
+    return found
 
 
 class Conditional(Engine):
     name = "conditional_sobol"
+    cost = 1
+    batch_size = 256
 
     def covers(self, trades: Trades) -> Tensor:
         if not isinstance(trades.payoff.shape(), Linear):
@@ -99,30 +137,56 @@ class Conditional(Engine):
         split = _split(trades)
         size = split.amount.abs()
         # A singular market may have no direction that moves every asset the right way.
-        return (size * split.main.abs()).sum(1) > 0.01 * (size * split.rest.norm(dim=2)).sum(1) + 1e-100
+        crosses = (size * split.main.abs()).sum(1) > 0.01 * (size * split.rest.norm(dim=2)).sum(1) + 1e-100
+        return crosses & (trades.market.vol.amax(1).square() * trades.maturity < _LARGEST_VARIANCE)
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
         split = _ordered(_split(trades))
+        goals = {"price": price_goal(trades, effort, _rare_payment(trades, split))}
+        price = _means(split, lambda _, found: found, goals, effort, first=1024)["price"]
+        # Newton's last step leaves an error in the root, which the price feels only to second order.
+        return replace(price, value=price.value.relu()).widened(1e3 * rounding(trades, price.value))
 
-        def integrand(rows: Tensor, normals: Tensor) -> Tensor:
-            part = split[rows]
-            return _price(part, *_crossing(part, normals))[0][None]
-
-        estimate = sobol_mean(integrand, split.rest.shape[2], trades, effort, first=1024)
-        return Estimate(estimate.value.clamp(min=0), estimate.stderr, estimate.dof)
-
-    def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
+    def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Estimate]:
         split, units = _ordered(_split(trades)), _unit_amounts(trades)
-        normals = sobol_points(split.rest.shape[2], 4096, effort, trades.spot)
-        parts, size = [], max(1, 2**18 // normals.numel())
-        for start in range(0, len(trades), size):
-            part = split[start : start + size]
-            growth, z = _crossing(part, normals)
-            main = part.main[:, :, None]
-            at_kink = growth * (main * z - main.square() / 2).exp()
-            slope = (part.amount[:, :, None] * main * at_kink).sum(1, keepdim=True)
-            density = torch.where(z.abs() < _REACH, pdf(z) / slope, 0)
-            parts.append((*_price(part, growth, z), (at_kink * density) @ at_kink.mT / len(normals)))
-        price, chances, bends = map(torch.cat, zip(*parts))
-        gamma = units[:, :, None] * bends * units[:, None, :]
-        return complete_european(trades, {"price": price, "delta": units * chances, "gamma": gamma})
+
+        def greeks_from(rows: Tensor, found: dict[str, Tensor]) -> dict[str, Tensor]:
+            gamma = units[rows, :, None] * found["bends"] * units[rows, None, :]
+            known = {"price": found["price"], "delta": units[rows] * found["slopes"], "gamma": gamma}
+            return complete_european(trades[rows], known) | {"gamma_diagonal": gamma.diagonal(0, 1, 2)}
+
+        rare = _rare_payment(trades, split)
+        goals = {name: greek_goal(name, trades, effort, rare, SCRAMBLES - 1) for name in effort.greeks}
+        greeks = _means(split, greeks_from, goals, effort, first=4096)
+        # They feel the root's error at first order.
+        return {
+            name: greek.widened(1e-3 * greek_aim(name, greek.value, trades)) for name, greek in greeks.items()
+        }
+
+
+def _rare_payment(trades: Trades, split: _Split) -> Tensor:
+    """Only the directions that are sampled can hide an event, and the exact one smooths it."""
+    size = split.amount.abs()
+    sampled, exact = (size * split.rest.norm(dim=2)).sum(1), (size * split.main.abs()).sum(1)
+    return 0.1 * rare_payment(trades, continuous=True) * sampled / sampled.hypot(exact)
+
+
+def _means(
+    split: _Split,
+    convert: Callable[[Tensor, dict[str, Tensor]], dict[str, Tensor]],
+    goals: dict[str, Goal],
+    effort: Effort,
+    first: int,
+) -> dict[str, Estimate]:
+    """`convert` turns the rows' results on a set of points into the numbers that `goals` names."""
+    (_, d, dimension), rng = split.rest.shape, stream(effort.seed, "tilting")
+
+    def means(rows: Tensor, normals: Tensor) -> dict[str, Tensor]:
+        points, measures, parts = normals[:, :, 0], measure_of_each_path(normals.shape[1], d, rng), []
+        for block in rows.split(max(1, 2**18 // normals.numel())):
+            parts.append(convert(block, _on_points(split[block], points, measures, "price" not in goals)))
+            progress.tick()
+        return {name: torch.cat([part[name] for part in parts]) for name in goals}
+
+    most = min(effort.max_paths, max(first, _MOST_WORK // d))
+    return named_means(means, goals, scrambles(dimension, Grid(), split.amount, effort.seed), first, most)

@@ -6,11 +6,9 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts import Grid
+from pricing_nn.calculus import greek_aim
 from pricing_nn.parameters import check_count, check_number
 from pricing_nn.problem import Trades
-from pricing_nn.simulation import average, power_of_two, replicates
-from pricing_nn.simulation.averaging import Integrand
 from pricing_nn.state import GREEKS, Estimate
 
 
@@ -31,19 +29,25 @@ class Effort:
         check_count("seed", self.seed, low=0)
 
 
-def sobol_points(dimension: int, most: int, effort: Effort, like: Tensor) -> Tensor:
-    """One set of normals (paths, dimension), for Greeks whose every bump must see the same."""
-    (noise,) = replicates("sobol", dimension, Grid(), like, effort.seed, 1)
-    return noise.draw(power_of_two(min(most, effort.max_paths)))[:, :, 0].T
+def rounding(trades: Trades, price: Tensor) -> Tensor:
+    """(n,): a standard error that stands for the last digits of float64."""
+    spots_in_notionals = trades.spot.sum(1) / trades.level()
+    return 1e-15 * (1e4 * trades.basis_point() * (1 + spots_in_notionals) + 10 * price.abs())
 
 
-def sobol_mean(integrand: Integrand, dimension: int, trades: Trades, effort: Effort, first: int) -> Estimate:
-    """`integrand` takes rows and normals (paths, dimension)."""
-    noises = replicates("sobol", dimension, Grid(), trades.spot, effort.seed)
-    tolerance = effort.tolerance * trades.basis_point()
-    return average(
-        lambda rows, normals: integrand(rows, normals[:, :, 0].T), noises, tolerance, first, effort.max_paths
-    )
+def greek_rounding(name: str, value: Tensor, trades: Trades) -> Tensor:
+    """Likewise for a Greek (n, ...). Digits are lost as the narrowest kink's width shrinks."""
+    variances = trades.market.ratio_variances().flatten(1) * trades.maturity[:, None]
+    narrowest = torch.where(variances > 0, variances, 1.0).amin(1).sqrt().clamp(1e-6, 1)
+    return 1e-11 * greek_aim(name, value, trades) / narrowest.view(-1, *[1] * (value.ndim - 1))
+
+
+def gathered(parts: list[tuple[Tensor, Estimate]]) -> Estimate:
+    """The estimates of several sets of rows as one, in the rows' order."""
+    order = torch.cat([rows for rows, _ in parts]).argsort()
+    value = torch.cat([part.value for _, part in parts])[order]
+    stderr = torch.cat([part.stderr for _, part in parts])[order]
+    return Estimate(value, stderr, min((part.dof for _, part in parts if part.dof), default=None))
 
 
 class Engine:

@@ -1,9 +1,11 @@
-"""Closed forms for European payoffs. Each maps trades to present values (n,)."""
+"""Closed forms for payoffs on lognormal amounts. Each maps trades to present values (n,)."""
+
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts import Extreme, Jump, Linear
+from pricing_nn.contracts import Extreme, Grid, Jump, Linear
 from pricing_nn.normal import bivariate_cdf, cdf, trivariate_cdf
 from pricing_nn.problem import Trades
 
@@ -28,11 +30,36 @@ def black(received: Tensor, given: Tensor, variance: Tensor, tie: float = -1.0) 
     return received * cdf(first) - given * cdf(second)
 
 
+def signed_black(sign: int, own: Tensor, other: Tensor, variance: Tensor) -> Tensor:
+    """E max(sign (own - other), 0)."""
+    return black(own, other, variance) if sign == 1 else black(other, own, variance)
+
+
+def vanilla(trades: Trades, sign: int, strike: Tensor) -> Tensor:
+    """A call (sign 1) or a put (-1) on the trades' one asset."""
+    variance = trades.market.vol[:, 0].square() * trades.maturity
+    return trades.discount() * signed_black(sign, trades.forward()[:, 0], strike, variance)
+
+
 def black_scholes(trades: Trades) -> Tensor:
     shape = trades.payoff.shape()
     assert isinstance(shape, Linear)
-    legs = (trades.forward()[:, 0], shape.strike)[:: shape.sign]
-    return trades.discount() * black(legs[0], legs[1], trades.market.vol[:, 0].square() * trades.maturity)
+    return vanilla(trades, shape.sign, shape.strike)
+
+
+def geometric_asian(trades: Trades, grid: Grid) -> Tensor:
+    """A geometric average is lognormal, and so is its ratio to the last spot (Kemna and Vorst, 1990)."""
+    payoff: Any = trades.payoff
+    spot, vol = trades.spot[:, 0], trades.market.vol[:, 0]
+    marks, steps = grid.marks(payoff.fixings, spot), trades.times(grid).diff()
+    still_open = 1 - (marks.cumsum(0) / marks.sum())[:-1]  # the share of the average that each step moves
+    variance = vol.square() * (steps @ still_open.square())
+    drift = (trades.market.growth()[:, 0] - vol.square() / 2) * (steps @ still_open)
+    average = spot * (drift + variance / 2).exp()
+    if hasattr(payoff, "strike"):
+        return trades.discount() * signed_black(payoff.sign, average, payoff.strike, variance)
+    ratio_variance = vol.square() * (steps @ (1 - still_open).square())
+    return trades.discount() * signed_black(payoff.sign, trades.forward()[:, 0], average, ratio_variance)
 
 
 def digital(trades: Trades) -> Tensor:

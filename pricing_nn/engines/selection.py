@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from pricing_nn.engines.closed_form import ClosedForm, Johnson
+from pricing_nn.engines.closed_form import ClosedForm, Johnson, PathFormula
 from pricing_nn.engines.conditional import Conditional
 from pricing_nn.engines.early_exercise import EARLY_EXERCISE_ENGINES
-from pricing_nn.engines.engine import Effort, Engine
-from pricing_nn.engines.paths import MonteCarlo, PathFormula
-from pricing_nn.engines.sobol import Sobol
+from pricing_nn.engines.engine import Effort, Engine, gathered
+from pricing_nn.engines.monte_carlo import ConditionalMonteCarlo, MonteCarlo, Sobol
+from pricing_nn.engines.watched import Convolution
 from pricing_nn.errors import Unsupported
 from pricing_nn.problem import Trades
 from pricing_nn.state import Estimate
@@ -21,6 +21,8 @@ ENGINES: tuple[Engine, ...] = (
     Conditional(),
     Sobol(),
     PathFormula(),
+    Convolution(),
+    ConditionalMonteCarlo(),
     MonteCarlo(),
     *EARLY_EXERCISE_ENGINES,
 )  # best first
@@ -53,16 +55,8 @@ def engine_names(trades: Trades) -> str:
     return ", ".join(dict.fromkeys(engine.name for engine, _ in assign(trades)))
 
 
-def _gathered(parts: list[tuple[Tensor, Estimate]]) -> Estimate:
-    """The estimates of several sets of rows as one, in the rows' order."""
-    order = torch.cat([rows for rows, _ in parts]).argsort()
-    value = torch.cat([part.value for _, part in parts])[order]
-    stderr = torch.cat([part.stderr for _, part in parts])[order]
-    return Estimate(value, stderr, min((part.dof for _, part in parts if part.dof), default=None))
-
-
 def reference_price(trades: Trades, effort: Effort | None = None) -> Estimate:
-    return _gathered(
+    return gathered(
         [(rows, engine.price(trades[rows], effort or Effort())) for engine, rows in assign(trades)]
     )
 
@@ -70,4 +64,4 @@ def reference_price(trades: Trades, effort: Effort | None = None) -> Estimate:
 def reference_greeks(trades: Trades, effort: Effort | None = None) -> dict[str, Estimate]:
     effort = effort or Effort()
     parts = [(rows, engine.greeks(trades[rows], effort)) for engine, rows in assign(trades)]
-    return {name: _gathered([(rows, greeks[name]) for rows, greeks in parts]) for name in effort.greeks}
+    return {name: gathered([(rows, greeks[name]) for rows, greeks in parts]) for name in effort.greeks}

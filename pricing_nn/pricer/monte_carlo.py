@@ -43,7 +43,7 @@ def simulate(surrogate: Surrogate, trades: Trades, how: Simulation) -> Estimate:
     tolerance = (how.tolerance_bp or 0) * trades.basis_point()
     regression = surrogate if isinstance(surrogate, RegressionSurrogate) else None
     grid = regression.grid if regression else trades.grid()
-    trades = trades.with_shared_maturity().to(how.dtype)
+    trades = trades.with_shared_market().to(how.dtype)
     controller = None
     if regression and regression.control and how.control:
         controller = copy.copy(regression)

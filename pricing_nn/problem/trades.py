@@ -117,12 +117,11 @@ class Trades:
             return trades.with_values(elapsed=self.payoff.elapsed + years)
         return trades
 
-    def with_shared_maturity(self) -> "Trades":
-        """With one maturity for all if theirs are equal, so that they can share their paths."""
-        return (
-            self.with_values(maturity=self.maturity[:1])
-            if (self.maturity == self.maturity[0]).all()
-            else self
+    def with_shared_market(self) -> "Trades":
+        """With one value of the maturity, and of each of the market's numbers, where all the trades agree in it."""
+        values = {"maturity": self.maturity} | parameters_of(self.market)
+        return self.with_values(
+            **{name: value[:1] for name, value in values.items() if (value == value[0]).all()}
         )
 
     def share_paths(self) -> bool:

@@ -12,7 +12,7 @@ from pricing_nn.state import Estimate
 
 MAX_PATHS = 2**33
 
-# From rows (m,) and normals (d, paths, steps): values (paths, m). Under Sobol their means (1, m) will do.
+# From rows (m,) and normals (d, paths, steps): values (paths, m, ...). Among replicates their means will do.
 Integrand = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -28,16 +28,29 @@ def chunk_paths(noise: Noise, cost: float = 1) -> int:
 
 
 def average(
-    integrand: Integrand, noises: list[Noise], tolerance: Tensor, first: int, most: int, cost: float = 1
+    integrand: Integrand,
+    noises: list[Noise],
+    tolerance: Tensor,
+    first: int,
+    most: int,
+    cost: float = 1,
+    *,
+    share: Tensor | float = 0.0,
+    unseen: Tensor | float = 0.0,
+    rows_at_once: int | None = None,
 ) -> Estimate:
-    """Takes `first` paths, then doubles each row's until its error meets `tolerance` (n,), up to `most`.
+    """Takes `first` paths, then doubles each row's until its errors meet `tolerance` (n, ...), up to `most`.
 
-    Counts round up to whole pairs, and under Sobol to a power of two a scramble. `cost` is how much more
-    memory the integrand needs than its normals.
+    A standard error of `share` of the mean is enough too, and none is taken to be under `unseen` / paths.
+    Counts round up to whole pairs, and among replicates to a power of two each. `cost` is how much more
+    memory the integrand needs than its normals. By default it gets as many rows as fill a chunk.
     """
-    quasi, paired, device = len(noises) > 1, noises[0].paired, noises[0].like.device
-    more = power_of_two(2 * math.ceil(first / len(noises)) - 1) if quasi else first + first % 2 * paired
-    sums = torch.zeros(len(noises), len(tolerance), dtype=torch.float64, device=device)
+    replicated, paired, device = len(noises) > 1, noises[0].paired, noises[0].like.device
+    if replicated:
+        more = max(2, power_of_two(2 * math.ceil(first / len(noises)) - 1))
+    else:
+        more = first + first % 2 * paired
+    sums = torch.zeros(len(noises), *tolerance.shape, dtype=torch.float64, device=device)
     squares, counts = torch.zeros_like(sums[0]), torch.zeros_like(sums[0])
     rows, done, size = torch.arange(len(tolerance), device=device), 0, chunk_paths(noises[0], cost)
     while True:
@@ -45,22 +58,28 @@ def average(
             for start in range(0, more, size):
                 paths = min(size, more - start)
                 normals = noise.draw(paths)
-                progress.tick()
-                for block in rows.split(size // paths):
+                for block in rows.split(rows_at_once or size // paths):
                     values = integrand(block, normals).double()
                     if paired:
                         values = (values[: paths // 2] + values[paths // 2 :]) / 2
                     total.index_add_(0, block, values.mean(0), alpha=paths)
                     squares.index_add_(0, block, values.square().mean(0), alpha=paths)
+                    progress.tick()
         done = more = done + more
         counts[rows] = done
         means = sums / counts
-        if quasi:
+        if replicated:
             stderr = means.std(0) / len(noises) ** 0.5
         else:
             stderr = ((squares / counts - means[0].square()).relu() / (counts / (1 + paired) - 1)).sqrt()
-        if 2 * done * len(noises) > most or not len(rows := rows[stderr[rows] > tolerance[rows]]):
-            return Estimate(means.mean(0), stderr, len(noises) - 1 if quasi else None, done * len(noises))
+        mean, stderr = means.mean(0), stderr.maximum(unseen / (counts * len(noises)))
+        estimate = Estimate(mean, stderr, len(noises) - 1 if replicated else None, done * len(noises))
+        if 2 * done * len(noises) > most:
+            return estimate
+        too_noisy = (stderr > tolerance) & (stderr > share * mean.abs())
+        rows = rows[too_noisy.reshape(len(tolerance), -1).any(1)[rows]]
+        if not len(rows):
+            return estimate
 
 
 def joined(parts: Sequence[Estimate]) -> Estimate:

@@ -112,5 +112,12 @@ def replicates(
     return [Noise(n_assets, grid, like, stream(seed, "paths"), paired=sampling == "antithetic")]
 
 
-def sobol_if_possible(n_assets: int, grid: Grid, sampling: str = "sobol") -> str:
-    return sampling if n_assets * grid.n_steps <= MAX_SOBOL_DIMENSION else "antithetic"
+def scrambles(n_assets: int, grid: Grid, like: Tensor, seed: int, pca: bool = False) -> list[Noise]:
+    """Independent replicates: of Sobol points, or of pseudo-random ones where there are too many dimensions."""
+    if n_assets * grid.n_steps <= MAX_SOBOL_DIMENSION:
+        return replicates("sobol_pca" if pca else "sobol", n_assets, grid, like, seed)
+    return [Noise(n_assets, grid, like, stream(seed, "scramble", k)) for k in range(SCRAMBLES)]
+
+
+def sobol_if_possible(n_assets: int, grid: Grid) -> str:
+    return "sobol" if n_assets * grid.n_steps <= MAX_SOBOL_DIMENSION else "antithetic"

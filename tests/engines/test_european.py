@@ -9,7 +9,7 @@ from cases import basis_point, is_european, ranged, rows, trade_of
 import pricing_nn as pn
 from pricing_nn.calculus import GREEK_OF, autograd_greeks
 from pricing_nn.engines import Effort, formulas, reference_greeks, reference_price
-from pricing_nn.engines.sobol import Sobol
+from pricing_nn.engines.monte_carlo import Sobol
 from pricing_nn.problem import sample, stream
 
 PAIRS = [pn.Exchange(), pn.MaxCall(), pn.MaxPut(), pn.MinCall(), pn.MinPut(), pn.BasketCall(), pn.BasketPut()]

@@ -10,7 +10,8 @@ from cases import basis_point, quantlib_process, rows, trade_of
 import pricing_nn as pn
 from pricing_nn.contracts import PAYOFFS, Grid
 from pricing_nn.engines import Effort
-from pricing_nn.engines.paths import MonteCarlo, PathFormula
+from pricing_nn.engines.closed_form import PathFormula
+from pricing_nn.engines.monte_carlo import MonteCarlo
 
 MARKET = pn.GBM(0.25, 0.08, 0.03)
 TYPES = {

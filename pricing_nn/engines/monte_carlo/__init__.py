@@ -1,0 +1,5 @@
+"""The engines that average over simulated spots."""
+
+from pricing_nn.engines.monte_carlo.engines import ConditionalMonteCarlo, MonteCarlo, Sobol
+
+__all__ = ["ConditionalMonteCarlo", "MonteCarlo", "Sobol"]

@@ -1,0 +1,108 @@
+"""Scrambled Sobol points on the contract's own dates."""
+
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from pricing_nn.contracts import PATH_DEPENDENT, Grid
+from pricing_nn.contracts.asian import ASIANS
+from pricing_nn.engines.engine import Effort, Engine, gathered, rounding
+from pricing_nn.engines.monte_carlo.estimators import Estimator
+from pricing_nn.engines.monte_carlo.greeks import simulated_greeks
+from pricing_nn.engines.monte_carlo.tilting import LARGE_VARIANCE
+from pricing_nn.engines.monte_carlo.worst_of import WorstOf, has_common_move
+from pricing_nn.engines.sampled import named_means, price_goal, rare_payment
+from pricing_nn.problem import Trades, stream
+from pricing_nn.simulation import Noise, joined
+from pricing_nn.simulation.noise import scrambles
+from pricing_nn.state import Estimate
+
+MOST_PATH_STEPS = 2**30  # paths x assets x steps, for a price
+
+
+def _noises(trades: Trades, grid: Grid, seed: int) -> list[Noise]:
+    # An average is nearly the path's first principal component.
+    return scrambles(trades.n_assets, grid, trades.spot, seed, pca=type(trades.payoff) in ASIANS)
+
+
+def _has_large_variance(trades: Trades) -> Tensor:
+    return trades.market.vol.amax(1).square() * trades.maturity > LARGE_VARIANCE
+
+
+class MonteCarlo(Engine):
+    """For any payoff on the path."""
+
+    name = "monte_carlo"
+    handles = frozenset([PATH_DEPENDENT])
+    cost = 2
+    batch_size = 16
+
+    def estimator(self, trades: Trades, effort: Effort) -> Estimator:
+        """For trades of which all or none have a large variance."""
+        grid = trades.grid() if trades.payoff.path_dependent else Grid()
+        return Estimator(grid, stream(effort.seed, "tilting") if _has_large_variance(trades).any() else None)
+
+    def price(self, trades: Trades, effort: Effort) -> Estimate:
+        large = _has_large_variance(trades)
+        groups = (mask.nonzero()[:, 0] for mask in (large, ~large) if mask.any())
+        return gathered([(rows, self._price(trades[rows], effort)) for rows in groups])
+
+    def _price(self, trades: Trades, effort: Effort) -> Estimate:
+        estimator = self.estimator(trades, effort)
+        goal = price_goal(trades, effort, rare_payment(trades, trades.payoff.is_continuous()))
+        sharing = trades.with_shared_market()
+
+        def means(rows: Tensor, normals: Tensor) -> dict[str, Tensor]:
+            return {"price": estimator.means(sharing[rows], estimator.draw(normals))}
+
+        most = min(effort.max_paths, MOST_PATH_STEPS // (trades.n_assets * estimator.grid.n_steps))
+        noises = _noises(trades, estimator.grid, effort.seed)
+        first = min(most, 4096 if trades.payoff.path_dependent else 8192)
+        price = named_means(means, {"price": goal}, noises, first, most)["price"]
+        return price.widened(rounding(trades, price.value))
+
+    def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Estimate]:
+        found = []
+        for trade in trades.chunks(1):
+            estimator = self.estimator(trade, effort)
+            found.append(
+                simulated_greeks(
+                    estimator, trade, effort, partial(_noises, trade, estimator.grid, effort.seed)
+                )
+            )
+        return {name: joined([greeks[name] for greeks in found]) for name in effort.greeks}
+
+
+class ConditionalMonteCarlo(MonteCarlo):
+    """For notes and barrier puts on the worst asset: exact along the assets' common move."""
+
+    name = "conditional_monte_carlo"
+    cost = 3
+    batch_size = 8
+
+    def covers(self, trades: Trades) -> Tensor:
+        return has_common_move(trades)
+
+    def estimator(self, trades: Trades, effort: Effort) -> Estimator:
+        return WorstOf(trades.grid())
+
+
+class Sobol(MonteCarlo):
+    """For any European payoff."""
+
+    name = "sobol"
+    handles = frozenset()
+    cost = 1
+    batch_size = 256
+
+    def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Estimate]:
+        """corr_delta is maturity x vol_i S_i gamma_ij S_j vol_j, which holds in a singular market too."""
+        if "corr_delta" not in effort.greeks:
+            return super()._greeks(trades, effort)
+        names = dict.fromkeys("gamma" if name == "corr_delta" else name for name in effort.greeks)
+        greeks = super()._greeks(trades, replace(effort, greeks=tuple(names)))
+        move = trades.market.vol * trades.spot * trades.maturity.sqrt()[:, None]
+        pairs = move[:, :, None] * move[:, None, :] * (1 - torch.eye(trades.n_assets).to(move))
+        return greeks | {"corr_delta": greeks["gamma"].map(pairs.mul)}

@@ -1,0 +1,107 @@
+"""What is averaged over the paths."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pricing_nn import progress
+from pricing_nn.contracts import Extreme, Grid, Path
+from pricing_nn.engines.monte_carlo.motion import Motion, log_returns
+from pricing_nn.engines.monte_carlo.tilting import dates_with_measures, measure_of_each_path, tilted
+from pricing_nn.problem import Trades
+
+_NUMBERS_AT_ONCE = 2**18  # so that a chunk stays in the processor's cache
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Of unit spots, so that trades in one market share them."""
+
+    returns: Tensor  # (n or 1, d, paths, steps): in logs or not, as the estimator reads them
+    weights: Tensor  # (n or 1, paths)
+
+
+@dataclass
+class Draw(Motion):
+    """A chunk of noise. `measures` (paths,) says how each path is tilted, if any is."""
+
+    measures: Tensor | None = None
+
+
+class Estimator:
+    """The discounted payoff itself. With a generator in `tilting`, paths are tilted towards large spots."""
+
+    def __init__(self, grid: Grid, tilting: np.random.Generator | None = None) -> None:
+        self.grid, self.tilting = grid, tilting
+
+    def is_continuous(self, trades: Trades) -> bool:
+        """Whether its derivative along a path is unbiased."""
+        return trades.payoff.is_continuous()
+
+    def follows_one_asset(self, trades: Trades) -> bool:
+        """Whether moving each spot in turn costs about one price in all, and not one for each."""
+        return isinstance(trades.payoff.shape(), Extreme)
+
+    def smooth_widths(self, trade: Trades) -> Tensor:
+        """(d,): about how far each log spot can move before the price's shape changes."""
+        years = trade.maturity
+        if not self.is_continuous(trade):  # the first date may hold a jump, and the last may
+            years = years * self.grid.fractions[1] ** 0.5
+        return trade.market.vol[0] * years.sqrt()
+
+    def draw(self, normals: Tensor) -> Draw:
+        if self.tilting is None:
+            return Draw(normals, self.grid)
+        d, n_paths, n_steps = normals.shape
+        n_measures = d * len(dates_with_measures(d, n_steps))
+        return Draw(normals, self.grid, measure_of_each_path(n_paths, n_measures, self.tilting))
+
+    def paths(self, trades: Trades, draw: Draw) -> Paths:
+        returns = log_returns(trades, draw)
+        weights = returns.new_ones(1, returns.shape[2])
+        if draw.measures is not None:
+            returns, weights = tilted(returns, trades, trades.times(self.grid)[:, 1:], draw.measures)
+        growth = returns.exp()
+        if trades.payoff.path_dependent:
+            growth = torch.nn.functional.pad(growth, (1, 0), value=1.0)
+        return Paths(growth, weights)
+
+    def means_on(self, trades: Trades, paths: Paths, draw: Draw) -> Tensor:
+        """(n,)."""
+        market = trades.market
+        unit = Path(
+            paths.returns.permute(2, 0, 3, 1), trades.times(self.grid), self.grid, market.vol, market.rate
+        )
+        return (trades.discounted_payoff(trades.scale_path(unit)) * paths.weights.T).mean(0)
+
+    def means(self, trades: Trades, draw: Draw) -> Tensor:
+        """(n,): each trade's estimate from one chunk of noise."""
+        shared = self.paths(trades, draw) if trades.share_paths() else None
+        size, means = _NUMBERS_AT_ONCE // draw.normals.numel(), []
+        for part in trades.chunks(size) if len(trades) > max(1, size) else [trades]:
+            means.append(self.means_on(part, shared or self.paths(part, draw), draw))
+            progress.tick()
+        return torch.cat(means)
+
+    def means_with_each_spot(self, trade: Trades, draw: Draw, spots: Tensor) -> Tensor:
+        """(k, d): for one trade, with asset i alone moved to spots[k, i]."""
+        shape = trade.payoff.shape()
+        if not isinstance(shape, Extreme):
+            alone = torch.eye(trade.n_assets, dtype=torch.bool, device=spots.device)
+            moved = torch.where(alone, spots[:, None], trade.spot).flatten(0, 1)
+            return self.means(trade.with_values(spot=moved), draw).view(spots.shape)
+        paths = self.paths(trade, draw)
+        growth = shape.side * paths.returns[0, :, :, 0]
+        leader = torch.maximum(spots[:, :, None] * growth, largest_of_the_others(trade.spot.T * growth)[0])
+        paid = (shape.sign * (shape.side * leader - shape.strike)).relu()
+        return trade.discount() * (paid * paths.weights).mean(2)
+
+
+def largest_of_the_others(values: Tensor) -> tuple[Tensor, Tensor]:
+    """For each asset i of `values` (d, ...), the largest value of another asset, and that asset."""
+    largest, leader = values.max(0, keepdim=True)
+    runner_up, rival = values.scatter(0, leader, -torch.inf).max(0, keepdim=True)
+    leads = leader == torch.arange(len(values), device=values.device).view(-1, *[1] * (values.ndim - 1))
+    return torch.where(leads, runner_up, largest), torch.where(leads, rival, leader)
