@@ -15,10 +15,11 @@ from omegaconf import DictConfig, OmegaConf
 from pricing_nn.cli.config import build_recipe
 from pricing_nn.errors import PricingError, Unsupported
 from pricing_nn.evaluation.comparison import RANKED_BY, RECORD
-from pricing_nn.evaluation.report import POOR, summary, table
+from pricing_nn.evaluation.report import summary, table, warning
 from pricing_nn.files import write_json
 from pricing_nn.parameters import settings
 from pricing_nn.training import Recipe, Result, Run
+from pricing_nn.training.environment import local_rank
 from pricing_nn.training.path_reduction import EvaluationCall, study
 
 
@@ -30,7 +31,7 @@ class Trial:
         self.in_sweep = self.hydra.mode == RunMode.MULTIRUN
 
     def record(self, status: str, reason: str = "") -> None:
-        if os.environ.get("LOCAL_RANK", "0") == "0":  # of the processes that DDP starts
+        if self.config["trainer"]["devices"] == 1 or local_rank() == 0:
             content = {"status": status, "reason": reason, "overrides": self.overrides, "config": self.config}
             write_json(self.folder / RECORD, content)
 
@@ -108,7 +109,7 @@ class Trial:
         }
         print(f"\n{table(rows)}\n", flush=True)
         if metrics["poor"]:
-            print(POOR, file=sys.stderr)
+            print(warning(result.pricer), file=sys.stderr)
         return _score(metrics)
 
     def _tell(self, news: str, score: float) -> float:

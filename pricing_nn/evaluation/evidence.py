@@ -1,4 +1,4 @@
-"""A pricer's errors against the classical engines, as plain data for its file and its report."""
+"""A pricer's errors against the classical engines or held-out labels, as plain data for its file and its report."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,101 +6,113 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pricing_nn.engines import engine_names, reference_greeks
+from pricing_nn.engines import engine_names
+from pricing_nn.errors import Unsupported
 from pricing_nn.evaluation import arbitrage
-from pricing_nn.evaluation.metrics import (
-    breakdown,
-    error_bars,
-    in_chunks,
-    price_metrics,
-    relative_l2,
-    rms,
-    spread,
-)
-from pricing_nn.evaluation.points import (
-    Scored,
-    default_count,
-    effort_for,
-    has_closed_form,
-    has_reference_greeks,
-    scored,
-)
+from pricing_nn.evaluation.greek_errors import engine_greeks, greek_evidence, pricer_greeks
+from pricing_nn.evaluation.held_out import HeldOut
+from pricing_nn.evaluation.label_slopes import label_greeks
+from pricing_nn.evaluation.metrics import case, in_chunks, price_metrics, rms, tables
+from pricing_nn.evaluation.points import Scored, default_count, greek_count, scored
 from pricing_nn.evaluation.variance import bounds_evidence, monte_carlo_evidence
 from pricing_nn.pricer import Pricer
-from pricing_nn.problem import Trades
-from pricing_nn.state import GREEKS, Estimate
+from pricing_nn.pricer.error_bars import error_unit, measure_bars
+from pricing_nn.state import Estimate
 from pricing_nn.surrogates import StoppingSurrogate
 
-POOR_RMS_BP, POOR_MAX_BP = 3.0, 30.0
+POOR_RMS_BP = 3.0
+POOR_MAX_BP = 30.0
 POOR_GAP = 0.02  # between the bounds on an early-exercise price, as a share of it
+HELD_OUT_LABELS = "held-out labels"  # as the name of a reference
+MOST_LABELLED_GREEKS = 2000
 
 
 @dataclass(frozen=True)
 class Evaluation:
     evidence: dict[str, Any]
-    points: Scored  # the uniform ones
+    points: Scored  # the uniform ones, or the held-out labels
     prices: Tensor
 
 
 def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose: str = "test") -> Evaluation:
-    """Headline figures come from uniform points. The tables add half as many hard ones."""
-    problem, row_size = pricer.problem, pricer.surrogate.row_size
+    """Against the engines. Headline figures come from uniform points. The tables add half as many hard ones."""
+    if not pricer.follows_gbm:
+        raise Unsupported(
+            "This pricer learnt labels that are not GBM's prices, so the classical engines cannot check it. "
+            "`pricing-nn info` shows the errors that were measured in training."
+        )
+    problem = pricer.problem
+    row_size = pricer.surrogate.row_size
     n = n_points or min(default_count(problem), max(8, 2**26 // row_size))
-    uniform, hard = (
-        scored(problem, n, seed, purpose),
-        scored(problem, n // 2 + 1, seed, f"hard {purpose}", True),
-    )
-    every = _join(uniform, hard)
-    prices, unit = in_chunks(pricer.value, every.trades, row_size), every.trades.basis_point()
-    errors = (prices - every.reference.value) / unit
+    uniform = scored(problem, n, seed, purpose)
+    every = _join(uniform, scored(problem, n // 2 + 1, seed, f"hard {purpose}", hard=True))
+    prices = in_chunks(pricer.value, every.trades, row_size)
+    evidence = {"follows_gbm": True, "reference": engine_names(every.trades)}
+    evidence |= _price_evidence(pricer, every, prices, n)
 
-    # Greeks cost many prices, so they take a part of the points.
-    m = min(
-        n,
-        16
-        if problem.contract.payoff.path_dependent
-        else 100
-        if problem.contract.is_early
-        else max(16, min(400, 1000 // problem.n_assets)),
+    m = min(n, greek_count(problem, row_size))
+    trades = every.trades[torch.cat([torch.arange(m), n + torch.arange(m // 2 + 1)])]
+    greeks = pricer_greeks(pricer, trades)
+    evidence |= greek_evidence(pricer, trades, greeks, engine_greeks(pricer, trades, list(greeks), seed), m)
+    evidence["violations"] = arbitrage.price_violations(pricer, every.trades) | arbitrage.greek_violations(
+        trades, greeks
     )
-    m = n if has_closed_form(problem) and row_size < 64 else m
-    limit = pricer.surrogate.tolerance
-    greek_trades = every.trades[torch.cat([torch.arange(m), n + torch.arange(min(m, 4000) // 2 + 1)])]
-    greeks = _pricer_greeks(pricer, greek_trades)
-    metrics = price_metrics(prices[:n], uniform)
-    evidence: dict[str, Any] = {
-        "reference": engine_names(every.trades),
-        "reference_error_bp": rms(every.reference.stderr[:n] / unit[:n]),
-        "metrics": metrics,
-        "poor": not (metrics["rms_bp"] <= limit * POOR_RMS_BP and errors.abs().max() <= limit * POOR_MAX_BP),
-        "price_bp": {"uniform": spread(errors[:n]), "hard": spread(errors[n:])}
-        | breakdown(errors, every.trades),
-        "error_bars_bp": error_bars(errors, every.trades),
-        "worst": [
-            _case(every.trades[row : row + 1], pricer)
-            | {"price": prices[row].item(), "reference": every.reference.value[row].item()}
-            | {
-                "error_bp": errors[row].item(),
-                "reference_error_bp": (every.reference.stderr / unit)[row].item(),
-            }
-            for row in errors.abs().argsort(descending=True)[:5].tolist()
-        ],
-        "greeks": _greek_errors(pricer, greek_trades, greeks, m, seed)
-        if has_reference_greeks(problem)
-        else {},
-        "follows_gbm": True,
-        "violations": arbitrage.price_violations(pricer, every, prices)
-        | arbitrage.greek_violations(greek_trades, greeks),
-    }
     if pricer.surrogate.settings.get("control"):
         evidence["monte_carlo"] = monte_carlo_evidence(pricer, seed, min(2**15, 256 * n))
     if isinstance(pricer.surrogate, StoppingSurrogate):
-        bounds = evidence["bounds"] = bounds_evidence(
-            pricer, seed, 2**17 if n_points is None else min(2**17, 64 * n)
-        )
+        bounds = bounds_evidence(pricer, seed, 2**17 if n_points is None else min(2**17, 64 * n))
         gap = bounds["upper"] - bounds["lower"] - 3 * (bounds["upper_stderr"] + bounds["lower_stderr"])
+        evidence["bounds"] = bounds
         evidence["poor"] = evidence["poor"] or gap > POOR_GAP * abs(bounds["lower"])
     return Evaluation(evidence, uniform, prices[:n])
+
+
+def evaluate_on_labels(pricer: Pricer, labels: HeldOut) -> Evaluation:
+    """Against the labels that neither trained the network nor chose its weights."""
+    test = labels.test
+    prices = in_chunks(pricer.value, test.trades, pricer.surrogate.row_size)
+    evidence: dict[str, Any] = {
+        "follows_gbm": False,
+        "label_spans": pricer.label_spans,
+        "reference": HELD_OUT_LABELS,
+    }
+    evidence |= _price_evidence(pricer, test, prices, len(prices))
+    trades = test.trades[:MOST_LABELLED_GREEKS]
+    greeks = pricer_greeks(pricer, trades)
+    evidence |= greek_evidence(pricer, trades, greeks, label_greeks(pricer, labels, greeks), len(trades))
+    evidence["violations"] = arbitrage.price_violations(pricer, test.trades) | arbitrage.greek_violations(
+        trades, greeks
+    )
+    return Evaluation(evidence, test, prices)
+
+
+def _price_evidence(pricer: Pricer, points: Scored, prices: Tensor, n_uniform: int) -> dict[str, Any]:
+    """The first `n_uniform` points are uniform, and the rest hard."""
+    trades, reference = points.trades, points.reference
+    misses = prices - reference.value
+    errors_bp = misses / trades.basis_point()
+    noise_bp = reference.stderr / trades.basis_point()
+    metrics = price_metrics(prices[:n_uniform], points.first(n_uniform))
+    limit = pricer.surrogate.tolerance
+    is_good = metrics["rms_bp"] <= limit * POOR_RMS_BP and errors_bp.abs().max() <= limit * POOR_MAX_BP
+    sizes = misses.hypot(reference.error) / error_unit("price", trades, pricer.domain)
+    return {
+        "reference_error_bp": rms(noise_bp[:n_uniform]),
+        "metrics": metrics,
+        "poor": not is_good,
+        "price_bp": tables(errors_bp, trades, n_uniform),
+        "error_bars_bp": measure_bars(sizes, trades),
+        "worst": [
+            case(trades[row : row + 1], pricer.problem)
+            | {
+                "price": prices[row].item(),
+                "reference": reference.value[row].item(),
+                "error_bp": errors_bp[row].item(),
+                "reference_error_bp": noise_bp[row].item(),
+            }
+            for row in errors_bp.abs().argsort(descending=True)[:5].tolist()
+        ],
+    }
 
 
 def _join(first: Scored, second: Scored) -> Scored:
@@ -110,50 +122,5 @@ def _join(first: Scored, second: Scored) -> Scored:
     a, b = first.reference, second.reference
     return Scored(
         first.trades.with_values(**joined),
-        Estimate(torch.cat([a.value, b.value]), torch.cat([a.stderr, b.stderr])),
+        Estimate(torch.cat([a.value, b.value]), torch.cat([a.stderr, b.stderr]), a.dof or b.dof),
     )
-
-
-def _case(trade: Trades, pricer: Pricer) -> dict[str, Any]:
-    """One trade's inputs, without those that are too long to read."""
-    values = {name: trade.values()[name][0] for name in pricer.problem.ranges}
-    inputs = {name: value.tolist() for name, value in values.items() if value.numel() <= 25}
-    return {"inputs": inputs, "moneyness": trade.moneyness().item()}
-
-
-def _pricer_greeks(pricer: Pricer, trades: Trades) -> dict[str, Tensor]:
-    parts = [
-        pricer.sensitivities(part).known
-        for part in trades.chunks(max(16, 2**17 // pricer.surrogate.row_size))
-    ]
-    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
-
-
-def _greek_errors(
-    pricer: Pricer, trades: Trades, greeks: dict[str, Tensor], n_uniform: int, seed: int
-) -> dict[str, Any]:
-    """Each Greek's errors. A trade's error is that of its worst entry, in the Greek's own units."""
-    problem = pricer.problem
-    first = reference_greeks(trades, effort_for(problem, 2 * seed))
-    second = (
-        first
-        if has_closed_form(problem) or problem.contract.is_early
-        else reference_greeks(trades, effort_for(problem, 2 * seed + 1))
-    )
-    first, second = ({k: v.value for k, v in each.items()} for each in (first, second))
-    result = {}
-    for name in GREEKS:
-        if name not in greeks or name not in first or (name == "corr_delta" and problem.n_assets == 1):
-            continue
-        reference = (first[name] + second[name]) / 2
-        entries = (greeks[name] - reference).reshape(len(trades), -1)
-        errors = entries.gather(1, entries.abs().argmax(1, keepdim=True))[:, 0]
-        worst = int(errors.abs().argmax())
-        result[name] = {
-            "rel_l2": relative_l2(greeks[name][:n_uniform], reference[:n_uniform]),
-            "reference_rel_l2": relative_l2(first[name][:n_uniform], reference[:n_uniform]),
-            "worst": _case(trades[worst : worst + 1], pricer),
-            "uniform": spread(errors[:n_uniform]),
-            "hard": spread(errors[n_uniform:]),
-        } | breakdown(errors, trades)
-    return result

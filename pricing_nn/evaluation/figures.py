@@ -1,25 +1,31 @@
 """The pictures of one run."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from pricing_nn.engines import Effort, reference_greeks
+from pricing_nn.engines import reference_greeks
 from pricing_nn.evaluation.evidence import Evaluation
 from pricing_nn.evaluation.exercise import exercise_region
 from pricing_nn.evaluation.metrics import in_chunks
 from pricing_nn.evaluation.plotting import panels
-from pricing_nn.evaluation.points import central_trades, has_reference_greeks
+from pricing_nn.evaluation.points import central_trades, effort_for, greek_count
 from pricing_nn.pricer import Pricer
-from pricing_nn.problem import Problem
+from pricing_nn.problem import Problem, Trades
 
 History = list[dict[str, float]]  # a row for each validation: step, seconds, losses and errors
 
 
 def _spots(problem: Problem, count: int) -> torch.Tensor:
     return torch.linspace(problem.spot.low, problem.spot.high, count, dtype=torch.float64)
+
+
+def _where_known(pricer: Pricer, trades: Trades, values: torch.Tensor) -> torch.Tensor:
+    """`values` (n,), with NaN for the trades that a pricer's labels do not reach."""
+    return torch.where(pricer.domain.covers(trades), values, torch.nan) if pricer.label_spans else values
 
 
 def price_surface(pricer: Pricer) -> Figure:
@@ -30,7 +36,8 @@ def price_surface(pricer: Pricer) -> Figure:
     x, y = torch.meshgrid(_spots(problem, 41), _spots(problem, 41) if by_spots else times, indexing="ij")
     spot = torch.stack([x.flatten(), *[(y if by_spots else x).flatten()] * (d - 1)], 1)
     trades = central_trades(problem, spot, times[-1:] if by_spots else y.flatten())
-    prices = in_chunks(pricer.value, trades, pricer.surrogate.row_size).view(x.shape).numpy()
+    values = in_chunks(pricer.value, trades, pricer.surrogate.row_size)
+    prices = _where_known(pricer, trades, values).view(x.shape).numpy()
     if d == 1 and "maturity" not in problem.ranges:
         figure, axes = panels()
         axes.plot(x[:, 0], prices[:, 0])
@@ -94,20 +101,34 @@ def error_histogram(evaluation: Evaluation) -> Figure:
 
 
 def greek_curves(pricer: Pricer) -> Figure:
-    """In the first spot, the others staying at the middle of their range."""
+    """In the first spot, the others staying at the middle of their range. The band is the measured error."""
     problem = pricer.problem
     spot = torch.full((120, problem.n_assets), problem.spot.middle, dtype=torch.float64)
     spot[:, 0] = _spots(problem, 121)[1:]
     trades = central_trades(problem, spot, spot.new_tensor([sum(problem.ends("maturity")) / 2]))
-    ours, sparse = pricer.sensitivities(trades).known, trades[3 :: 6 if problem.n_assets <= 10 else 24]
-    theirs = reference_greeks(sparse, Effort(max_paths=2**14, greeks=("delta", "gamma", "theta")))
-    theirs = {name: estimate.value for name, estimate in theirs.items()}
-    names = [name for name in ("delta", "gamma", "theta") if name in ours and name in theirs]
-    figure, row = panels(len(names), width=4.2)
-    for name, axes in zip(names, np.atleast_1d(row)):
-        axes.plot(spot[:, 0], ours[name].reshape(len(trades), -1)[:, 0], label="network")
-        axes.plot(sparse.spot[:, 0], theirs[name].reshape(len(sparse), -1)[:, 0], "k.", label="reference")
-        axes.set(xlabel="first spot" if problem.n_assets > 1 else "spot", title=name)
+    ours = pricer.sensitivities(trades, ("delta", "gamma_diagonal", "theta"))
+    sparse = trades[3 :: 6 if problem.n_assets <= 10 else 24]
+    theirs = {}
+    if pricer.follows_gbm and greek_count(problem, pricer.surrogate.row_size) >= 16:
+        theirs = reference_greeks(
+            sparse, replace(effort_for(problem, 0), max_paths=2**14, greeks=tuple(ours.known))
+        )
+
+    def first_entry(greek: torch.Tensor) -> torch.Tensor:
+        return greek.reshape(len(greek), -1)[:, 0]
+
+    figure, row = panels(len(ours.known), width=4.2)
+    for name, axes in zip(ours.known, np.atleast_1d(row)):
+        curve = _where_known(pricer, trades, first_entry(ours.known[name]))
+        axes.plot(spot[:, 0], curve, label="network")
+        if name in ours.errors:
+            error = first_entry(ours.errors[name])
+            axes.fill_between(spot[:, 0], curve - error, curve + error, alpha=0.25, label="its error")
+        if name in theirs:
+            axes.plot(sparse.spot[:, 0], first_entry(theirs[name].value), "k.", label="reference")
+        axes.set(
+            xlabel="first spot" if problem.n_assets > 1 else "spot", title=name.removesuffix("_diagonal")
+        )
     figure.axes[0].legend()
     return figure
 
@@ -128,9 +149,8 @@ def run_figures(pricer: Pricer, evaluation: Evaluation, history: History) -> dic
         "Price surface": price_surface(pricer),
         "Error map": error_map(evaluation),
         "Error histogram": error_histogram(evaluation),
+        "Greeks": greek_curves(pricer),
     }
-    if has_reference_greeks(pricer.problem):
-        figures["Greeks"] = greek_curves(pricer)
     if pricer.problem.contract.is_early:
         figures["Exercise region"] = exercise_region(pricer)
     return figures | ({"Loss curves": loss_curves(history)} if history else {})

@@ -1,13 +1,14 @@
 """Summaries of errors."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from pricing_nn.evaluation.points import Scored
 from pricing_nn.pricer.cells import MATURITY, MONEYNESS, cell_of
-from pricing_nn.problem import Trades
+from pricing_nn.problem import Problem, Trades
 
 NEAR_THE_MONEY = 0.1
 
@@ -54,18 +55,18 @@ def spread(errors: Tensor) -> dict[str, float]:
     }
 
 
-def breakdown(errors: Tensor, trades: Trades) -> dict[str, dict[str, dict[str, float]]]:
-    """The spread of `errors` (n,) by moneyness and by maturity."""
+def tables(errors: Tensor, trades: Trades, n_uniform: int) -> dict[str, Any]:
+    """The spread of `errors` (n,): on the uniform points, on the hard ones after them, by moneyness and by maturity."""
     cell = cell_of(trades)
     groups = {"moneyness": (MONEYNESS, cell // len(MATURITY)), "maturity": (MATURITY, cell % len(MATURITY))}
-    return {
+    return {"uniform": spread(errors[:n_uniform]), "hard": spread(errors[n_uniform:])} | {
         axis: {label: spread(errors[index == k]) for k, label in enumerate(labels) if (index == k).any()}
         for axis, (labels, index) in groups.items()
     }
 
 
-def error_bars(errors: Tensor, trades: Trades) -> list[float]:
-    """Each cell's 99th percentile. A cell with too few points of its own gets at least the overall one."""
-    cell, overall = cell_of(trades), spread(errors)["p99"]
-    cells = [spread(errors[cell == k]) for k in range(len(MONEYNESS) * len(MATURITY))]
-    return [own["p99"] if own["count"] >= 50 else max(own.get("p99", 0.0), overall) for own in cells]
+def case(trade: Trades, problem: Problem) -> dict[str, Any]:
+    """One trade's inputs, without those that are too long to read."""
+    values = {name: trade.values()[name][0] for name in problem.ranges}
+    inputs = {name: value.tolist() for name, value in values.items() if value.numel() <= 25}
+    return {"inputs": inputs, "moneyness": trade.moneyness().item()}

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from pricing_nn.calculus import GREEK_OF
 from pricing_nn.contracts import Linear
 from pricing_nn.engines import Effort, engine_names, reference_price
 from pricing_nn.parameters import with_asset_axes
@@ -21,14 +20,12 @@ class Scored:
     trades: Trades
     reference: Estimate
 
+    def first(self, count: int) -> "Scored":
+        return Scored(self.trades[:count], self.reference.map(lambda value: value[:count]))
+
 
 def has_closed_form(problem: Problem) -> bool:
     return engine_names(sample(problem, 16, stream(0, "engine"))) == "closed_form"
-
-
-def has_reference_greeks(problem: Problem) -> bool:
-    """Those of a least-squares exercise rule are too slow and too noisy to measure against."""
-    return not problem.contract.is_early or problem.n_assets == 1
 
 
 def default_count(problem: Problem) -> int:
@@ -42,6 +39,17 @@ def default_count(problem: Problem) -> int:
     return 2000 if problem.n_assets <= 20 else 500
 
 
+def greek_count(problem: Problem, row_size: int) -> int:
+    """On how many of them it can afford the Greeks, each of which costs many prices."""
+    if problem.contract.payoff.path_dependent:
+        return 16
+    if problem.contract.is_early:
+        return 100 if problem.n_assets == 1 else 2
+    if has_closed_form(problem) and row_size < 64:
+        return 20_000
+    return max(16, min(400, 1000 // problem.n_assets))
+
+
 def _is_linear(problem: Problem) -> bool:
     return not problem.contract.traits and isinstance(problem.contract.payoff.shape(), Linear)
 
@@ -49,12 +57,7 @@ def _is_linear(problem: Problem) -> bool:
 def effort_for(problem: Problem, seed: int) -> Effort:
     """Enough that the reference's own error is small beside the pricer's. Both are reported."""
     if problem.contract.traits:
-        return Effort(
-            0.5,
-            2**15 if problem.contract.is_early else 2**14,
-            seed,
-            ("delta", "gamma", *(GREEK_OF[name] for name in GREEK_OF if name in problem.ranges)),
-        )
+        return Effort(0.5, 2**15 if problem.contract.is_early else 2**14, seed)
     if _is_linear(problem):
         return Effort(
             0.04, 2**16 if problem.n_assets <= 5 else 2**15 if problem.n_assets <= 20 else 2**13, seed

@@ -1,19 +1,56 @@
 """A run's results for people: a short table, and a self-contained page."""
 
 import base64
+import math
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import torch
 
 from pricing_nn.evaluation.arbitrage import CHECKS
+from pricing_nn.evaluation.points import central_trades
 from pricing_nn.files import write_text
 from pricing_nn.pricer import Pricer
+from pricing_nn.pricer.cells import MATURITY, MONEYNESS
+from pricing_nn.pricer.error_bars import error_unit
 
 POOR = (
     "POOR VALIDATION: the network's prices are far from the reference. "
     "Do not rely on them: train for longer, or on a narrower domain."
 )
+
+
+def warning(pricer: Pricer) -> str:
+    """What to say of a POOR pricer, and nothing of any other."""
+    if not pricer.is_poor:
+        return ""
+    if not pricer.label_spans:
+        return POOR
+    advice = (
+        "model=hybrid also obeys GBM's PDE, which these labels contradict. Use model=mlp, or their own market."
+        if pricer.origin.get("model") == "hybrid"
+        else "Give more labels or less noisy ones, train for longer, or try model.form=plain."
+    )
+    return f"POOR VALIDATION: the network's prices are far from the held-out labels. Do not rely on them. {advice}"
+
+
+def _reference_rows(pricer: Pricer) -> dict[str, str]:
+    evidence = pricer.evidence
+    count = evidence["price_bp"]["uniform"]["count"]
+    if not pricer.label_spans:
+        accuracy = f"itself within {evidence['reference_error_bp']:.1g} bp"
+        return {"reference": f"{evidence['reference']} on {count:,} fresh points, {accuracy}"}
+    spans = ", ".join(f"{name} {low:.4g} to {high:.4g}" for name, (low, high) in pricer.label_spans.items())
+    rows = {
+        "reference": f"{count:,} held-out labels, which neither trained the network nor chose its weights",
+        "the labels": "are not GBM's prices, so no Greek comes from GBM, and no engine stands in",
+        "it prices only near": spans,
+    }
+    if pricer.origin.get("model") == "hybrid":
+        rows["the PDE"] = "is GBM's, and pulls against these labels. model=mlp fits them alone"
+    return rows
 
 
 def summary(pricer: Pricer) -> dict[str, str]:
@@ -28,15 +65,15 @@ def summary(pricer: Pricer) -> dict[str, str]:
         "RMSE": f"{m['rmse']:.2e}  ({m['rms_bp']:.3g} bp)",
         "R squared": f"{m['r2']:.12g}",
         "maximum error": f"{m['max_error']:.2e}  ({m['max_bp']:.3g} bp)",
-        "near the money": f"{m['near_money_rms_bp']:.3g} bp rms",
-        "corners, short dates": f"{hard['rms']:.3g} bp rms, {hard['max']:.3g} bp at worst",
-        "Greeks, relative L2": ", ".join(f"{name} {error:.1e}" for name, error in greeks.items())
-        or "not measured",
-        "reference": (
-            f"{evidence['reference']} on {evidence['price_bp']['uniform']['count']:,} fresh points, "
-            f"itself within {evidence['reference_error_bp']:.1g} bp"
-        ),
     }
+    if not math.isnan(m["near_money_rms_bp"]):
+        rows["near the money"] = f"{m['near_money_rms_bp']:.3g} bp rms"
+    if hard["count"]:
+        rows["corners, short dates"] = f"{hard['rms']:.3g} bp rms, {hard['max']:.3g} bp at worst"
+    rows["Greeks, relative L2"] = (
+        ", ".join(f"{name} {error:.1e}" for name, error in greeks.items()) or "not measured"
+    )
+    rows |= _reference_rows(pricer)
     if "untrained_rel_l2" in evidence:
         rows["untrained relative L2"] = f"{evidence['untrained_rel_l2']:.2e}"
     if origin:
@@ -79,16 +116,40 @@ def write_page(path: Path, template: str, pictures: dict[str, bytes], **content:
     write_text(path, pages.get_template(template).render(pictures=encoded, **content))
 
 
+def _bar_tables(pricer: Pricer) -> dict[str, dict[str, dict[str, float]]]:
+    """For the price and each Greek, the error that the pricer gives in each cell, by moneyness and then maturity.
+
+    It is in their own units at the problem's scale of money, and at the longest maturity of the cell.
+    """
+    problem, evidence = pricer.problem, pricer.evidence
+    shortest, longest = problem.ends("maturity")
+    ends = torch.tensor(list(MATURITY.values()), dtype=torch.float64)
+    starts = torch.cat([torch.zeros(1), ends[:-1]])
+    reached = ((ends >= shortest) & (starts < longest)).tolist()
+    spot = ends.new_full((len(ends), problem.n_assets), problem.spot.middle)
+    trades = central_trades(problem, spot, ends.clamp(max=longest))
+    found = {}
+    for name, bars in ({"price": evidence["error_bars_bp"]} | evidence["greek_bars"]).items():
+        errors = ends.new_tensor(bars).view(len(MONEYNESS), -1) * error_unit(name, trades, pricer.domain)
+        found[name] = {
+            moneyness: dict(compress(zip(MATURITY, row), reached))
+            for moneyness, row in zip(MONEYNESS, errors.tolist())
+        }
+    return found
+
+
 def write_report(path: Path, pricer: Pricer, pictures: dict[str, bytes]) -> None:
     write_page(
         path,
         "run.html",
         pictures,
         title=f"{pricer.problem.contract.product} by {pricer.origin['model']}",
-        warning=POOR if pricer.evidence["poor"] else "",
+        warning=warning(pricer),
         summary=summary(pricer),
         domain=pricer.problem.describe(),
         evidence=pricer.evidence,
         origin=pricer.origin,
         checks=CHECKS,
+        bars=_bar_tables(pricer),
+        on_labels=bool(pricer.label_spans),
     )

@@ -12,13 +12,14 @@ from torch import Tensor
 
 from pricing_nn.books.labels import read_labels
 from pricing_nn.engines import Effort, engine_names, reference_price
-from pricing_nn.engines.sobol import Sobol
+from pricing_nn.engines.monte_carlo import Sobol
 from pricing_nn.errors import InvalidInput
+from pricing_nn.evaluation.held_out import HeldOut, input_columns
 from pricing_nn.models.least_squares import Residuals
 from pricing_nn.models.payoff_labels import payoff_misses
 from pricing_nn.models.targets import misses
 from pricing_nn.parameters import check_count, check_number, settings
-from pricing_nn.problem import Trades, sample, stream
+from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.surrogates import Gated, PlainSurrogate
 
 MOST_HELD_OUT = 20_000  # more would slow every validation and tell nothing new
@@ -28,7 +29,9 @@ MOST_HELD_OUT = 20_000  # more would slow every validation and tell nothing new
 class LabelOptions:
     labels: str = "engine"  # or "sobol", "payoffs", or the path of a file
     n_labels: int | None = None
-    holdout: float = 0.1  # the share that is kept for validation
+    holdout: float = (
+        0.1  # the share that is kept for validation; of a file, as many again are kept for the test
+    )
     label_tolerance: float = 0.5  # bp: the standard error of a simulated label
     derivative_weight: float = 1.0  # of the payoffs' derivatives
 
@@ -71,7 +74,9 @@ class Payoffs(Labels):
 
 
 class Prices(Labels):
-    """A fixed set of priced trades. The held-out ones come first."""
+    """A fixed set of priced trades. Those that judge the run, if any, come first, and then those that validate."""
+
+    n_test = 0
 
     @cached_property
     def data(self) -> tuple[Trades, Tensor]:
@@ -103,12 +108,53 @@ class Prices(Labels):
     def draw(
         self, size: int, rng: np.random.Generator, device: torch.device, weight: float = 1.0
     ) -> Residuals:
-        available = len(self.data[1]) - self.n_held_out
+        first = self.n_test + self.n_held_out
+        available = len(self.data[1]) - first
         rows = torch.from_numpy(rng.choice(available, min(size, available), replace=False))
-        return self._misses(self.n_held_out + rows, device, weight)
+        return self._misses(first + rows, device, weight)
 
     def held_out(self, device: torch.device, weight: float = 1.0) -> Residuals:
-        return self._misses(torch.arange(max(1, self.n_held_out)), device, weight)
+        return self._misses(self.n_test + torch.arange(max(1, self.n_held_out)), device, weight)
+
+
+class FilePrices(Prices):
+    """A user's prices. No engine may know their model, so a second share is kept back to judge the run."""
+
+    def __init__(self, surrogate: Gated, options: LabelOptions, seed: int) -> None:
+        super().__init__(surrogate, options, seed)
+        path = Path(str(options.labels))
+        if not path.is_file():
+            raise InvalidInput(
+                f"model.labels is {str(path)!r}. Give engine, sobol, payoffs, or a file that exists."
+            )
+        trades, prices = read_labels(path, surrogate.problem)
+        # A sum, and not a hash of the bytes, since a file that is saved anew holds the same labels.
+        self.checksum = f"{len(prices)} {(prices * torch.arange(1, len(prices) + 1)).sum():.9g}"
+        rows = torch.from_numpy(stream(seed, "labels").permutation(len(prices))[: options.n_labels])
+        number = _number_trades(trades[rows], surrogate.problem)
+        n_trades = int(number.max()) + 1
+        if n_trades < 3:
+            raise InvalidInput(
+                f"{path.name} gives prices of {n_trades} different trade(s). Give at least three: two are held out."
+            )
+        share = min(max(1, round(options.holdout * n_trades)), (n_trades - 1) // 2, MOST_HELD_OUT)
+        part = (number // share).clamp(max=2)  # 0 judges, 1 validates and 2 trains
+        rows = rows[part.argsort(stable=True)]
+        self.data = trades[rows], prices[rows]
+        self.n_test = int((part == 0).sum())
+        self.n_held_out = int((part == 1).sum())
+
+    @property
+    def split(self) -> HeldOut:
+        return HeldOut(*self.data, self.n_test, self.n_held_out)
+
+
+def _number_trades(trades: Trades, problem: Problem) -> Tensor:
+    """(n,): numbers the trades as they first appear. Copies share a number, so that none is held out from itself."""
+    inputs = torch.cat([input_columns(trades, name) for name in problem.ranges], 1)
+    # In float32, a trade at another scale of money is the same trade.
+    _, first, copy_of = np.unique(inputs.float().numpy(), axis=0, return_index=True, return_inverse=True)
+    return torch.from_numpy(first.argsort().argsort()[copy_of.ravel()])
 
 
 def label_source(surrogate: Gated, given: Mapping[str, Any], seed: int) -> Labels:
@@ -120,14 +166,5 @@ def label_source(surrogate: Gated, given: Mapping[str, Any], seed: int) -> Label
                 "model.n_labels has no meaning for payoffs, which are fresh in every batch. Remove it."
             )
         return Payoffs(surrogate, options, seed)
-    source = Prices(surrogate, options, seed)
-    if options.labels not in ("engine", "sobol"):
-        path = Path(str(options.labels))
-        if not path.is_file():
-            raise InvalidInput(
-                f"model.labels is {str(path)!r}. Give engine, sobol, payoffs, or a file that exists."
-            )
-        trades, prices = read_labels(path, surrogate.problem)  # now, so that a bad file stops the run at once
-        rows = torch.from_numpy(stream(seed, "labels").permutation(len(prices))[: options.n_labels])
-        source.data = trades[rows], prices[rows]
-    return source
+    source = Prices if options.labels in ("engine", "sobol") else FilePrices
+    return source(surrogate, options, seed)

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pricing_nn.evaluation.report import POOR
+from pricing_nn.evaluation.report import warning
 from pricing_nn.parameters import settings
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Problem
+from pricing_nn.training.plain import plain
 from pricing_nn.training.recipe import Recipe, TrainerOptions
 from pricing_nn.training.run import Result, Run
 
@@ -31,15 +32,15 @@ def fit(
     Other keywords are those of the `trainer` group, such as `max_steps`. Files are written only if
     `folder` is given, and a run that was stopped there is continued.
     """
-    options = settings(TrainerOptions, "trainer", trainer)
+    options = settings(TrainerOptions, "trainer", plain(trainer))
     recipe = Recipe(
-        problem, {"name": "pinn"} | _named(model), _named(network), _named(optimizer), options, seed
+        problem, {"name": "pinn"} | _named(model), _named(network), _named(optimizer), options, plain(seed)
     )
     result = Run(recipe, folder).execute()
     if result is None:  # a further DDP process, whose work is done
         raise SystemExit(0)
-    if result.metrics["poor"]:
-        warnings.warn(POOR, stacklevel=2)
+    if result.pricer.is_poor:
+        warnings.warn(warning(result.pricer), stacklevel=2)
     return result.pricer
 
 

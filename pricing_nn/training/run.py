@@ -3,13 +3,11 @@
 import copy
 import itertools
 import json
-import logging
+import os
 import time
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -20,19 +18,30 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from pricing_nn.errors import Interrupted
-from pricing_nn.evaluation.evidence import Evaluation, evaluate
+from pricing_nn.evaluation.evidence import Evaluation, evaluate, evaluate_on_labels
 from pricing_nn.evaluation.figures import History, run_figures
+from pricing_nn.evaluation.held_out import HeldOut
 from pricing_nn.evaluation.metrics import in_chunks, price_metrics, relative_l2
-from pricing_nn.evaluation.points import default_count, scored
+from pricing_nn.evaluation.points import Scored, default_count, scored
 from pricing_nn.files import make_folder
 from pricing_nn.models import build_model
+from pricing_nn.models.labels import FilePrices
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Domain
-from pricing_nn.problem.spec import to_spec
-from pricing_nn.training.checkpoints import AtomicCheckpointIO, Checkpoints, check_same_run
+from pricing_nn.problem.spec import as_stored, migrated, to_spec
+from pricing_nn.training.checkpoints import (
+    AtomicCheckpointIO,
+    Checkpoints,
+    allowing_numpy_numbers,
+    check_same_run,
+    stored_identity,
+)
+from pricing_nn.training.device import choose_device
+from pricing_nn.training.environment import quiet_lightning, ranked, threads
 from pricing_nn.training.monitor import Monitor
 from pricing_nn.training.outputs import open_board, write_results
-from pricing_nn.training.recipe import Recipe
+from pricing_nn.training.plain import plain
+from pricing_nn.training.recipe import Recipe, TrainerOptions
 
 
 @dataclass(frozen=True)
@@ -49,9 +58,17 @@ class Run:
     """
 
     def __init__(self, recipe: Recipe, folder: str | Path | None = None) -> None:
-        self.recipe, self.folder = recipe, None if folder is None else Path(folder)
+        self.folder = None if folder is None else Path(folder)
+        self.checkpoint = self.folder and self.folder / "checkpoints" / "last.ckpt"
+        stored = stored_identity(self.checkpoint) if self.checkpoint else {}
+        recipe = _in_plain_types(recipe)
+        if stored:  # the same settings may have meant another problem to the release that wrote it
+            recipe = replace(recipe, problem=as_stored(recipe.problem, stored["problem"]))
+            if stored["problem"]["product"] == recipe.problem.contract.payoff.product():
+                stored["problem"] = migrated(stored["problem"], type(recipe.problem.contract.payoff))
+        self.recipe = recipe
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(recipe.seed)
+            torch.default_generator.manual_seed(recipe.seed)
             self.model = build_model(
                 recipe.problem, recipe.model, recipe.network, recipe.optimizer, recipe.seed
             )
@@ -64,42 +81,59 @@ class Run:
             "optimizer": [asdict(stage) for stage in self.model.stages],
             "seed": recipe.seed,
         }
-        self.settings = json.loads(json.dumps(settings, default=_plain))
-        self.checkpoint = self.folder and self.folder / "checkpoints" / "last.ckpt"
-        if self.checkpoint:
-            make_folder(self.checkpoint.parent.parent)
-            make_folder(self.checkpoint.parent)
-            if self.checkpoint.exists():
-                check_same_run(self.checkpoint, self.settings)
+        labels = getattr(self.model, "labels", None)
+        self._file = labels if isinstance(labels, FilePrices) else None
+        if self._file:  # other rows would be split anew, and a label that had trained might then judge
+            settings["file of labels"] = self._file.checksum
+        self.settings = json.loads(json.dumps(settings, default=_for_json))
+        if self.folder:
+            make_folder(self.folder)
+            make_folder(self.folder / "checkpoints")
+            check_same_run(self.folder, stored, self.settings)
+
+    @cached_property
+    def foreign_labels(self) -> HeldOut | None:
+        """A file's labels if they are not GBM's prices. They then judge the run in place of the engines."""
+        if self._file is None or self._file.split.follows_gbm(self.recipe.problem, self.recipe.seed):
+            return None
+        return self._file.split
 
     def execute(self) -> Result | None:
         """Trains, measures and writes. Under DDP only the first process has a result."""
-        options, problem = self.recipe.trainer, self.recipe.problem
-        with _threads(options.threads), _quiet_lightning(), torch.random.fork_rng(devices=[]):
-            count = min(
-                1000,
-                2**20 // self.model.surrogate.row_size + 32,
-                max(8, (options.test_points or default_count(problem)) // 4),
-            )
-            monitor = Monitor(scored(problem, count, self.recipe.seed, "validation"), options.progress)
-            board = open_board(self.folder, self._hyperparameters()) if self.folder else None
-            trainer = self._train(monitor, board)
-            return self._conclude(trainer, monitor, board) if trainer.is_global_zero else None
+        options = self.recipe.trainer
+        with threads(options.threads), quiet_lightning(), ranked(options.devices), allowing_numpy_numbers():
+            device = choose_device(options, self.model, self.folder)
+            with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if device == "cuda" else []):
+                monitor = Monitor(self._validation_points(), options.progress)
+                board = open_board(self.folder, self._hyperparameters()) if self.folder else None
+                trainer = self._train(device, monitor, board)
+                return self._conclude(trainer, monitor, board) if trainer.is_global_zero else None
+
+    def _validation_points(self) -> Scored:
+        """What the progress bar and a sweep's ranking measure against."""
+        problem = self.recipe.problem
+        most = min(1000, 2**20 // self.model.surrogate.row_size + 32)
+        if self.foreign_labels:
+            return self.foreign_labels.validation.first(most)
+        count = max(8, (self.recipe.trainer.test_points or default_count(problem)) // 4)
+        return scored(problem, min(most, count), self.recipe.seed, "validation")
 
     def _hyperparameters(self) -> dict[str, Any]:
         stages = self.settings["optimizer"]
         optimizer = stages[0] | {"name": "+".join(stage["name"] for stage in stages)}
         return self.settings | {"problem": self.recipe.problem.describe(), "optimizer": optimizer}
 
-    def _train(self, monitor: Monitor, board: TensorBoardLogger | None) -> Trainer:
+    def _train(self, device: str, monitor: Monitor, board: TensorBoardLogger | None) -> Trainer:
         options, model = self.recipe.trainer, self.model
         checkpoints = Checkpoints(self.checkpoint, self.settings)
         trainer = Trainer(
-            accelerator=options.device_type,
+            accelerator=device,
             devices=options.devices,
             strategy="ddp" if options.devices > 1 else "auto",
             # Naming the environment stops Lightning from taking over a Slurm job that submitit runs.
             plugins=[AtomicCheckpointIO(), LightningEnvironment()],
+            # Under Slurm it would still resume from any hpc_ckpt_*.ckpt in this folder, so here is one with none.
+            default_root_dir=os.devnull,
             max_steps=sum(stage.steps for stage in model.stages)
             if options.max_steps is None
             else options.max_steps,
@@ -113,9 +147,9 @@ class Run:
         resumed = self.checkpoint if self.checkpoint and self.checkpoint.exists() else None
         # The model draws its own batches, so the data is only a clock.
         trainer.fit(model, itertools.count(), ckpt_path=resumed, weights_only=True)
-        if checkpoints.received:
+        if checkpoints.stopped_by:
             advice = f" Continue with resume={self.folder}" if self.folder else ""
-            raise Interrupted(f"Stopped at step {trainer.global_step}.{advice}", checkpoints.received)
+            raise Interrupted(f"Stopped at step {trainer.global_step}.{advice}", checkpoints.stopped_by)
         return trainer
 
     def _conclude(self, trainer: Trainer, monitor: Monitor, board: TensorBoardLogger | None) -> Result:
@@ -134,13 +168,16 @@ class Run:
             "versions": {name: version(name) for name in ("pricing_nn", "torch")},
             "settings": {key: self.settings[key] for key in ("model", "network", "optimizer")},
         }
-        pricer = Pricer(model.surrogate.cpu(), origin=origin)
-        evaluation = evaluate(pricer, recipe.trainer.test_points, recipe.seed)
+        labels = self.foreign_labels
+        judged_on = {"follows_gbm": False, "label_spans": labels.spans(recipe.problem)} if labels else {}
+        pricer = Pricer(model.surrogate.cpu(), judged_on, origin)
+        evaluation = (
+            evaluate_on_labels(pricer, labels)
+            if labels
+            else evaluate(pricer, recipe.trainer.test_points, recipe.seed)
+        )
         metrics = self._metrics(pricer, evaluation, monitor)
         pricer.evidence = evaluation.evidence | {"untrained_rel_l2": metrics["untrained_rel_l2"]}
-        from pricing_nn.pricer.migration import upgraded
-
-        pricer.evidence = upgraded(pricer.evidence, origin, pricer.domain)
         if self.folder and board:
             pricer.save(self.folder / "model.pricer")
             write_results(
@@ -153,19 +190,19 @@ class Run:
         validation = price_metrics(
             in_chunks(pricer.value, monitor.validation.trades, size), monitor.validation
         )
-        untrained = in_chunks(Pricer(self.untrained).value, test.trades, size)
+        untrained = in_chunks(Pricer(self.untrained, pricer.evidence).value, test.trades, size)
         start = time.perf_counter()
         raw = in_chunks(pricer.surrogate, test.trades, size)
         seconds = time.perf_counter() - start
         return (
             evidence["metrics"]
             | {f"{name}_rel_l2": greek["rel_l2"] for name, greek in evidence["greeks"].items()}
-            | {f"hard_{name}_bp": evidence["price_bp"]["hard"][name] for name in ("rms", "max")}
+            | {f"hard_{name}_bp": evidence["price_bp"]["hard"].get(name) for name in ("rms", "max")}
             | {f"val_{name}": validation[name] for name in ("rel_l2", "rms_bp")}
             | {key: pricer.origin[key] for key in ("train_seconds", "steps", "stop_reason")}
             | evidence.get("monte_carlo", {})
             | evidence.get("bounds", {})
-            | {key: evidence[key] for key in ("reference", "reference_error_bp", "poor")}
+            | {key: evidence[key] for key in ("reference", "reference_error_bp", "poor", "follows_gbm")}
             | {
                 "untrained_rel_l2": relative_l2(untrained, test.reference.value),
                 "network_rel_l2": relative_l2(raw, test.reference.value),
@@ -176,37 +213,11 @@ class Run:
         )
 
 
-def _plain(value: Any) -> Any:
+def _in_plain_types(recipe: Recipe) -> Recipe:
+    parts = {name: plain(getattr(recipe, name)) for name in ("model", "network", "optimizer", "seed")}
+    return replace(recipe, trainer=TrainerOptions(**plain(asdict(recipe.trainer))), **parts)
+
+
+def _for_json(value: Any) -> Any:
+    """Such as a path, or the NumPy numbers in a problem."""
     return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
-@contextmanager
-def _threads(count: int | None) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count or before)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
-@contextmanager
-def _quiet_lightning() -> Iterator[None]:
-    """Without its tips, and its advice on data loaders, which the models do not have."""
-    loggers = {
-        logger: logger.level for logger in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric"))
-    }
-    with warnings.catch_warnings():
-        for message in (
-            ".*LeafSpec",
-            ".*resuming from a checkpoint that ended",
-            "GPU available but not used",
-        ):
-            warnings.filterwarnings("ignore", message)
-        for logger in loggers:
-            logger.setLevel(logging.WARNING)
-        try:
-            yield
-        finally:
-            for logger, level in loggers.items():
-                logger.setLevel(level)

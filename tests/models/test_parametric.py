@@ -69,8 +69,8 @@ def test_the_evidence_reaches_short_dates_and_finds_an_untrained_networks_faults
         "dividend_rho",
         "corr_delta",
     }
-    assert untrained["poor"] and untrained["violations"]["bounds"] == 0
-    for check in ("parity", "convexity", "bounds_before_clamp"):
+    assert untrained["poor"] and "parity" not in untrained["violations"]  # a basket has no mirror
+    for check in ("convexity", "bounds"):
         assert untrained["violations"][check] > evidence["violations"][check], check
 
 

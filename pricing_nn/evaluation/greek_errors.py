@@ -1,0 +1,70 @@
+"""The errors of a pricer's Greeks: tables for its report, and the bars that it gives with each Greek."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pricing_nn.engines import reference_greeks
+from pricing_nn.evaluation.metrics import case, relative_l2, tables
+from pricing_nn.evaluation.points import effort_for
+from pricing_nn.pricer import Pricer
+from pricing_nn.pricer.error_bars import error_unit, gamma_jump, measure_bars
+from pricing_nn.problem import Trades
+from pricing_nn.state import Estimate
+
+
+def pricer_greeks(pricer: Pricer, trades: Trades) -> dict[str, Tensor]:
+    parts = [pricer.sensitivities(part).known for part in trades.chunks(pricer.chunk_size(4))]
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+
+def engine_greeks(pricer: Pricer, trades: Trades, names: list[str], seed: int) -> dict[str, Estimate]:
+    wanted = tuple(name for name in names if name != "corr_delta" or trades.n_assets > 1)
+    return reference_greeks(trades, replace(effort_for(pricer.problem, seed), greeks=wanted))
+
+
+def greek_evidence(
+    pricer: Pricer, trades: Trades, greeks: dict[str, Tensor], reference: dict[str, Estimate], n_uniform: int
+) -> dict[str, Any]:
+    """The first `n_uniform` trades are uniform, and the rest hard. A trade counts with its worst entry."""
+    with torch.no_grad():
+        jump = gamma_jump(trades, pricer.value(trades))
+    found: dict[str, Any] = {"greeks": {}, "greek_bars": {}}
+    for name, estimate in reference.items():
+        misses = (greeks[name] - estimate.value).reshape(len(trades), -1)
+        noise = estimate.error.reshape(len(trades), -1)
+        # At expiry the Greeks are the payoff's, and an engine gives NaN for one that has no meaning.
+        usable = (misses + noise).isfinite().all(1)
+        alive = usable & (trades.maturity > 0)
+        if not (alive.any() and usable[:n_uniform].any()):
+            continue
+        sizes = misses.hypot(noise).amax(1)
+        if name == "gamma":  # the pricer adds the jump itself, to the trades that it concerns
+            sizes = (sizes - jump).relu()
+        sizes = sizes / error_unit(name, trades, pricer.domain)
+        found["greek_bars"][name] = measure_bars(sizes[alive], trades[alive])
+        found["greeks"][name] = _tables(
+            pricer,
+            trades[usable],
+            greeks[name][usable],
+            estimate.map(lambda value, rows=usable: value[rows]),  # type: ignore[misc]
+            int(usable[:n_uniform].sum()),
+        )
+    return found
+
+
+def _tables(
+    pricer: Pricer, trades: Trades, ours: Tensor, reference: Estimate, n_uniform: int
+) -> dict[str, Any]:
+    """In the Greek's own units."""
+    entries = (ours - reference.value).reshape(len(trades), -1)
+    errors = entries.gather(1, entries.abs().argmax(1, keepdim=True))[:, 0]
+    worst = int(errors.abs().argmax())
+    truth = reference.value[:n_uniform]
+    return {
+        "rel_l2": relative_l2(ours[:n_uniform], truth),
+        "reference_rel_l2": relative_l2(truth + reference.stderr[:n_uniform], truth),
+        "worst": case(trades[worst : worst + 1], pricer.problem),
+    } | tables(errors, trades, n_uniform)
