@@ -1,116 +1,174 @@
-"""Early exercise on one asset, by explicit finite differences.
+"""Early exercise on up to four assets, by backward induction on a lattice.
 
-The grid in log spot drifts with the forward, so every weight is positive whatever the rates: the scheme
-is monotone and keeps a convex payoff convex. Two grids, extrapolated, give the price and its error.
+The axes are independent Brownian motions, so a step is one small matrix along each, whatever the correlations.
+An American is solved on more and more dates, and extrapolated to infinitely many (Richardson).
 """
 
 import math
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from pricing_nn.calculus import bumped_market_greeks
-from pricing_nn.contracts import American, Bermudan, Grid
+from pricing_nn.calculus.tolerances import greek_aim
+from pricing_nn.contracts import American, Bermudan, Extreme
+from pricing_nn.engines.early_exercise.induction import Sweeps
+from pricing_nn.engines.early_exercise.layout import MOST_ASSETS, Layout
+from pricing_nn.engines.early_exercise.pathwise import regular
+from pricing_nn.engines.early_exercise.refinement import Solution, bounded, last_level, refine
+from pricing_nn.engines.early_exercise.structure import is_convex, kink_vol, pool_like_assets, within_bounds
+from pricing_nn.engines.early_exercise.today import boundary_doubts, by_row, exercised_today, payoff_greeks
 from pricing_nn.engines.engine import Effort, Engine
-from pricing_nn.problem import Trades
+from pricing_nn.problem import Trades, stream
+from pricing_nn.simulation import joined
 from pricing_nn.state import Estimate
 
-STEPS = 600  # of the coarse grid; the fine one has four times as many
-REACH = 6.5  # standard deviations on each side
-LEAST_WIDTH = 1e-4
+_NODES_A_PATH = 24  # what `max_paths` buys: by default 1e8 nodes on the finest lattice, or a few seconds
+_MOST_WORK = 2e8  # of the coarsest lattices that give an error; past it, least squares is the better engine
+_MOST_TILT = 30.0  # past which the spots that matter overflow
+_NODES_TOGETHER = 2**19  # rows x nodes on one date
+_WORST_CONDITION = 300.0  # of the covariance, up to which gamma is read off the lattice
 
 
-def _best_of(holding: Tensor, claim: Tensor) -> Tensor:
-    """The larger of the two (nodes, n), less the error that a kink between nodes would add to later sums."""
-    gain = claim - holding
-    slope = torch.gradient(gain, dim=0)[0].abs().clamp(min=1e-300)
-    offset = gain.abs() / slope  # from the kink, in nodes
-    # A payoff that is flat at 0 meets a value near 0 without a kink.
-    return holding.maximum(claim) + torch.where(
-        (offset < 0.5) & (claim != 0), slope * ((0.5 - offset).square() / 2 - 1 / 24), 0
-    )
+def _sweeps(layout: Layout, trades: Trades, level: int) -> Sweeps:
+    """Each level turns its axes another way, so that no kink lies along those of all."""
+    normals = stream(level, "axes").standard_normal((trades.n_assets, trades.n_assets))
+    rotation = torch.linalg.qr(torch.from_numpy(normals)).Q.to(trades.spot)
+    return Sweeps(trades, layout.meshes(level), trades.market.factor() @ rotation, layout.tilt)
 
 
-def _solve(trades: Trades, refinement: int, grid: Grid) -> tuple[Tensor, Tensor]:
-    """Today's spots and values (3, n) on the trade's own node and its two neighbours."""
-    market, american = trades.market, isinstance(trades.contract.exercise, American)
-    variance = market.vol[:, 0].square() * trades.maturity
-    widest = variance.sqrt().max().item()
-    spacing = variance.sqrt().clamp(min=LEAST_WIDTH) * math.sqrt(3 / (STEPS * refinement))
-    half = math.ceil((REACH + widest) * math.sqrt(STEPS * refinement / 3))
-    shares = grid.times(variance).diff().tolist()
-    counts = [refinement * math.ceil(STEPS * share - 1e-9) for share in shares]
-    chances = [variance * share / count / (2 * spacing.square()) for share, count in zip(shares, counts)]
-    # A step's drift makes the grid's own forward exact.
-    drifts = [
-        market.growth()[:, 0] * trades.maturity * share / count
-        - torch.log1p(2 * chance * (spacing.cosh() - 1))
-        for share, count, chance in zip(shares, counts, chances)
+def _solve_price(layout: Layout, trades: Trades, level: int) -> Solution:
+    sweeps = _sweeps(layout, trades, level)
+    price = sweeps.today(sweeps.backward(keep_rule=False)[0])[0]
+    if trades.contract.can_be_claimed_today:
+        price = price.maximum(trades.payoff(trades.spot))
+    # For the tails that every level leaves out.
+    floor = trades.n_assets**2 * (2e-3 * trades.basis_point() + 1e-7 * price.abs())
+    return {"price": bounded(price, floor)}
+
+
+def _lattice_greeks(
+    layout: Layout, trades: Trades, level: int
+) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """Every Greek, and for an American their doubts beside the boundary."""
+    sweeps = _sweeps(layout, trades, level)
+    first_values, rule = sweeps.backward(keep_rule=True)
+    holding, slope, curvature = sweeps.today(first_values)
+    payouts, first_chance = sweeps.forward(rule)
+    greeks = payouts.greeks(trades, sweeps.factor)
+    if trades.contract.has_listed_dates:  # they all come nearer, so the PDE holds
+        change = (sweeps.drift * payouts.exposure).sum(1) + curvature.diagonal(0, 1, 2).sum(1) / 2
+        greeks["theta"] = trades.market.rate * holding - change / trades.maturity
+    inverse = torch.linalg.inv_ex(sweeps.loadings).inverse
+    convexity = inverse.mT @ curvature @ inverse - (slope[:, None] @ inverse)[:, 0].diag_embed()
+    greeks["gamma"] = convexity / (trades.spot[:, :, None] * trades.spot[:, None, :])
+
+    wait = sweeps.meshes[0].time * trades.maturity
+    exercised = exercised_today(trades, holding, wait)
+    claimed = payoff_greeks(trades, greeks)
+    greeks = {name: claimed[name].where(by_row(exercised, greek), greek) for name, greek in greeks.items()}
+    return greeks, boundary_doubts(trades, wait, first_chance) if layout.dates is None else {}
+
+
+def _needs_bumps(trades: Trades) -> Tensor:
+    """(n,): where some spot hardly moves across the lattice by itself, so that its gamma does not show there."""
+    variances = torch.linalg.eigvalsh(trades.market.covariance()) * trades.maturity[:, None]
+    degenerate = variances[:, 0] < (variances[:, -1] / _WORST_CONDITION).clamp(min=1e-8)
+    return degenerate | (trades.spot.amin(1) < 1e-3 * trades.level())
+
+
+def _bumped_gamma(layout: Layout, trades: Trades, level: int) -> Tensor:
+    """Central differences of delta. The bump shrinks with the level, so that the levels show its bias."""
+    if layout.dates is None:
+        blur = (trades.maturity / level).sqrt()
+    else:
+        blur = (layout.dates[0] * trades.maturity).sqrt() * min(0.5, 8 / level)
+    bump = trades.spot * (kink_vol(trades) * blur[:, None]).clamp(1e-7, 1 / math.sqrt(level))
+    columns = []
+    for move in bump.diag_embed().unbind(1):
+        up, down = (
+            _lattice_greeks(layout, trades.with_values(spot=spot), level)[0]["delta"]
+            for spot in (trades.spot + move, trades.spot - move)
+        )
+        # What is left at the size of rounding is no curvature.
+        change = torch.where((up - down).abs() > 1e-9 * up.abs(), up - down, 0)
+        columns.append(change / (2 * move.sum(1, True)))
+    gamma = torch.stack(columns, 2)
+    # Of the two estimates of a cross-gamma, that from the larger bump has less noise.
+    weight = bump.square()[:, None, :]
+    return (gamma * weight + (gamma * weight).mT) / (weight + weight.mT)
+
+
+def _solve_greeks(names: Sequence[str], layout: Layout, trades: Trades, level: int) -> Solution:
+    greeks, doubts = _lattice_greeks(layout, trades, level)
+    rows = _needs_bumps(trades).nonzero()[:, 0]
+    if len(rows) and any(name.startswith("gamma") for name in names):
+        greeks["gamma"][rows] = _bumped_gamma(layout, trades[rows], level)
+    greeks["gamma_diagonal"] = greeks["gamma"].diagonal(0, 1, 2)
+    greeks = pool_like_assets(trades, {name: greeks[name] for name in names})
+    return {
+        name: bounded(value, doubts.get(name, 0) + 0.02 * trades.n_assets * greek_aim(name, value, trades))
+        for name, value in greeks.items()
+    }
+
+
+def _every_date(trades: Trades, levels: Sequence[int], values: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """An American's `Limit`. With m dates a convex payoff falls short by a multiple of 1 / m.
+
+    One with a ridge, such as a call on the worst asset, is exercised on the ridge itself. The dates miss that
+    by a multiple of 1 / sqrt(m), which is taken out in turn. A user's payoff may be of either kind.
+    """
+    extrapolated = [
+        fine + (fine - coarse) * few / (many - few)
+        for few, many, coarse, fine in zip(levels, levels[2:], values, values[2:])
     ]
-    nodes = (
-        trades.spot[:, 0].clamp(min=1e-9 * trades.level())
-        * (torch.arange(-half, half + 1).to(spacing)[:, None] * spacing).exp()
-    )
-    shift = torch.stack([drift * count for drift, count in zip(drifts, counts)]).sum(0)
+    value, error = last_level(levels, extrapolated)
+    if is_convex(trades):
+        return value, error
+    if isinstance(trades.payoff.shape(), Extreme):
+        return value + (value - extrapolated[-3]) / (math.sqrt(2) - 1), 3 * error
+    return value, 3 * error
 
-    def claim(shift: Tensor) -> Tensor:
-        return trades.payoff((nodes * shift.exp())[..., None])
 
-    # At maturity, the mean over each cell less its second-order term is right across any kink.
-    cell = (torch.arange(32).to(spacing) + 0.5) / 32 - 0.5
-    mean = torch.stack([claim(shift + offset * spacing) for offset in cell]).mean(0)
-    value = mean.clone()
-    value[1:-1] -= mean.diff(2, 0) / 24
-    allowed = set() if american else set(trades.contract.exercise_columns(grid))
-    for period in reversed(range(len(counts))):
-        discount = torch.exp(-market.rate * trades.maturity * shares[period] / counts[period])
-        side = discount * chances[period]
-        middle = discount - 2 * side
-        for _ in range(counts[period]):
-            neighbours, shift = value[2:] + value[:-2], shift - drifts[period]
-            value *= middle
-            value[1:-1].addcmul_(neighbours, side)
-            value[:: len(value) - 1] *= discount / middle
-            if american:
-                torch.maximum(value, claim(shift), out=value)
-        if period in allowed:
-            value = _best_of(value, claim(shift)) if period else value.maximum(claim(shift))
-    return nodes[half - 1 : half + 2], value[half - 1 : half + 2]
+def _in_blocks(
+    solve: Callable[[Layout, Trades, int], Solution], layout: Layout, trades: Trades, level: int
+) -> Solution:
+    """So many rows at a time that their values stay in the cache, and their rules in memory."""
+    nodes = [mesh.size**trades.n_assets for mesh in layout.meshes(level)]
+    size = min(_NODES_TOGETHER // max(nodes), 64 * _NODES_TOGETHER // sum(nodes))
+    parts = [solve(layout, block, level) for block in trades.chunks(size)]
+    return {name: joined([part[name] for part in parts]) for name in parts[0]}
+
+
+def _solve(solve: Callable[[Layout, Trades, int], Solution], trades: Trades, effort: Effort) -> Solution:
+    parts, order = [], []
+    for layout, rows in Layout.groups(trades):
+        levels = layout.levels(_NODES_A_PATH * effort.max_paths)
+        limit = partial(_every_date, trades) if layout.dates is None else last_level
+        solver = partial(_in_blocks, solve, layout)
+        parts.append(refine(solver, levels, limit, trades[rows], effort, layout.least_levels))
+        order.append(rows)
+    places = torch.cat(order).argsort()
+    solution = {name: joined([part[name] for part in parts]).map(lambda x: x[places]) for name in parts[0]}
+    return within_bounds(trades, solution)
 
 
 class Lattice(Engine):
     name = "finite_differences"
     handles = frozenset([American.trait, Bermudan.trait])
+    cost = 2
+    batch_size = 16
 
     def covers(self, trades: Trades) -> Tensor:
-        return self.everywhere(trades, trades.n_assets == 1)
+        covered = self.everywhere(trades, False)
+        if trades.n_assets <= MOST_ASSETS:
+            for layout, rows in Layout.groups(trades):
+                covered[rows] = layout.tilt <= _MOST_TILT and layout.work(layout.levels(0)[-1]) <= _MOST_WORK
+        return covered
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
-        coarse, fine = (_solve(trades, refinement, trades.grid(1))[1][1] for refinement in (1, 4))
-        value = fine + (fine - coarse) / 3
-        if trades.contract.can_be_claimed_today:
-            value = value.maximum(trades.payoff(trades.spot))
-        value = torch.where(
-            trades.maturity > 0, value if trades.payoff.shape() is None else value.relu(), trades.at_expiry()
-        )
-        # The extrapolation removes most of the fine grid's error, which is a third of the difference.
-        return Estimate(value, (fine - coarse).abs() / 9 + 2e-3 * trades.basis_point())
+        return _solve(_solve_price, trades, effort)["price"]
 
-    def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
-        grid = trades.grid(1)
-        spot, value = _solve(trades, 4, grid)
-        expired = trades.maturity == 0
-        value = torch.where(expired, trades.payoff(spot[..., None]), value)
-        slopes = value.diff(dim=0) / spot.diff(dim=0)
-        bend = slopes[1] - slopes[0]
-        # What is left at the size of rounding is no curvature.
-        bend = torch.where(expired | (bend.abs() < 1e-11 * value[1].abs() / (spot[2] - spot[1])), 0, bend)
-        greeks = {
-            "price": value[1],
-            "delta": slopes.mean(0)[:, None],
-            "gamma": (2 * bend / (spot[2] - spot[0]))[:, None, None],
-        }
-        inputs = [name for name in ["maturity", "vol", "rate", "dividend", "corr"] if name != "corr"]
-        return greeks | bumped_market_greeks(
-            lambda grid, bumped: _solve(bumped, 2, grid)[1][1], trades, grid, inputs
-        )
+    def _greeks(self, trades: Trades, effort: Effort) -> Solution:
+        return _solve(partial(_solve_greeks, effort.greeks), regular(trades), effort)
