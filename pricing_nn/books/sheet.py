@@ -1,32 +1,63 @@
 """A table's columns as arrays, with a message for each row that has a fault."""
 
-import datetime
 import re
-from collections.abc import Callable, Collection
-from functools import cache, cached_property
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from pricing_nn.books.cells import DateStyle, NumberStyle
+from pricing_nn.books.cells import NumberStyle
 from pricing_nn.books.table import Table
 from pricing_nn.errors import InvalidInput
 from pricing_nn.parameters import kind
 
 
+def alike(rows: np.ndarray, keys: Iterable[np.ndarray]) -> list[np.ndarray]:
+    """`rows` split into groups that agree in every key, in order of appearance. A key has an entry a row."""
+    group = np.zeros(len(rows), dtype=np.int64)
+    for key in keys:
+        codes, values = pd.factorize(key)
+        if len(values) > 1:
+            group = pd.factorize(group * len(values) + codes)[0]
+    ends = np.bincount(group).cumsum()
+    return np.split(rows[np.argsort(group, kind="stable")], ends)[:-1]
+
+
 class Sheet:
     """`numeric` names the columns that settle the decimal mark."""
 
-    def __init__(self, table: Table, numeric: Collection[str], today: datetime.date | None = None) -> None:
-        self.table, self.today = table, today
-        self.column = cache(table.column)
-        self.style = NumberStyle.of((self.column(name) for name in numeric if name in table), table.separator)
+    def __init__(self, table: Table, numeric: Collection[str]) -> None:
+        self.table = table
         self.faults: dict[int, str] = {}
-        self.refuse(
-            np.flatnonzero(table.overflowing),
-            f"it has more cells than the header. Put quotes round a cell that holds {table.separator!r}.",
-        )
+        self._columns: dict[str, np.ndarray] = {}
+        self._refuse_lines(table.faults)
+        texts = (self._written(name) for name in sorted(numeric) if name in table)
+        self.style = NumberStyle.of(texts, table.decimal)
+
+    def column(self, name: str) -> np.ndarray:
+        """Its text. Reading a column refuses the rows whose cell in it cannot be trusted."""
+        if name not in self._columns:
+            self._columns[name] = self.table.column(name)
+            if name in self.table:
+                faults = self.table.cell_faults.get(self.table.position(name), {})
+                header = self.table.header(name)
+                self._refuse_lines({line: f"{header} {fault}" for line, fault in faults.items()})
+        return self._columns[name]
+
+    def filled(self, name: str) -> np.ndarray:
+        """A mask of the rows."""
+        return self.column(name) != "" if name in self.table else np.zeros(len(self.table), dtype=bool)
+
+    def _written(self, name: str) -> np.ndarray:
+        """The cells that their author wrote as text: a typed number says nothing of how they write."""
+        if self.table.typed is None:
+            return self.column(name)
+        return self.column(name)[~self.table.typed[:, self.table.position(name)]]
+
+    def _refuse_lines(self, faults: dict[int, str]) -> None:
+        for row in np.flatnonzero(np.isin(self.table.lines, list(faults))).tolist():
+            self.refuse([row], faults[self.table.lines[row]])
 
     def refuse(self, rows: Collection[int], message: str) -> None:
         """A row keeps its first fault."""
@@ -35,6 +66,8 @@ class Sheet:
 
     def sound(self, rows: np.ndarray) -> np.ndarray:
         """A mask of those that have no fault."""
+        if not self.faults:
+            return np.ones(len(rows), dtype=bool)
         return np.fromiter((row not in self.faults for row in rows.tolist()), bool, len(rows))
 
     def require_sound(self) -> None:
@@ -42,7 +75,9 @@ class Sheet:
             more = f" ({len(self.faults) - 1:,} more rows have faults.)" if len(self.faults) > 1 else ""
             raise InvalidInput(self.faults[min(self.faults)] + more)
 
-    def parse(self, name: str, rows: np.ndarray, read: Callable[[str], Any], width: int = 1) -> np.ndarray:
+    def parse(
+        self, name: str, rows: np.ndarray, read: Callable[[str], ArrayLike], width: int = 1
+    ) -> np.ndarray:
         """(rows, width), reading each different cell once. A row that cannot be read is refused, and is NaN."""
         codes, cells = pd.factorize(self.column(name)[rows])
         values, messages = np.full((len(cells), width), np.nan), {}
@@ -73,7 +108,10 @@ class Sheet:
             return self.parse(name, rows, lambda cell: self._matrix(cell, n_assets), n_assets**2).reshape(
                 -1, n_assets, n_assets
             )
-        width, cells = n_assets if axes else 1, self.column(name)[rows]
+        width = n_assets if axes else 1
+        if name not in self.table and empty is not None:
+            return np.full((len(rows), width) if axes else len(rows), empty)
+        cells = self.column(name)[rows]
         try:
             values = cells.astype(float)[:, None].repeat(width, 1) if self.style.is_plain(cells) else None
         except ValueError:
@@ -103,19 +141,3 @@ class Sheet:
             )
         matrix[upper] = matrix.T[upper] = values
         return matrix.ravel()
-
-    @cached_property
-    def dates(self) -> DateStyle:
-        names = ("expiry", "fixings", "monitoring_dates", "observation_dates", "exercise_dates")
-        return DateStyle.of({cell for name in names for cell in self.column(name)})
-
-    def years_until(
-        self, cell: str, if_past: str = "it has expired. Remove the trade, or change --date"
-    ) -> float:
-        """Actual/365."""
-        date = self.dates.date(cell)
-        if self.today is None:
-            raise ValueError("is a date, so today's is needed too. Add --date")
-        if date < self.today:
-            raise ValueError(f"is {date}, which is before {self.today}: {if_past}")
-        return (date - self.today).days / 365

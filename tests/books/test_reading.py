@@ -1,12 +1,11 @@
-import datetime
-
 import numpy as np
 import pandas as pd
 import pytest
 from cases import ROOT
 
 import pricing_nn as pn
-from pricing_nn.books.cells import DateStyle, NumberStyle
+from pricing_nn.books.book import Book
+from pricing_nn.books.cells import NumberStyle
 
 EXAMPLE = ROOT / "docs/examples/book.csv"
 TODAY = "2026-03-02"
@@ -54,6 +53,11 @@ VARIANTS = {
     "percentages and thousands": lambda: (
         EXAMPLE.read_text().replace("0.025", "2.5%").replace("0.27", "27 %").replace("-1200", '"-1,200"')
     ),
+    "date serials": lambda: (
+        frame()
+        .assign(expiry=lambda f: (pd.to_datetime(f["expiry"]) - pd.Timestamp("1899-12-30")).dt.days)
+        .to_csv(index=False)
+    ),
     "an accountant's minus": lambda: EXAMPLE.read_text().replace("-1200", "(1 200)"),
     **{
         form: lambda form=form: with_dates(form)
@@ -65,6 +69,8 @@ VARIANTS = {
             "%B %d, %Y",
             "%Y%m%d",
             "%Y-%m-%d 00:00:00",
+            "%a %b %d %Y",
+            "%A, %d/%m/%Y",
         )
     },
 }
@@ -78,6 +84,24 @@ def test_a_file_as_people_save_it_gives_the_clean_result(variant, clean, tmp_pat
     assert priced.iloc[:, 0].tolist() == clean["id"].tolist() and clean["id"][0] == "000101"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("desk", ["Zürich", "§§ ±½ ¤¤ ©®™ €€€ ×÷ ¿¡ " * 9, "coding: cp1252 é"])  # noqa: RUF001
+def test_text_survives_each_encoding_that_excel_saves(encoding, desk, tmp_path):
+    text = frame().assign(desk=desk.strip()).to_csv(index=False, sep="\t", lineterminator="\r\n")
+    (tmp_path / "book.txt").write_bytes(text.encode(encoding))
+    book = Book(tmp_path / "book.txt", TODAY)
+    assert book.table.cells.to_numpy().tolist() == frame().assign(desk=desk.strip()).to_numpy().tolist()
+    assert list(book.table.cells) == list(frame()) and not book.sheet.faults
+
+
+def test_a_column_with_no_header_is_unread_unless_a_stray_comma_made_it(tmp_path):
+    row = ",".join(CALL.values())
+    (tmp_path / "b.csv").write_text(f'{",".join(CALL)},position,\n{row},5,"check, twice"\n{row},5,000,\n')
+    book = Book(tmp_path / "b.csv", None)
+    assert book.unread == ["column 9"]
+    assert list(book.sheet.faults) == [1] and "more cells" in book.sheet.faults[1]
+
+
 def test_a_workbook_with_typed_cells_and_an_error(clean, tmp_path):
     typed = pd.read_csv(EXAMPLE, dtype={"id": str}, parse_dates=["expiry"]).astype({"dividend": object})
     typed.loc[1, "dividend"] = "#DIV/0!"
@@ -85,7 +109,7 @@ def test_a_workbook_with_typed_cells_and_an_error(clean, tmp_path):
         pd.DataFrame({"note": ["the book is on the next sheet"]}).to_excel(workbook, sheet_name="cover")
         typed.to_excel(workbook, sheet_name="trades", index=False, startrow=2)
     priced = pn.price_book(tmp_path / "book.xlsx", date=TODAY)
-    assert priced["status"][1].startswith("book.xlsx line 5: dividend is '#N/A'")
+    assert priced["status"][1].startswith("book.xlsx line 5: dividend is '#DIV/0!'")
     assert priced["value"].drop(1).tolist() == pytest.approx(clean["value"].drop(1).tolist())
 
 
@@ -116,7 +140,6 @@ def test_a_workbook_with_typed_cells_and_an_error(clean, tmp_path):
         ({"product": "asian_call", "fixings": "2", "maturity": "3"}, "a count or a time"),
         ({"product": "asian_call", "fixings": "5000"}, "to 3,000"),
         ({"product": "asian_call", "monitoring": "continuous"}, "asian_call with continuous"),
-        ({"product": "fixed_lookback_put", "monitoring": "continuous"}, "fixed_lookback_put with continuous"),
         (
             {"product": "barrier_call", "barrier_type": "down_out", "monitoring": "continuous"},
             "barrier is missing",
@@ -126,7 +149,8 @@ def test_a_workbook_with_typed_cells_and_an_error(clean, tmp_path):
         ({"product": "asian_call", "fixings": "2026-01-02|2026-06-02"}, "past dates are not supported"),
         ({"strike": "80%"}, "percentage, of nothing"),
         ({"initial_fixings": "100"}, "it is a fraction"),
-        ({"exercise": "American"}, "exercise is not european"),
+        ({"spot": "95%"}, "spot is a percentage"),
+        ({"product": "fixed_lookback_put", "monitoring_dates": "4", "running_min": "80%"}, "of nothing"),
         ({"product": "exchange", "spot": "100,105", "strike": "", "corr": "0"}, "one number or 2"),
         ({"product": "bermudan_put"}, "exercise_dates is missing"),
         ({"product": "american_asian_call", "fixings": "12"}, "not supported"),
@@ -148,17 +172,17 @@ def test_lines_are_counted_past_cells_that_span_lines_and_long_rows_are_refused(
 
 
 @pytest.mark.parametrize(
-    ("others", "separator", "expected"),
+    ("others", "default", "expected"),
     [
-        (["0,25"], ";", 1234),
-        (["0.25"], ";", 1.234),
-        (["7"], ",", 1.234),
-        (["7"], ";", None),
-        (["0,2", "0.2"], "\t", None),
+        (["0,25"], ".", 1234),
+        (["0.25"], "", 1.234),
+        (["7"], ".", 1.234),
+        (["7"], "", None),
+        (["0,2", "0.2"], ".", None),
     ],
 )
-def test_a_point_before_three_digits_is_settled_by_the_file_or_refused(others, separator, expected):
-    style = NumberStyle.of([np.array([*others, "1.234"], dtype=object)], separator)
+def test_a_point_before_three_digits_is_settled_by_the_file_or_refused(others, default, expected):
+    style = NumberStyle.of([np.array([*others, "1.234"], dtype=object)], default)
     if expected:
         assert style.number("1.234") == expected
     else:
@@ -178,24 +202,17 @@ def test_any_number_survives_any_spelling():
             assert NumberStyle("").number(text) == value
 
 
-def test_one_clear_date_settles_the_order_of_the_others():
-    assert DateStyle.of(["03/04/2027", "17/12/2027"]).date("03/04/2027") == datetime.date(2027, 4, 3)
-    assert DateStyle.of(["03/04/2027", "12/17/2027"]).date("03/04/2027") == datetime.date(2027, 3, 4)
-    with pytest.raises(ValueError, match="first or second"):
-        DateStyle.of(["17/12/2027", "12/17/2027"]).date("03/04/2027")
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         (b"", "no header row"),
-        ("product,spot,maturity\nZ\xfcrich".encode("latin-1"), "not UTF-8"),
+        (b"\xd0\xcf\x11\xe0\x81\x8d\x90", "not text in UTF-8, UTF-16 or Windows-1252"),
         (b"product,spot,expiry\n", "--date"),
         (b"product,spot,maturity,vol,Vol\n", "two columns named vol"),
         (b'product,spot,maturity\n"call,1,1\n', "stray quote"),
         (b'note,product,spot,maturity\n"big,call,1,1\n5",call,1,1\n', "line 2: a quoted cell"),
-        (b"product,spot,maturity,Dividend Yield\n", "none named dividend"),
-        (b"product,spot,maturity,Qty\n", "none named position"),
+        (b"product,spot,maturity" + b"," * 500, "limit is 500"),
+        (b"product,spot,maturity" + b"," * 400 + b"\n" * 300_000, "limit is 100,000,000"),
         (b"product,spot,maturity" + b"\n" * 2_100_000, "limit is 2,000,"),
     ],
     ids=range(9),

@@ -1,0 +1,162 @@
+"""What each column of a book is: read, a note, or a look-alike of a term, which must not be ignored."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+import pandas as pd
+
+from pricing_nn.books.reading.vocabulary import is_label, resemblance
+from pricing_nn.books.sheet import Sheet, alike
+from pricing_nn.books.table import Table
+from pricing_nn.books.words import canonical
+from pricing_nn.contracts import PAYOFFS, Payoff
+from pricing_nn.errors import InvalidInput
+from pricing_nn.parameters import KINDS
+
+REQUIRED = ("product", "spot")
+# Every product needs these as the book's own, so no payoff's field may have their names.
+RESERVED = (
+    *REQUIRED,
+    *("vol", "rate", "dividend", "corr", "maturity", "expiry", "issue_date"),
+    *("underlyings", "initial_fixings", "exercise_dates"),
+)
+# The columns that may go by several names. A payoff's field of the same name takes the column over.
+ROLES = {
+    "position": (
+        *("position", "positions", "pos", "quantity", "qty", "contracts", "lots"),
+        *("number_of_contracts", "no_of_contracts", "num_contracts"),
+    ),
+    "side": ("side", "buy_sell", "buy_or_sell", "b_s", "long_short", "long_or_short", "l_s", "direction"),
+    "multiplier": ("multiplier", "mult", "contract_multiplier", "contract_size", "lot_size", "point_value"),
+    "notional": ("notional", "notional_amount", "nominal", "nominal_amount", "face_value", "face_amount"),
+    "description": (
+        *("option_type", "opt_type", "put_call", "call_put", "put_or_call", "call_or_put"),
+        *("c_p", "p_c", "cp_flag", "right", "option_right", "type"),
+        *("exercise", "exercise_style", "exercise_type", "option_style", "style"),
+    ),
+    "knocked_in": ("knocked_in", "knocked_out", "barrier_hit"),
+}
+_RESULT = re.compile(r"(?:price|value|method|status|error|delta|gamma|vega|theta|rho)(?:error)?(?:in)*")
+_NOTHING = {"", "-", "--", "n/a", "na", "none", "null", "nan"}
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Columns are found by their position in the table."""
+
+    table: Table  # in which a kept column cannot be found by name
+    terms: list[str]  # the payoffs' fields that it has
+    numeric: set[str]  # every field that holds numbers
+    unread: dict[int, str]  # headers
+    lookalikes: dict[int, str]  # the unread ones that look like a term, and what they look like
+    unknown: list[int]  # the unread ones that look neither like a term nor like an id or a remark
+
+    @classmethod
+    def of(cls, table: Table, payoffs: Collection[type[Payoff]], keep: Collection[str] = ()) -> "Columns":
+        """`keep` names the columns that are only notes."""
+        headers = [header.strip() or f"column {k + 1}" for k, header in enumerate(table.cells.columns)]
+        notes = _kept(table, headers, keep) | _profits(table.keys)
+        keys = ["" if position in notes else key for position, key in enumerate(table.keys)]
+        if "underlying" in keys and "underlyings" not in keys:
+            keys[keys.index("underlying")] = "underlyings"
+        table = replace(table, keys=tuple(keys))
+
+        known = [field for payoff in (*PAYOFFS.values(), *payoffs) for field in fields(payoff)]
+        terms = dict.fromkeys([*(field.name for field in known), "exercise_dates"])
+        numeric = {
+            f.name for f in known if f.name in KINDS or isinstance(f.default, float) or f.type is float
+        }
+        roles = {name for names in ROLES.values() for name in names}
+        read = set(map(canonical, {*RESERVED, *terms, *roles}))
+        if "type" not in terms and not _says_put_or_call(table):
+            read.remove("type")  # a word for too many things, such as OTC or listed
+            table = replace(table, keys=tuple("" if key == "type" else key for key in keys))
+
+        unread = {
+            position: header
+            for position, header in enumerate(headers)
+            if table.keys[position] not in read
+            and (table.cells.columns[position].strip() or table.column_at(position).any())
+        }
+        doubtful = [p for p in unread if p not in notes and not _RESULT.fullmatch(keys[p])]
+        lookalikes = {p: meaning for p in doubtful if (meaning := resemblance(headers[p]))}
+        unknown = [p for p in doubtful if p not in lookalikes and not is_label(headers[p])]
+        return cls(table, [name for name in terms if name in table], numeric, unread, lookalikes, unknown)
+
+    def named(self, role: str) -> list[str]:
+        """The table's columns that have this role."""
+        return [name for name in ROLES[role] if name in self.table]
+
+    def of_numbers(self) -> set[str]:
+        """The names of the columns that are read as numbers."""
+        return {
+            *KINDS,
+            *self.numeric,
+            "initial_fixings",
+            *ROLES["position"],
+            *ROLES["multiplier"],
+            *ROLES["notional"],
+        }
+
+
+def field_keys(payoff: type[Payoff]) -> set[str]:
+    return {canonical(field.name) for field in fields(payoff)}
+
+
+def _kept(table: Table, headers: list[str], keep: Collection[str]) -> set[int]:
+    kept: set[int] = set()
+    for name in [keep] if isinstance(keep, str) else map(str, keep):
+        exact = {position for position, header in enumerate(headers) if header == name.strip()}
+        spelt = {position for position, header in enumerate(headers) if canonical(header) == canonical(name)}
+        if not spelt:
+            raise InvalidInput(
+                f"--keep names {name!r}, which is no column of {table.name}. Check its spelling."
+            )
+        kept |= exact or spelt
+    left = {key for position, key in enumerate(table.keys) if position not in kept}
+    for name in REQUIRED:
+        if name in table and name not in left:
+            raise InvalidInput(f"--keep names {name!r}, without which no row has a price. Leave it out.")
+    return kept
+
+
+def _profits(keys: tuple[str, ...]) -> set[int]:
+    """The scenarios' columns in a result: they follow its status, and each has an error."""
+    start = next(
+        (position for position, key in enumerate(keys) if re.fullmatch("status(in)*", key)), len(keys)
+    )
+    found = set()
+    for position in range(start, len(keys)):
+        if error := re.fullmatch(r"(.*)error((?:in)*)", keys[position]):
+            profits = {p for p in range(start, len(keys)) if keys[p] == error[1] + error[2]}
+            found |= profits | {position} if profits else set()
+    return found
+
+
+def _says_put_or_call(table: Table) -> bool:
+    columns = (table.column_at(position) for position, key in enumerate(table.keys) if key == "type")
+    return any(re.search(r"(?im)^[cp]$|\b(call|put)\b", "\n".join(set(cells))) for cells in columns)
+
+
+def refuse_lookalikes(sheet: Sheet, columns: Columns, lookalikes: Mapping[int, str], can_keep: bool) -> None:
+    """Each row that fills one, with a message that names all that it fills."""
+    filled = {}
+    for position in lookalikes:
+        codes, cells = pd.factorize(sheet.table.column_at(position))
+        filled[position] = np.array([cell.lower() not in _NOTHING for cell in cells], dtype=bool)[codes]
+    if not filled:
+        return
+    for rows in alike(np.arange(len(sheet.table)), filled.values()):
+        found = [position for position, mask in filled.items() if mask[rows[0]]][:5]
+        if not found:
+            continue
+        causes = " and ".join(f"{columns.unread[p]!r:.60} looks like {lookalikes[p]}" for p in found)
+        options = " ".join(f'--keep "{columns.unread[p]:.60}"' for p in found)
+        way_out = f"add {options}" if can_keep else "remove it"
+        sheet.refuse(
+            rows,
+            f"the column {causes}, and would be ignored. "
+            f"Give a term its name from docs/book_files.md, if it is supported. If it is only a note, {way_out}.",
+        )

@@ -1,0 +1,99 @@
+"""How much of each trade is held: position x multiplier x notional, negative if it was sold."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from pricing_nn.books.reading.columns import Columns, field_keys
+from pricing_nn.books.reading.products import Product, unknown_phrases
+from pricing_nn.books.sheet import Sheet
+from pricing_nn.books.words import NO, YES, canonical
+
+_SIDE_WORDS = {
+    **dict.fromkeys(["buy", "bought", "long", "purchase", "purchased", "buytoopen"], 1),
+    **dict.fromkeys(
+        ["sell", "sold", "short", "write", "written", "selltoopen", "sellshort", "shortsell"], -1
+    ),
+}
+_SIDES = _SIDE_WORDS | dict.fromkeys(["b", "l", "bot", "bto"], 1) | dict.fromkeys(["s", "sld", "sto"], -1)
+_SIGNS = {"1": 1, "+1": 1, "-1": -1}
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """Each is (n,)."""
+
+    size: np.ndarray
+    has_notional: np.ndarray
+    never_hit: np.ndarray  # the rows that say that their barrier has not been touched
+
+
+def read_holdings(sheet: Sheet, columns: Columns, booked: Mapping[Product, np.ndarray]) -> Holdings:
+    def agreed(role: str, read: Callable[[str], float] | None = None) -> np.ndarray:
+        """(n,): what the role's columns say, or NaN. Two that differ refuse the row."""
+        values = np.full(len(sheet.table), np.nan)
+        names = columns.named(role)
+        for name in names:
+            filled = sheet.filled(name)
+            for product, rows in booked.items():
+                if canonical(name) in field_keys(product.payoff):
+                    filled[rows] = False
+            rows = np.flatnonzero(filled)
+            header = sheet.table.header(name)
+            found = sheet.parse(header, rows, read)[:, 0] if read else sheet.numbers(header, rows)
+            if differing := rows[abs(found - values[rows]) > 0].tolist():
+                headers = " and ".join(map(sheet.table.header, names))
+                sheet.refuse(differing, f"{headers} disagree. Correct one, or name it in --keep.")
+            values[rows] = found
+        return values
+
+    position, multiplier, notional = agreed("position"), agreed("multiplier"), agreed("notional")
+    side = agreed("side", _side)
+    sheet.refuse(
+        np.flatnonzero(multiplier <= 0), "multiplier must be above 0. Put the sign in position or side."
+    )
+    sheet.refuse(
+        np.flatnonzero((position < 0) & (notional < 0) & np.isnan(side)),
+        "position and notional are both negative, which could be a sale or a purchase. Give one of them the sign.",
+    )
+    sheet.refuse(
+        np.flatnonzero((side > 0) & ((position < 0) | (notional < 0))),
+        "side says that it was bought, but its position or notional is negative. Correct one of them.",
+    )
+    with np.errstate(over="ignore", invalid="ignore"):  # pricing refuses a size that is too large
+        size = np.nan_to_num([position, multiplier, notional], nan=1.0).prod(0)
+    size = np.where(side < 0, -abs(size), size)
+    _refuse_unread_sides(sheet, columns, size)
+    return Holdings(size, ~np.isnan(notional), agreed("knocked_in", _not_hit) == 0)
+
+
+def _side(cell: str) -> float:
+    sign = _SIGNS.get(cell) or _SIDES.get(canonical(cell))
+    if sign is None:
+        raise ValueError(
+            f"is {cell!r:.40}. Write buy or sell, or name the column in --keep if it is only a note"
+        )
+    return sign
+
+
+def _not_hit(cell: str) -> float:
+    if cell.lower() in NO or cell == "-":
+        return 0
+    if cell.lower() in YES:
+        raise ValueError(
+            f"is {cell!r}: a barrier that was hit is not supported. Book what the trade has become"
+        )
+    raise ValueError(f"is {cell!r:.40}. Write yes or no")
+
+
+def _refuse_unread_sides(sheet: Sheet, columns: Columns, size: np.ndarray) -> None:
+    """A cell such as "Sell" in an unread column gives a wrong sign away, whatever its header."""
+    for header, codes, cells in unknown_phrases(sheet, columns):
+        for code, cell in cells.items():
+            if sign := _SIDE_WORDS.get(canonical(cell)):
+                sheet.refuse(
+                    np.flatnonzero((codes == code) & (sign * size < 0)),
+                    f"{header!r} is {cell!r}, but the position has the other sign. "
+                    f'Name the column side or, if it is only a note, add --keep "{header}".',
+                )

@@ -1,0 +1,119 @@
+"""When each trade ends and when it began, in years from the date of the valuation."""
+
+import datetime
+from functools import cache
+
+import numpy as np
+
+from pricing_nn.books.dates import DateStyle, Moment, whole_years, years_between
+from pricing_nn.books.formats.rows import as_text
+from pricing_nn.books.sheet import Sheet
+from pricing_nn.errors import InvalidInput
+
+_ROUNDING = 3 / 365  # by which years may differ from the date that they stand for
+
+
+def read_today(date: datetime.date | str | None) -> Moment | None:
+    try:
+        return None if date is None else DateStyle().moment(as_text(date))
+    except ValueError as error:
+        raise InvalidInput(f"The date {error}.") from None
+
+
+class Calendar:
+    """A book's dates as years from `today`. Its methods raise ValueError, in words that follow a column's name."""
+
+    def __init__(self, sheet: Sheet, schedules: list[str], today: Moment | None) -> None:
+        cells = {
+            cell
+            for name in ("expiry", "issue_date", *schedules)
+            if name in sheet.table
+            for cell in sheet.column(name)
+        }
+        self.moment = cache(DateStyle.of(cells, sheet.table.serial_origin).moment)
+        self._today = today
+        self.has_today = today is not None
+
+    @property
+    def today(self) -> Moment:
+        if self._today is None:
+            raise ValueError("is a date, so today's is needed too. Add --date")
+        return self._today
+
+    def expiry(self, cell: str) -> tuple[float, float]:
+        """The years until it, and the part of them that its time of day adds to the whole days."""
+        then = self.moment(cell)
+        if then.day == self.today.day and self.today.clock and not then.clock:
+            raise ValueError(
+                f"is today, with no time of day, so it may or may not have passed. Add one, as in {then.day} 16:00"
+            )
+        years = years_between(self.today, then)
+        if years < 0:
+            raise ValueError(
+                f"is {then}, which is before {self.today}: it has expired. Remove the trade, or change --date"
+            )
+        return years, years - whole_years(self.today, then)
+
+    def event(self, cell: str, part_day: float) -> float:
+        """The years until a date of a schedule. Without a time of day it has the expiry's: `part_day`."""
+        then = self.moment(cell)
+        years = years_between(self.today, then) if then.clock else whole_years(self.today, then) + part_day
+        if years < 0:
+            raise ValueError(
+                f"is {then}, which is before {self.today}: past dates are not supported. "
+                "Book only what remains, with the terms adjusted"
+            )
+        return years
+
+    def age(self, cell: str) -> float:
+        """The years since an issue date, in whole days."""
+        then = self.moment(cell)
+        if then.day > self.today.day:
+            raise ValueError(
+                f"is {then.day}, which is after {self.today.day}: a trade that starts later is not supported. "
+                "Remove it, or change --date"
+            )
+        return whole_years(then, self.today)
+
+
+def read_maturities(sheet: Sheet, calendar: Calendar) -> tuple[np.ndarray, np.ndarray]:
+    """(n,) each: the years to the expiry, and the part of them that is due to times of day."""
+    table = sheet.table
+    if "maturity" not in table and "expiry" not in table:
+        raise InvalidInput(f"{table.name} needs a column maturity or expiry. Add it.")
+    if "maturity" not in table and not calendar.has_today:
+        raise InvalidInput(f"{table.name} needs --date, to count the time to each expiry. Add it.")
+    dated = sheet.filled("expiry")
+    counted = sheet.filled("maturity") | (~dated & ("maturity" in table))
+    maturity = np.full(len(table), np.nan)
+    maturity[counted] = sheet.numbers("maturity", np.flatnonzero(counted))
+
+    rows = np.flatnonzero(~counted | (dated & calendar.has_today))
+    part_day = np.zeros(len(table))
+    years, part_day[rows] = sheet.parse("expiry", rows, calendar.expiry, 2).T
+    sheet.refuse(
+        rows[abs(years - maturity[rows]) > _ROUNDING], "maturity and expiry disagree. Clear one of them."
+    )
+    # Years that were rounded must not end a live trade, nor lose its time of day.
+    stands = counted[rows] & (maturity[rows] != 0) & (part_day[rows] == 0)
+    maturity[rows] = np.where(stands, maturity[rows], years)
+    return maturity, np.nan_to_num(part_day)
+
+
+def read_elapsed(sheet: Sheet, calendar: Calendar, part_day: np.ndarray, matters: np.ndarray) -> np.ndarray:
+    """(n,): the years since the issue, or NaN if a row does not say. `matters` masks the rows that use them."""
+    elapsed = np.full(len(sheet.table), np.nan)
+    counted = sheet.filled("elapsed")
+    elapsed[counted] = sheet.numbers("elapsed", np.flatnonzero(counted))
+    sheet.refuse(
+        np.flatnonzero(elapsed < 0), "elapsed is negative. Give the years since the issue, 0 or more."
+    )
+
+    rows = np.flatnonzero(sheet.filled("issue_date") & ((matters & ~counted) | calendar.has_today))
+    years = sheet.parse("issue_date", rows, calendar.age)[:, 0]
+    sheet.refuse(
+        rows[abs(years - elapsed[rows]) > _ROUNDING], "elapsed and issue_date disagree. Clear one of them."
+    )
+    # The issue is at the expiry's time of day too, so that a coupon accrues for whole days.
+    elapsed[rows] = np.where(years > 0, np.maximum(years - part_day[rows], 0), years)
+    return elapsed
