@@ -12,7 +12,7 @@ _DELAY = 2.0  # seconds: a quick job shows no bar
 _TERMINAL_INTERVAL = 0.2
 _LOG_INTERVAL = 2.0
 # It has no estimate of the time left, which the cheap rows at the start would make far too short.
-_FORMAT = "{percentage:3.0f}%|{bar:20}| {n:,} of {total:,} {unit} [{elapsed}{postfix}]"
+_COUNT = "{percentage:3.0f}% {n:,} of {total:,} {unit} [{elapsed}{postfix}]"
 
 
 class Bar:
@@ -20,7 +20,7 @@ class Bar:
 
     def __init__(self, shown: bool, lines: bool = False) -> None:
         self._shown = shown
-        self._format = _FORMAT + "\n" if lines else _FORMAT
+        self._format = _COUNT + "\n" if lines else "|{bar:10}|" + _COUNT
         self._bar = tqdm(disable=True)
         self._task = ""
         self._steps = 0

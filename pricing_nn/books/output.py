@@ -2,9 +2,12 @@
 
 import csv
 import io
+import warnings
+from collections.abc import Callable
 from typing import IO
 
 import numpy as np
+import pandas as pd
 
 from pricing_nn.books.bar import Bar
 from pricing_nn.books.summary import WORST, totals
@@ -26,22 +29,25 @@ def _cell(value: str | float | list[float] | None) -> str:
     return "" if value is None else _number(value)
 
 
+def _columns(frame: pd.DataFrame, show: Callable[..., str]) -> list[list[str]]:
+    return [list(map(show, column)) for column in frame.to_numpy().T.tolist()]
+
+
 def write_csv(valuation: Valuation, file: IO[str], bar: Bar) -> None:
     """With commas and decimal points. The book's own cells stay as they were typed."""
     inputs = valuation.book.table.cells
     headers = [*valuation.input_headers(inputs), *valuation.results, *valuation.profits]
-    parts = [(inputs, _cell), (valuation.results, _cell), (valuation.profits, _number)]
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(spreadsheet_safe, headers))
     size = 1 + _CELLS // len(headers)
     with bar.counting(len(inputs), "rows written"):
         for start in range(0, len(inputs), size):
-            texts = [
-                [list(map(show, row)) for row in frame.iloc[start : start + size].to_numpy().tolist()]
-                for frame, show in parts
-            ]
-            writer.writerows(own + results + profits for own, results, profits in zip(*texts))
-            bar.advance(len(texts[0]))
+            rows = slice(start, start + size)
+            own = _columns(inputs.iloc[rows], spreadsheet_safe)
+            results = _columns(valuation.results.iloc[rows], _cell)
+            profits = _columns(valuation.profits.iloc[rows], _number)
+            writer.writerows(zip(*own, *results, *profits))
+            bar.advance(len(own[0]))
 
 
 def plot(valuation: Valuation) -> bytes:
@@ -69,5 +75,8 @@ def plot(valuation: Valuation) -> bytes:
         everything.hist(table["profit"], 40, histtype="stepfilled")
         everything.set(xlabel=axis, title=f"All {len(table):,} scenarios")
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=110)
+    with warnings.catch_warnings():
+        # A character that the font lacks is drawn as a box. The summary has the names, in the same order.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(buffer, format="png", dpi=110)
     return buffer.getvalue()

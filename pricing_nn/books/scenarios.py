@@ -30,7 +30,7 @@ _SHOCK_WORDS = {
 def _unread(table: Table) -> list[str]:
     """The other columns' headers. One that looks like a shock is refused, since it would be ignored."""
     read = set(map(canonical, _COLUMNS))
-    headers = [str(header) for header in table.cells.columns if canonical(header) not in read]
+    headers = [header for header in table.cells.columns if header.strip() and canonical(header) not in read]
     for header in headers:
         words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", header)}
         if _SHOCK_ENDING.search(canonical(header)) or words & _SHOCK_WORDS:

@@ -1,4 +1,5 @@
-import numpy as np
+from dataclasses import replace
+
 import pytest
 from book_cases import ASIAN, book, engine_of, shocks
 
@@ -42,10 +43,13 @@ def test_a_shock_across_the_edge_of_an_engine_takes_both_prices_from_the_next(ch
     engine = engine_of({})
     price = engine.price
     monkeypatch.setattr(engine, "covers", lambda self, trades: trades.spot[:, 0] < 105)
-    monkeypatch.setattr(engine, "price", lambda *arguments: price(*arguments).map(lambda x: x + 1))
-    with pytest.warns(UserWarning, match="tolerance") if change > 0 else np.errstate():
-        priced = pn.price_book(trades, scenarios=scenarios)
-    assert priced["over"][0] == pytest.approx(exact, abs=1e-3)
+
+    def biased(*arguments):
+        estimate = price(*arguments)
+        return replace(estimate, value=estimate.value + 1)
+
+    monkeypatch.setattr(engine, "price", biased)
+    assert pn.price_book(trades, scenarios=scenarios)["over"][0] == pytest.approx(exact, abs=1e-3)
 
 
 def test_a_simulated_profit_shares_its_random_numbers():

@@ -56,7 +56,7 @@ def test_each_greek_comes_from_the_pricer_only_where_its_measured_error_meets_th
     priced = pn.price_book(trades, [with_evidence(call_pricer, greek_bars=bars)], greeks=True)
     exact = pn.price_book(trades, greeks=True)
     from_engine = {name: (priced[name] == exact[name]).tolist() for name in GREEKS}
-    assert from_engine == dict.fromkeys(GREEKS, [False, False]) | {
+    assert from_engine == {name: [False, False] for name in GREEKS} | {
         "vega": [True, True],
         "gamma": [False, True],
     }
