@@ -8,6 +8,7 @@ from pricing_nn.models.hybrid import Hybrid
 from pricing_nn.models.model import Model
 from pricing_nn.models.pinn import PINN
 from pricing_nn.models.regression import Regression
+from pricing_nn.models.sizes import check_default_labels
 from pricing_nn.models.stopping import Stopping
 from pricing_nn.models.supervised import Supervised
 from pricing_nn.problem import Problem
@@ -33,6 +34,8 @@ def build_model(
         raise Unsupported(
             f"model={method.name} cannot price asset={contract.product}, which {why}. {advice}."
         )
+    if method in (Supervised, Hybrid) and "n_labels" not in options:
+        check_default_labels(problem, method.name)
     return method(problem, network, optimizer, seed, **options)
 
 

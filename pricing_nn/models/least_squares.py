@@ -10,12 +10,12 @@ from torch import Tensor
 
 from pricing_nn.errors import InvalidInput, Unsupported, choose
 from pricing_nn.models.model import Model, architecture
-from pricing_nn.models.sizes import default_size
+from pricing_nn.models.sizes import check_pairs, default_size
 from pricing_nn.networks import row_jacobian
 from pricing_nn.optim import Stage, plan
 from pricing_nn.optim.levenberg_marquardt import MAX_WEIGHTS
-from pricing_nn.problem import Problem, stream
-from pricing_nn.surrogates import Gated, PlainSurrogate, smoothed_form
+from pricing_nn.problem import Problem, sample, stream
+from pricing_nn.surrogates import Gated, PlainSurrogate, check_path_size, smoothed_form
 
 # Named blocks of residuals (n,), as functions of the current weights. Their squares add up to the loss.
 Residuals = list[tuple[str, Callable[[], Tensor]]]
@@ -56,6 +56,10 @@ class LeastSquares(Model):
                 f"n_assets is {problem.n_assets}, and model={self.name} takes at most {build.max_assets} "
                 f"for {problem.contract.product}. Use model=resnet or a classical engine."
             )
+        if build is PlainSurrogate:
+            check_pairs(problem, self.name)
+        if problem.contract.payoff.path_dependent:
+            check_path_size(sample(problem, 2, stream(0, "calibration")).grid().n_steps, problem.n_assets)
         size = default_size(problem, build, self.name)
         layout = architecture(Architecture, "mlp", network, self.name, **size.network)
         if layout.precision not in (32, 64):

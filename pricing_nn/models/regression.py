@@ -13,6 +13,7 @@ from pricing_nn.contracts import PATH_DEPENDENT, PAYOFFS
 from pricing_nn.contracts.dates import MAX_DATES
 from pricing_nn.errors import InvalidInput, Unsupported
 from pricing_nn.models.model import Model, architecture
+from pricing_nn.models.sizes import path_size
 from pricing_nn.optim import Stage, plan
 from pricing_nn.parameters import check_count, check_number, settings
 from pricing_nn.problem import Problem, Trades, sample, stream
@@ -90,6 +91,7 @@ class Regression(Model):
             Residual, "resnet", network, self.name, blocks=1 if problem.n_assets == 1 else 2
         )
         own = {key: getattr(self.options, key) for key in ("control", "steps", "lookback", "observe")}
+        self.path_size = path_size(problem, self.options.steps, self.name)
         self.surrogate = RegressionSurrogate(problem, asdict(layout) | own)
         # Fixed sets without a control keep their paths apart, as a plain data set does.
         self.group = GROUP if self.options.control else 1
@@ -112,7 +114,8 @@ class Regression(Model):
     def _stored(self) -> tuple[Trades, Tensor, int]:
         """Trades and their normals, and how many of the first are held out."""
         options = self.options
-        trades, normals = self._fresh(options.n_paths or 2048, stream(self.seed, "stored paths"))
+        n_paths = options.n_paths or min(2048, 2**26 // self.path_size)
+        trades, normals = self._fresh(n_paths, stream(self.seed, "stored paths"))
         return (
             trades,
             normals,
@@ -163,7 +166,8 @@ class Regression(Model):
 
     def validation_loss(self) -> float:
         trades, normals, held_out = self._stored
-        dates, size = self._dates(stream(self.seed, "held out")), 512 // self.group
+        dates = self._dates(stream(self.seed, "held out"))
+        size = min(512, 2**23 // self.path_size) // self.group
         blocks = (slice(start, min(start + size, held_out)) for start in range(0, held_out, size))
         errors = (self._errors(Paths(trades[rows], normals[rows], dates)).values() for rows in blocks)
         return float(np.mean([sum(error.item() for error in block) for block in errors]))

@@ -1,11 +1,16 @@
-"""How large a network, and how long a run, each kind of problem gets by default."""
+"""How large a network, and how long a run, each kind of problem gets by default, and what is too large."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from pricing_nn.problem import Problem
-from pricing_nn.surrogates import AmericanSurrogate, Gated, KinkSurrogate, RainbowSurrogate
+from pricing_nn.errors import Unsupported
+from pricing_nn.problem import Problem, sample, stream
+from pricing_nn.surrogates import AmericanSurrogate, Gated, KinkSurrogate, RainbowSurrogate, check_path_size
 from pricing_nn.surrogates.kink import structure
+
+# With a range of corr every trade has its own matrix, so memory grows as the square of the assets.
+MAX_ASSETS_SEEN_IN_PAIRS = 64  # by a network that has an input for each pair
+MAX_ASSETS_LABELLED = 32  # in the default number of labels
 
 
 @dataclass(frozen=True)
@@ -48,3 +53,31 @@ def default_size(problem: Problem, form: type[Gated], model: str) -> Size:
             return _fitted(26, 3, 5500, 180, 3) if d == 3 else _fitted(20, 3, 4000, 100, 4)
         return _fitted(20, 2, 2500, 56 if d <= 2 else 110, 4)
     return _exact(20, 3, 3000, 200)
+
+
+def check_pairs(problem: Problem, model: str) -> None:
+    """For a network that has an input for each correlation that varies."""
+    if "corr" in problem.ranges and problem.n_assets > MAX_ASSETS_SEEN_IN_PAIRS:
+        raise Unsupported(
+            f"n_assets is {problem.n_assets}, and with a range of corr this form of model={model} takes at most "
+            f"{MAX_ASSETS_SEEN_IN_PAIRS}. Give one corr, or a matrix."
+        )
+
+
+def check_default_labels(problem: Problem, model: str) -> None:
+    if "corr" in problem.ranges and problem.n_assets > MAX_ASSETS_LABELLED:
+        others = "use model=resnet" if problem.contract.traits else "give model.n_labels, or use model=pinn"
+        raise Unsupported(
+            f"n_assets is {problem.n_assets}, and with a range of corr the labels of model={model} fit in memory "
+            f"for at most {MAX_ASSETS_LABELLED}. Give one corr, or {others}."
+        )
+
+
+def path_size(problem: Problem, n_steps: int | None, model: str) -> int:
+    """How many numbers one path gives a network that reads every date. Too many are refused."""
+    check_pairs(problem, model)
+    trades = sample(problem, 2, stream(0, "calibration"))
+    n_dates = trades.grid(n_steps).n_steps
+    per_date = problem.n_assets + len(problem.range_columns(trades))
+    check_path_size(n_dates, per_date)
+    return n_dates * per_date

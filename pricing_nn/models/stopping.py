@@ -14,6 +14,7 @@ from pricing_nn.contracts.dates import MAX_DATES
 from pricing_nn.errors import Unsupported, choose
 from pricing_nn.models.model import Model, architecture
 from pricing_nn.models.regression import Residual, noisy_plan
+from pricing_nn.models.sizes import path_size
 from pricing_nn.parameters import check_count
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.problem.trades import AMERICAN_DATES
@@ -49,6 +50,7 @@ class Stopping(Model):
         layout = architecture(
             Residual, "resnet", network, self.name, width=32 if problem.n_assets == 1 else 64, blocks=2
         )
+        path_size(problem, None if problem.contract.schedules(problem.longest) else steps, self.name)
         self.surrogate = StoppingSurrogate(problem, asdict(layout) | {"steps": steps})
         self.stages = noisy_plan(self.name, optimizer, 4000, max(32, 4096 // self.surrogate.grid.n_steps))
 

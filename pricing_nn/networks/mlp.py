@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from pricing_nn.errors import choose
 from pricing_nn.networks.dense import Dense
+from pricing_nn.networks.limits import MAX_NETWORK_SIZE, check_weights
 from pricing_nn.parameters import check_count
 
 
@@ -36,12 +37,21 @@ ACTIVATIONS = {
 class MLP(nn.Module):
     """`depth` hidden layers of `width` units: (..., n_inputs) -> (..., n_outputs)."""
 
-    def __init__(self, n_inputs: int, n_outputs: int, width: int, depth: int, activation: str) -> None:
+    def __init__(
+        self,
+        n_inputs: int,
+        n_outputs: int,
+        width: int,
+        depth: int,
+        activation: str,
+        most_weights: int = MAX_NETWORK_SIZE,
+    ) -> None:
         super().__init__()
         check_count("network.width", width, high=4096)
         check_count("network.depth", depth, high=64)
         self.activation = choose("activation", activation, ACTIVATIONS)
         sizes = [n_inputs, *[width] * depth, n_outputs]
+        check_weights(sum(a * b for a, b in pairwise(sizes)), most_weights)
         layers = [Dense(a, b, dtype=torch.float64) for a, b in pairwise(sizes)]
         for layer in layers:
             gain = 0.1 if layer is layers[-1] else 1.0  # starts near whatever the network corrects

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from pricing_nn.errors import choose
+from pricing_nn.networks.limits import MAX_NETWORK_SIZE, check_weights
 from pricing_nn.networks.mlp import ACTIVATIONS
 from pricing_nn.parameters import check_count, check_number
 
@@ -19,11 +20,13 @@ class ResNet(nn.Module):
         activation: str,
         batch_norm: bool,
         dropout: float,
+        most_weights: int = MAX_NETWORK_SIZE,
     ) -> None:
         super().__init__()
         check_count("network.width", width, high=4096)
         check_count("network.blocks", blocks, low=0, high=64)
         check_number("network.dropout", dropout, high=0.9)
+        check_weights(width * (n_inputs + blocks * width + n_outputs), most_weights)
         self.activation = choose("activation", activation, ACTIVATIONS)
         self.stem, self.head = nn.Linear(n_inputs, width), nn.Linear(width, n_outputs)
         self.blocks = nn.ModuleList(

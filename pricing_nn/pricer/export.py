@@ -1,9 +1,12 @@
 """One ONNX file that takes raw trades and returns their prices, and whether each is in the domain."""
 
+import io
 import json
 import logging
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
 from importlib.util import find_spec
 
 import numpy as np
@@ -44,6 +47,11 @@ class _Graph(nn.Module):
         shortest, longest = problem.ends("maturity")
         near = shortest + (longest - shortest) * 10 ** torch.from_numpy(rng.uniform(-12, -2, n))
         trades = trades.with_values(maturity=torch.where(turn % 5 == 0, near, trades.maturity))
+        for name, span in self.pricer.label_spans.items():  # such a pricer covers only what its labels reach
+            value = trades.values()[name].clamp(*span)
+            if name == "corr":
+                value.diagonal(0, 1, 2).fill_(1)
+            trades = trades.with_values(**{name: value})
         scale = torch.from_numpy(
             10 ** rng.uniform(-3, 6, n) if self.pricer.domain.degree is not None else np.ones(n)
         )
@@ -68,25 +76,36 @@ class _Graph(nn.Module):
         }, unit
 
 
-def to_onnx(pricer: Pricer) -> tuple[bytes, dict[str, tuple[int, ...]], float]:
-    """The file, its inputs' shapes after the batch axis, and its largest difference from the pricer in bp."""
+def _check_exportable(pricer: Pricer) -> None:
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise InvalidInput(missing_extra("export", "onnx"))
-    if not pricer.is_instant or (
-        pricer.problem.contract.payoff.path_dependent and pricer.problem.ends("maturity")[0] == 0
-    ):
+    if not pricer.is_instant:
         raise Unsupported(
             "This pricer needs simulated paths for its prices, so it cannot be exported. Use it from Python."
         )
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
+    if pricer.problem.contract.payoff.path_dependent and pricer.problem.ends("maturity")[0] == 0:
+        raise Unsupported(
+            f"This {pricer.problem.contract.product} pricer reads a path at a maturity of 0, so it cannot be "
+            "exported. Train it with asset.min_maturity above 0."
+        )
 
-    graph = _Graph(pricer).eval()
-    examples, unit = graph.examples()
+
+@contextmanager
+def _quiet_exporter() -> Iterator[None]:
+    """Without its advice to its own developers, and the whole graph that it prints when it fails."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(), redirect_stderr(io.StringIO()):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(disabled)
+
+
+def _translate(graph: _Graph, examples: dict[str, Tensor]) -> bytes:
     batch = torch.export.Dim("batch")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with _quiet_exporter():
         program = torch.onnx.export(
             graph,
             (),
@@ -94,6 +113,7 @@ def to_onnx(pricer: Pricer) -> tuple[bytes, dict[str, tuple[int, ...]], float]:
             input_names=graph.names,
             output_names=["price", "in_domain"],
             dynamic_shapes={"inputs": {name: {0: batch} for name in graph.names}},
+            dynamo=True,
             verbose=False,
         )
     assert program is not None
@@ -101,15 +121,35 @@ def to_onnx(pricer: Pricer) -> tuple[bytes, dict[str, tuple[int, ...]], float]:
     for node in model.graph.node:  # each holds the source lines and paths that it was traced from
         del node.metadata_props[:]
     model.doc_string = json.dumps(
-        {"domain": pricer.problem.describe(), "errors": pricer.evidence.get("metrics")}
+        {"domain": graph.pricer.problem.describe(), "errors": graph.pricer.evidence.get("metrics")}
     )
-    content = model.SerializeToString()
+    return model.SerializeToString()
+
+
+def _run(content: bytes, examples: dict[str, Tensor]) -> list[np.ndarray]:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    price, inside = onnxruntime.InferenceSession(content, options).run(
-        None, {k: v.numpy() for k, v in examples.items()}
-    )
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(content, options)
+    return session.run(None, {name: value.numpy() for name, value in examples.items()})
+
+
+def to_onnx(pricer: Pricer) -> tuple[bytes, dict[str, tuple[int, ...]], float]:
+    """The file, its inputs' shapes after the batch axis, and its largest difference from the pricer in bp."""
+    _check_exportable(pricer)
+    graph = _Graph(pricer).eval()
+    examples, unit = graph.examples()
+    try:
+        content = _translate(graph, examples)
+        price, inside = _run(content, examples)
+    except Exception as error:  # a user's payoff may do anything, and onnxruntime's errors share no base
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise Unsupported(
+            f"This {pricer.problem.contract.product} pricer cannot be written in ONNX ({cause:.160}). "
+            "Use it from Python."
+        ) from error
     expected, covered = graph(examples)
     worst = ((torch.from_numpy(price) - expected) / unit)[covered].abs().max().item()
     if not (worst <= TOLERANCE_BP and np.array_equal(inside, covered.numpy())):

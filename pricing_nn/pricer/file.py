@@ -1,6 +1,8 @@
 """The pricer file: a NumPy archive of arrays and one JSON header. Opening it runs no code."""
 
+import io
 import json
+import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,24 +12,28 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Payoff
-from pricing_nn.errors import BadPricerFile, InvalidInput, choose
+from pricing_nn.errors import BadPricerFile, InvalidInput, Unsupported, choose
 from pricing_nn.files import replacing
-from pricing_nn.problem import Trades, sample, stream
+from pricing_nn.networks import TooManyWeights
+from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.problem.domain import trial_payments
 from pricing_nn.problem.spec import from_spec, to_spec
-from pricing_nn.surrogates import FORMS, Surrogate
+from pricing_nn.surrogates import FORMS, Surrogate, check_path_size
 
 FORMAT = 1
+N_PROBES = 8
+MOST_UNPACKED = 20  # times the file's size. `write` packs nothing, but someone may have zipped a file anew
 
 
 def _checks(surrogate: Surrogate, probes: Trades) -> Tensor:
     """Prices and payments in bp that loading recomputes, to catch an edited payoff class."""
-    return torch.cat([surrogate(probes)[None], trial_payments(probes)]) / probes.basis_point()
+    prices = torch.cat([surrogate(part) for part in probes.chunks(2**19 // surrogate.row_size)])
+    return torch.cat([prices[None], trial_payments(probes)]) / probes.basis_point()
 
 
 def write(path: str | Path, surrogate: Surrogate, evidence: dict[str, Any], origin: dict[str, Any]) -> None:
     problem = surrogate.problem
-    probes = sample(problem, 8, stream(0, "probes"))
+    probes = sample(problem, N_PROBES, stream(0, "probes"))
     header = {
         "format": FORMAT,
         "problem": to_spec(problem),
@@ -48,12 +54,37 @@ def _damaged(path: str | Path) -> BadPricerFile:
     return BadPricerFile(f"{path} is damaged, or is not a pricer file. Copy it again, or train again.")
 
 
+def _entries(path: str | Path) -> dict[str, np.ndarray]:
+    """The archive's arrays, in memory that the file's own size bounds."""
+    with zipfile.ZipFile(path) as archive:
+        entries = archive.infolist()
+        growth = sum(entry.file_size for entry in entries) / Path(path).stat().st_size
+        if growth > MOST_UNPACKED:
+            raise BadPricerFile(
+                f"{path} would unpack to {growth:,.0f} times its size, which no pricer file does. "
+                "Give a run's model.pricer."
+            )
+        arrays = {}
+        for entry in entries:
+            # Only these two methods stop at the size that is asked for, whatever the entry really holds.
+            if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise _damaged(path)
+            with archive.open(entry) as file:
+                content = io.BytesIO(file.read(entry.file_size))
+            arrays[entry.filename.removesuffix(".npy")] = np.lib.format.read_array(
+                content, allow_pickle=False
+            )
+    return arrays
+
+
 def _unpack(path: str | Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     try:
-        with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            header = json.loads(archive["header"].tobytes())
-            arrays = {name: torch.from_numpy(archive[name]) for name in archive.files if name != "header"}
+        entries = _entries(path)
+        header = json.loads(entries.pop("header").tobytes())
+        arrays = {name: torch.from_numpy(array) for name, array in entries.items()}
         newer = header["format"] > FORMAT
+    except BadPricerFile:
+        raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise BadPricerFile(f"Cannot read {path}: {error.strerror}. Give a run's model.pricer.") from None
     except Exception:  # the zip, NumPy and JSON readers each have their own ways to fail
@@ -63,6 +94,20 @@ def _unpack(path: str | Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
             f"{path} has format {header['format']}, from a later release. Upgrade pricing_nn."
         )
     return header, arrays
+
+
+def _rebuild(problem: Problem, header: dict[str, Any], weights: dict[str, Tensor]) -> Surrogate:
+    """The header is believed only as far as the stored weights, and the limits of training, bear it out."""
+    form = choose("form", header["form"], FORMS)
+    if problem.n_assets > form.max_assets:
+        raise InvalidInput(f"its form {form.form} takes at most {form.max_assets} assets. Train again.")
+    if problem.contract.payoff.path_dependent:
+        check_path_size(sample(problem, 1, stream(0, "probes")).grid().n_steps, problem.n_assets)
+    # The initial weights must not use up the caller's random numbers.
+    with torch.random.fork_rng(devices=[]):
+        surrogate = form(problem, header["network"], sum(weight.numel() for weight in weights.values()))
+    surrogate.double().eval().requires_grad_(False).load_state_dict(weights)
+    return surrogate
 
 
 @torch.inference_mode(False)  # or the weights could never give Greeks
@@ -77,17 +122,17 @@ def read(
 
     try:
         problem = from_spec(header["problem"], payoffs)
-        # The initial weights must not use up the caller's random numbers.
-        with torch.random.fork_rng(devices=[]):
-            surrogate = choose("form", header["form"], FORMS)(problem, header["network"])
-        surrogate.double().eval().requires_grad_(False).load_state_dict(section("weights"))
-        same = torch.allclose(
-            _checks(surrogate, problem.bind(section("probes"))), arrays["checks"], 1e-9, 1e-4
-        )
+        surrogate = _rebuild(problem, header, section("weights"))
+        probes = problem.bind(section("probes"))
+        if probes.spot.shape != (N_PROBES, problem.n_assets):
+            raise _damaged(path)
+        same = torch.allclose(_checks(surrogate, probes), arrays["checks"], 1e-9, 1e-4)
         contents = surrogate, header["evidence"], header["origin"]
-    except InvalidInput as error:
+    except TooManyWeights:
+        raise _damaged(path) from None
+    except (InvalidInput, Unsupported) as error:
         raise BadPricerFile(f"Cannot load {path}: {error}") from None
-    except (KeyError, TypeError, RuntimeError):
+    except (LookupError, TypeError, ValueError, AttributeError, AssertionError, RuntimeError):
         raise _damaged(path) from None
     if not same:
         raise BadPricerFile(

@@ -10,7 +10,7 @@ from pricing_nn.surrogates.plain import PlainSurrogate
 from pricing_nn.surrogates.rainbow import RainbowSurrogate
 from pricing_nn.surrogates.regression import RegressionSurrogate
 from pricing_nn.surrogates.stopping import StoppingSurrogate
-from pricing_nn.surrogates.surrogate import Surrogate
+from pricing_nn.surrogates.surrogate import Surrogate, check_path_size
 
 FORMS: dict[str, type[Surrogate]] = {
     s.form: s
@@ -44,5 +44,6 @@ __all__ = [
     "RegressionSurrogate",
     "StoppingSurrogate",
     "Surrogate",
+    "check_path_size",
     "smoothed_form",
 ]

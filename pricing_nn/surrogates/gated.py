@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pricing_nn.networks import MLP
+from pricing_nn.networks import MAX_NETWORK_SIZE, MLP, check_weights
 from pricing_nn.problem import Problem, Trades, stream
 from pricing_nn.surrogates.surrogate import Surrogate
 
@@ -25,14 +25,18 @@ class Gated(Surrogate):
     centre: Tensor
     gain: Tensor
 
-    def __init__(self, problem: Problem, network: dict[str, Any]) -> None:
+    def __init__(
+        self, problem: Problem, network: dict[str, Any], most_weights: int = MAX_NETWORK_SIZE
+    ) -> None:
         super().__init__(problem, network)
+        n_features = self.raw_parts(self.training_points(2, stream(0, "features"))).features.shape[-1]
+        check_weights(n_features**2, most_weights)  # of the whitening
+        self.network = MLP(n_features, 1, **network, most_weights=most_weights)
         rng = stream(0, "calibration")
         batches = (self.training_points(128, rng) for _ in range(16 if problem.n_assets <= 5 else 4))
         features = torch.cat([self.raw_parts(batch).features.flatten(0, 1) for batch in batches])
         self.register_buffer("centre", features.mean(0))
         self.register_buffer("gain", _whitening(features - self.centre))
-        self.network = MLP(features.shape[1], 1, **network)
 
     @property
     def n_gates(self) -> int:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Jump, Linear
+from pricing_nn.networks import MAX_NETWORK_SIZE
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.surrogates.gated import Gated, Parts
 from pricing_nn.surrogates.smoothing import (
@@ -38,9 +39,12 @@ class KinkSurrogate(Gated):
 
     form = "kink"
 
-    def __init__(self, problem: Problem, network: dict[str, Any]) -> None:
+    def __init__(
+        self, problem: Problem, network: dict[str, Any], most_weights: int = MAX_NETWORK_SIZE
+    ) -> None:
         self.has_short_assets, self.lognormal = structure(problem)
-        super().__init__(problem, network)
+        self.can_cancel = not self.lognormal and (self.has_short_assets or problem.ends("corr")[0] < 0)
+        super().__init__(problem, network, most_weights)
 
     def _legs(self, trades: Trades) -> Legs:
         market, (sign, weights, strike) = trades.market, kink_terms(trades)
@@ -51,7 +55,7 @@ class KinkSurrogate(Gated):
         shares = held / long[:, None] - owed / short[:, None]
         pull = market.vol * _times(market.corr, market.vol * shares)
         variance = (shares * pull).sum(1).relu()
-        if not self.lognormal and (self.has_short_assets or self.problem.ends("corr")[0] < 0):
+        if self.can_cancel:
             # Hedged assets can cancel at one spot and not at the next.
             variance = variance + 0.01 * (shares * market.vol).square().sum(1)
         return Legs(sign, long, short, shares, pull, variance + LEAST_VARIANCE)

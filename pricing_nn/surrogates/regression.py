@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Path
+from pricing_nn.contracts.dates import MAX_DATES
 from pricing_nn.contracts.path import log
-from pricing_nn.networks import ResNet
+from pricing_nn.networks import MAX_NETWORK_SIZE, ResNet
 from pricing_nn.parameters import check_count
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.simulation import replicates
 from pricing_nn.surrogates.path_state import Steps, stack, steps_of
-from pricing_nn.surrogates.surrogate import Surrogate
+from pricing_nn.surrogates.surrogate import Surrogate, payment_size
 
 
 class RegressionSurrogate(Surrogate):
@@ -27,17 +28,22 @@ class RegressionSurrogate(Surrogate):
     form = "regression"
     tolerance = 10.0  # its instant price is a preview of the unbiased one
 
-    def __init__(self, problem: Problem, settings: dict[str, Any]) -> None:
+    def __init__(
+        self, problem: Problem, settings: dict[str, Any], most_weights: int = MAX_NETWORK_SIZE
+    ) -> None:
         super().__init__(problem, settings)
+        if settings["steps"] is not None:
+            check_count("model.steps", settings["steps"], high=MAX_DATES)
         trades = sample(problem, 2, stream(0, "calibration"))
         self.grid = trades.grid(settings["steps"])
         check_count("model.lookback", settings["lookback"], high=self.grid.n_steps)
         check_count("model.observe", settings["observe"], low=0, high=self.grid.n_steps - 1)
         self.unit = problem.money_unit
-        self.payment = 1.0 if trades.payoff.notional() is not None else self.unit  # the size of a payoff
+        self.payment = payment_size(problem)
         self.alike = "vol" in problem.fixed and problem.ends("vol")[0] == problem.ends("vol")[1]
         path, steps = self.simulate(trades, self._still(trades))
         layout = {key: settings[key] for key in ("width", "blocks", "activation", "batch_norm", "dropout")}
+        layout["most_weights"] = most_weights
         self.network = ResNet(self._inputs(trades, path, steps, torch.tensor([0])).shape[-1], 1, **layout)
         self.control = (
             ResNet(len(steps.features), len(steps.moves), **layout) if settings["control"] else None

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Linear
+from pricing_nn.contracts.dates import MAX_DATES
 from pricing_nn.contracts.path import log
-from pricing_nn.networks import ResNet
+from pricing_nn.networks import MAX_NETWORK_SIZE, ResNet
+from pricing_nn.parameters import check_count
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.surrogates.path_state import MAX_RANKS
 from pricing_nn.surrogates.surrogate import Surrogate
@@ -38,8 +40,11 @@ class StoppingSurrogate(Surrogate):
     fractions: Tensor
     allowed: Tensor  # the dates before maturity on which the payoff may be claimed
 
-    def __init__(self, problem: Problem, settings: dict[str, Any]) -> None:
+    def __init__(
+        self, problem: Problem, settings: dict[str, Any], most_weights: int = MAX_NETWORK_SIZE
+    ) -> None:
         super().__init__(problem, settings)
+        check_count("model.steps", settings["steps"], high=MAX_DATES)
         trades = sample(problem, 2, stream(0, "calibration"))
         self.grid = trades.grid(None if problem.contract.schedules(problem.longest) else settings["steps"])
         self.unit, d = problem.money_unit, problem.n_assets
@@ -53,7 +58,9 @@ class StoppingSurrogate(Surrogate):
         self.allowed[problem.contract.exercise_columns(self.grid)] = True
         features, _, pooled = self._view(trades, trades.spot[None, :, None], slice(1))
         layout = {key: value for key, value in settings.items() if key != "steps"}
-        self.network = ResNet(features.shape[-1], 1 + 3 * self.n_ranks + len(pooled), **layout)
+        self.network = ResNet(
+            features.shape[-1], 1 + 3 * self.n_ranks + len(pooled), **layout, most_weights=most_weights
+        )
 
     @property
     def row_size(self) -> int:

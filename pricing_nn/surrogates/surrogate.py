@@ -5,18 +5,30 @@ from typing import Any, ClassVar
 from torch import nn
 
 from pricing_nn.contracts import Grid
+from pricing_nn.errors import Unsupported
+from pricing_nn.networks import MAX_NETWORK_SIZE
+from pricing_nn.parameters import MAX_ASSETS
 from pricing_nn.problem import Problem
+
+MAX_PATH_SIZE = 150_000  # numbers: 500 assets on 300 dates, or 50 on 3,000
 
 
 class Surrogate(nn.Module):
-    """Maps trades, in the problem's own money, to present values (n,). `settings` rebuilds it."""
+    """Maps trades, in the problem's own money, to present values (n,). `settings` rebuilds it.
+
+    Settings that ask for more than `most_weights` numbers are refused before they take any memory.
+    `forward` takes no Python number from a tensor, not even the problem's: such a graph cannot be exported.
+    """
 
     form: ClassVar[str]
     tolerance: ClassVar[float] = 1.0  # scales the errors at which its validation counts as poor
+    max_assets: ClassVar[int] = MAX_ASSETS
     network: Any
     grid: Grid  # of a surrogate that reads paths
 
-    def __init__(self, problem: Problem, settings: dict[str, Any]) -> None:
+    def __init__(
+        self, problem: Problem, settings: dict[str, Any], most_weights: int = MAX_NETWORK_SIZE
+    ) -> None:
         super().__init__()
         self.problem, self.settings = problem, settings
 
@@ -24,3 +36,17 @@ class Surrogate(nn.Module):
     def row_size(self) -> int:
         """About how many numbers one trade takes in the widest step, which sizes the chunks."""
         raise NotImplementedError
+
+
+def payment_size(problem: Problem) -> float:
+    """What a network's output of 1 stands for: a unit of notional, or else the strike."""
+    return problem.money_unit if problem.contract.payoff.notional() is None else 1.0
+
+
+def check_path_size(n_dates: int, per_date: int) -> None:
+    """`per_date` counts the assets, and the ranges too if a network sees them on every date."""
+    if n_dates * per_date > MAX_PATH_SIZE:
+        raise Unsupported(
+            f"A path of {n_dates:,} dates with {per_date:,} inputs on each is too large for a network: the "
+            f"product may be {MAX_PATH_SIZE:,}. Give fewer dates, assets or ranges, or use a classical engine."
+        )
