@@ -1,5 +1,5 @@
 max_steps: null  # ends the run there, whatever the stages' steps add up to
-accelerator: null  # auto, cpu or cuda
+accelerator: null  # cpu, cuda, or auto, which takes the faster
 devices: null
 threads: null
 test_points: null

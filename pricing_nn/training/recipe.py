@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
-
 from pricing_nn.errors import InvalidInput, choose
 from pricing_nn.parameters import check_count
 from pricing_nn.problem import Problem
@@ -31,19 +29,6 @@ class TrainerOptions:
         for name, (low, high) in limits.items():
             if getattr(self, name) is not None:
                 check_count(f"trainer.{name}", getattr(self, name), low, high)
-        if self.device_type == "cuda" and self.devices > torch.cuda.device_count():
-            raise InvalidInput(
-                f"trainer.devices is {self.devices}, but there are {torch.cuda.device_count()} CUDA devices. "
-                "Ask for fewer, or use trainer.accelerator=cpu."
-            )
-
-    @property
-    def device_type(self) -> str:
-        # Lightning's own "auto" would pick Apple's MPS, which has no float64.
-        wanted = self.accelerator in ("cuda", "gpu") or (
-            self.accelerator == "auto" and torch.cuda.is_available()
-        )
-        return "cuda" if wanted else "cpu"
 
 
 @dataclass(frozen=True)

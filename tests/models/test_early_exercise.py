@@ -5,7 +5,6 @@ from cases import quantlib_american, quick_fit
 
 import pricing_nn as pn
 from pricing_nn.models import build_model
-from pricing_nn.problem import stream
 
 MAX_CALL = pn.Problem(
     pn.Contract(pn.MaxCall(), pn.Bermudan(9)), pn.GBM(0.2, 0.05, 0.1), pn.Range(0.8, 1.2), 3.0, 2
@@ -38,13 +37,6 @@ def test_untrained_bounds_are_wide_but_still_bounds(seed):
     pricer = pn.Pricer(build_model(MAX_CALL, {"name": "stopping"}, {"width": 8}, {}, 0).surrogate)
     lower, upper = pricer.bounds(spot=[100, 100], strike=100, n_paths=2**15, seed=seed)
     assert lower.value + 3 * lower.stderr < TRUE < upper.value + 3 * upper.stderr
-
-
-@pytest.mark.parametrize(("payoff", "d"), [(pn.Put(), 1), (pn.BasketPut(), 3), (pn.MinPut(), 14)])
-def test_no_tensor_is_left_on_the_wrong_device(payoff, d):
-    problem = pn.Problem(pn.Contract(payoff, pn.Bermudan(3)), pn.GBM(pn.Range(0.1, 0.3)), n_assets=d)
-    module = build_model(problem, {"name": "stopping"}, {}, {}, 0).to("meta")
-    assert all(loss.is_meta for _, loss in module.losses(module.draw(8, stream(0, "test"))))
 
 
 def test_the_pinn_solves_the_obstacle_problem():

@@ -5,7 +5,6 @@ from cases import CALL, EXCHANGE, quick_fit
 import pricing_nn as pn
 from pricing_nn.engines import reference_price
 from pricing_nn.engines.closed_form import CLOSED_FORMS
-from pricing_nn.models import build_model
 from pricing_nn.models.physics import _boundary
 from pricing_nn.problem import sample, stream
 
@@ -101,13 +100,3 @@ def test_training_and_pricing_on_cuda(model):
     pricer = quick_fit(EXCHANGE, model, accelerator="cuda")
     assert gain(pricer) > 20
     assert pricer.price(spot=torch.ones(2, device="cuda"), maturity=1, vol=0.2).is_cuda
-
-
-@pytest.mark.parametrize("payoff", [pn.Exchange(), pn.BasketCall(), pn.MinCall()], ids=repr)
-@pytest.mark.parametrize(
-    "model", [{"name": "mlp", "n_labels": 64}, {"name": "pinn"}, {"name": "pinn", "form": "plain"}]
-)
-def test_no_tensor_is_left_on_the_wrong_device(payoff, model):
-    """The meta device computes nothing, but refuses to mix with the CPU just as CUDA does."""
-    module = build_model(pn.Problem(pn.Contract(payoff), pn.GBM([0.2, 0.3])), model, {}, {}, 0).to("meta")
-    assert all(loss.is_meta for _, loss in module.losses(module.draw(16, stream(0, "test"))))

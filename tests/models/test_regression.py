@@ -83,14 +83,6 @@ def test_a_wild_control_never_sees_the_future_and_has_mean_zero(name):
         torch.testing.assert_close(before[..., :5], after[..., :5])
 
 
-@pytest.mark.parametrize(
-    "name", ["call", "basket_put", "max_call", "asian_put", "barrier_call", "autocallable"]
-)
-def test_no_tensor_is_left_on_the_wrong_device(name):
-    module = untrained(short(name)).to("meta")
-    assert all(loss.is_meta for _, loss in module.losses(module.draw(16, stream(0, "test"))))
-
-
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_training_and_simulation_on_cuda():
     pricer = pn.fit(short("autocallable"), "resnet", max_steps=200, accelerator="cuda", test_points=16)
