@@ -1,6 +1,7 @@
 """Measures the figures in docs/benchmarks.md, each beside its target. Run it with nothing else running.
 
 python scripts/benchmark.py fixed_markets --only exchange --seeds 2
+python scripts/benchmark.py differential --only barrier --seed 1
 """
 
 import argparse
@@ -24,6 +25,9 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: all of {', '.join(SUITES)}")
     parser.add_argument("--only", default="", help="a regular expression that picks rows by their label")
     parser.add_argument("--seeds", type=int, default=5, help="how many, where a suite repeats its runs")
+    parser.add_argument("--seed", type=int, default=0, help="of the differential test's trades")
+    parser.add_argument("--trades", type=int, default=1000, help="how many it draws, before --only picks")
+    parser.add_argument("--jobs", type=int, help="its processes, of one thread each; default: one a core")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"unknown suite {', '.join(unknown)}; choose from {', '.join(SUITES)}")
