@@ -21,6 +21,7 @@ from pricing_nn.pricer.export import to_onnx
 from pricing_nn.problem import sample, stream
 
 REFERENCE = Path(__file__).parents[2] / "tests/data/reference_prices.jsonl"
+TARGETS_BP = {"closed_form": 1e-4, "finite_differences": 0.1, "integral_equation": 0.1}  # 1 for the others
 
 
 def joined(value: object) -> object:
@@ -51,7 +52,7 @@ def reference_rows(folder: Path) -> None:
         mean_spot,
     )
     for method, misses in ((priced["price"] - priced["check"]).abs() / unit).groupby(priced["method"]):
-        target = {"closed_form": 1e-4, "finite_differences": 0.1}.get(method, 1)
+        target = TARGETS_BP.get(method, 1)
         print(
             f"{len(misses)} reference rows by {method}, largest error in bp: {at_most(misses.max(), target)}"
         )
@@ -82,7 +83,10 @@ def scenarios(folder: Path) -> None:
         spot=base.spot * torch.from_numpy(1 + spot[which]), vol=base.market.vol + torch.from_numpy(vol[which])
     )
     true = (reference_price(moved, Effort(0.15)).value - reference_price(base, Effort(0.15)).value).numpy()
-    found = pd.read_csv(result)[[f"s{k}" for k in range(1000)]].to_numpy()[np.arange(1000), which]
+    table = pd.read_csv(result)
+    assert set(table["method"]) == {"pinn"}, "the pricer was not used"
+    found = table[[f"s{k}" for k in range(1000)]].to_numpy()[np.arange(1000), which]
+    errors = table[[f"s{k}_error" for k in range(1000)]].to_numpy()[np.arange(1000), which]
     baskets, cores = peers.choi_baskets(moved, 6), torch.get_num_threads()
     theirs = 1000 * seconds(lambda: [basket.NPV() for basket in baskets], 1) / cores
     print(
@@ -90,6 +94,9 @@ def scenarios(folder: Path) -> None:
     )
     print(
         f"Times faster: {at_least(theirs / ours, 30)}. Largest error of a profit, bp: {at_most(100 * abs(found - true).max(), 3)}"
+    )
+    print(
+        f"Profits within their stated errors, %: {at_least(100 * (abs(found - true) <= errors).mean(), 99)}"
     )
 
 
