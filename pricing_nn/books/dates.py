@@ -41,13 +41,17 @@ def whole_years(today: Moment, then: Moment) -> float:
     return (then.day - today.day) / _YEAR
 
 
+def has_time(today: Moment, then: Moment) -> bool:
+    """Whether `then` has one. Midnight is how programs store a plain date, so it counts only between zones."""
+    return bool(then.clock) or (then.zone is not None and today.zone is not None)
+
+
 def years_between(today: Moment, then: Moment) -> float:
     """Actual/365. If only one has a time of day, the other is taken at that same time.
 
-    Midnight in `then` is no time, since that is how spreadsheets and pandas store a plain date.
     Raises ValueError, in words that follow the column's name.
     """
-    if not then.clock:
+    if then.clock is None or not has_time(today, then):
         return whole_years(today, then)
     if today.clock is None:
         if then.day == today.day:

@@ -8,7 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pricing_nn.books.cells import NumberStyle
+from pricing_nn.books.dates import has_dates
 from pricing_nn.books.table import Table
+from pricing_nn.contracts.dates import is_schedule
 from pricing_nn.errors import InvalidInput
 from pricing_nn.parameters import kind
 
@@ -51,9 +53,14 @@ class Sheet:
 
     def _written(self, name: str) -> np.ndarray:
         """The cells that their author wrote as text: a typed number says nothing of how they write."""
-        if self.table.typed is None:
-            return self.column(name)
-        return self.column(name)[~self.table.typed[:, self.table.position(name)]]
+        cells = self.column(name)
+        if self.table.typed is not None:
+            cells = cells[~self.table.typed[:, self.table.position(name)]]
+        if is_schedule(name):  # only lists of years: the points in 17.12.2027 are no decimal marks
+            return np.array(
+                [cell for cell in set(cells) if "|" in cell and not has_dates(cell)], dtype=object
+            )
+        return cells
 
     def _refuse_lines(self, faults: dict[int, str]) -> None:
         for row in np.flatnonzero(np.isin(self.table.lines, list(faults))).tolist():

@@ -41,7 +41,8 @@ premium amount, commission rate, fee, bid, ask, bid size, last, close, trade pri
 open interest, market cap, position value, cash delta, Unnamed: 0, index, category, class, asset class, location,
 capital, corporate action, check, check_tol, check_greeks, interval, expected, tolerance, how, kind, flag, active,
 approved, confirmed, internal ref, national id, execution venue, export date, risk class, state, row, line, leg,
-Händler, Kommentar, Bemerkung, Depot, Währung, Datum, date, time, sort order, group, team, user, system, mid"""
+Händler, Kommentar, Bemerkung, Depot, Währung, Datum, date, time, sort order, group, team, user, system, mid,
+branch, party, creation date, input by, output, quant, stats, year, revision, notional ccy, premium currency"""
 
 
 def listed(text):

@@ -92,6 +92,11 @@ def test_only_text_settles_the_decimal_mark_of_text(sheet, read):
     assert read().holding.tolist() == [-1200, 1.234, 5]
 
 
+def test_a_list_of_years_shows_its_own_decimal_mark(sheet, read):
+    sheet["I1"], sheet["I2"], sheet["A2"], sheet["D2"] = "fixings", "0.625|1.125", "asian_call", 1.125
+    assert read().blocks[0].trades.payoff.fixings == (0.625, 1.125)
+
+
 def test_hidden_sheets_are_not_read_and_hidden_rows_are_refused(sheet, read):
     old = sheet.parent.copy_worksheet(sheet)
     old.sheet_state = "hidden"

@@ -13,7 +13,8 @@ from openpyxl.xml.constants import SHEET_MAIN_NS
 _ROW, _CELL, _FORMULA, _VALUE, _MERGE = (
     f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "c", "f", "v", "mergeCell")
 )
-_LAST_ROW, _LAST_COLUMN = 2**20, 2**14  # Excel's
+_LAST_ROW = 2**20  # Excel's
+_LAST_COLUMN = 2**14
 
 
 @dataclass

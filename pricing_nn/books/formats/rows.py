@@ -71,5 +71,6 @@ def as_text(cell: object) -> str:
         return ""
     if isinstance(cell, datetime.datetime | np.datetime64):
         moment = pd.Timestamp(cell)
-        return str(moment.date() if moment.time() == datetime.time() else moment)
+        is_plain_date = moment.time() == datetime.time() and moment.tzinfo is None
+        return str(moment.date() if is_plain_date else moment)
     return unambiguous(str(cell))

@@ -44,7 +44,8 @@ def read_workbook(path: Path, required: Collection[str]) -> Rows:
         try:
             with zipfile.ZipFile(file) as archive:
                 _check_unpacked_size(path, archive)
-                never_calculated = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+                parts = [name for name in archive.namelist() if re.search(r"workbook\d*\.xml$", name)]
+                never_calculated = any(b'fullCalcOnLoad="1"' in archive.read(name) for name in parts)
             with closing(
                 openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
             ) as book:

@@ -12,6 +12,7 @@ from pricing_nn.books.sheet import Sheet, alike
 from pricing_nn.books.table import Table
 from pricing_nn.books.words import canonical
 from pricing_nn.contracts import PAYOFFS, Payoff
+from pricing_nn.contracts.dates import is_schedule
 from pricing_nn.errors import InvalidInput
 from pricing_nn.parameters import KINDS
 
@@ -90,10 +91,11 @@ class Columns:
         return [name for name in ROLES[role] if name in self.table]
 
     def of_numbers(self) -> set[str]:
-        """The names of the columns that are read as numbers."""
+        """The names of the columns that may be read as numbers."""
         return {
             *KINDS,
             *self.numeric,
+            *filter(is_schedule, self.terms),
             "initial_fixings",
             *ROLES["position"],
             *ROLES["multiplier"],

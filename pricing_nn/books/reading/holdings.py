@@ -48,7 +48,9 @@ def read_holdings(sheet: Sheet, columns: Columns, booked: Mapping[Product, np.nd
             values[rows] = found
         return values
 
-    position, multiplier, notional = agreed("position"), agreed("multiplier"), agreed("notional")
+    position = agreed("position")
+    multiplier = agreed("multiplier")
+    notional = agreed("notional")
     side = agreed("side", _side)
     sheet.refuse(
         np.flatnonzero(multiplier <= 0), "multiplier must be above 0. Put the sign in position or side."

@@ -90,4 +90,6 @@ def _looks_only_at_maturity(terms: Mapping[str, Term], maturity: float) -> bool:
     dates = terms.get("monitoring_dates")
     if terms.get("monitoring") == "continuous":
         return False
-    return dates[0] > maturity - 7 / 365 if isinstance(dates, tuple) else dates == 1
+    if isinstance(dates, tuple):
+        return len(dates) == 1 and dates[0] > maturity - 7 / 365  # the last fixing may precede the payment
+    return dates == 1

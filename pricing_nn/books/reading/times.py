@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from pricing_nn.books.dates import DateStyle, Moment, whole_years, years_between
+from pricing_nn.books.dates import DateStyle, Moment, has_time, whole_years, years_between
 from pricing_nn.books.formats.rows import as_text
 from pricing_nn.books.sheet import Sheet
 from pricing_nn.errors import InvalidInput
@@ -43,7 +43,7 @@ class Calendar:
     def expiry(self, cell: str) -> tuple[float, float]:
         """The years until it, and the part of them that its time of day adds to the whole days."""
         then = self.moment(cell)
-        if then.day == self.today.day and self.today.clock and not then.clock:
+        if then.day == self.today.day and self.today.clock and not has_time(self.today, then):
             raise ValueError(
                 f"is today, with no time of day, so it may or may not have passed. Add one, as in {then.day} 16:00"
             )
@@ -57,7 +57,9 @@ class Calendar:
     def event(self, cell: str, part_day: float) -> float:
         """The years until a date of a schedule. Without a time of day it has the expiry's: `part_day`."""
         then = self.moment(cell)
-        years = years_between(self.today, then) if then.clock else whole_years(self.today, then) + part_day
+        years = years_between(self.today, then)
+        if not has_time(self.today, then):
+            years += part_day
         if years < 0:
             raise ValueError(
                 f"is {then}, which is before {self.today}: past dates are not supported. "

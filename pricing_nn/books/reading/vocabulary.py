@@ -16,10 +16,10 @@ _MEANINGS = {
     "breach breached protection protected buffer airbag threshold rebate lower upper !level !limit !h",
     "a coupon or an early redemption": "coupon cpn kupon memory missed accrued accrual autocall autocallable "
     "autocalled callable called redemption step stepdown noncall snowball bonus !ac",
-    "a cap, a floor or a gearing": "cap capped floor floored collar participation partic leverage gearing ?ratio "
-    "scale scaling exponent power parity !part !factor !lev",
+    "a cap or a floor": "cap capped ceiling floor floored collar",
+    "a gearing": "participation partic leverage gearing ?ratio scale scaling exponent power parity !part !factor !lev",
     "a weight": "weight weighting wgt wght wt !w !allocation",
-    "a strike": "strike strk stk moneyness basispreis !k !x",
+    "a strike": "strike strk stk moneyness basispreis !k",
     "a currency conversion": "quanto compo fx forex foreign domestic pair",
     OTHER_MODEL: "dynamics heston sabr bergomi kappa xi reversion hurst jump variance skew smile vov volvol "
     "!model !v0 !nu !eta !alpha !beta !lambda !process",
@@ -54,7 +54,9 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_SURE, _UNLESS_ACCOUNTS, _ALONE = _marked(""), _marked("?"), _marked("!")
+_SURE = _marked("")
+_UNLESS_ACCOUNTS = _marked("?")
+_ALONE = _marked("!")
 _TERMS = _SURE | _UNLESS_ACCOUNTS
 _ACCOUNTS = _set("premium fee fees commission cost margin tax bid ask pnl pl profit hedge fill open daily")
 # A header that ends in one of these is about its other words, and holds no term: "vol source", "basket id".
@@ -68,12 +70,14 @@ _HARMLESS = _set(
     "marketcap mktcap openinterest positionvalue positionmarketvalue positiondate positionnumber positionref "
     "positionkey costbasisprice frontoffice shortcode"
 )
-# Words that one letter or two separate from a term.
+# Words that are spelt much like a term, or like two run together.
 _ORDINARY = _set(
     "issuer director directory quality contract contact contacts share shared sort strat stat state star "
     "national potion portion positive posting filing fixed internet internal principle monitor observer "
     "minimal variant various variable variation collateral correction foreigner schema scheduler buff "
-    "execution exec excise inspection instance expert export experience finance financial"
+    "execution exec excise inspection instance expert export experience finance financial branch party parties "
+    "participant creation input output inside outside annex quant stop sale year month revision finding "
+    "spreadsheet rest lost digit express contrast tensor particular respect relied raised"
 )
 _QUALIFIERS = _set(
     "price px level lvl type date dates dt pct percent perc value val flag in out up down implied imp impl "
@@ -81,7 +85,9 @@ _QUALIFIERS = _set(
     "per period ref cont atm zero is has"
 )
 _CURRENCIES = _set("currency ccy curr cur")
-_OF_A_QUANTO = _set("underlying und asset settlement settle pay payment strike")
+_OF_A_QUANTO = _set(
+    "underlying und asset settlement settle pay payment payout payoff strike quanto foreign domestic fx"
+)
 
 
 def is_label(header: str) -> bool:
@@ -104,6 +110,8 @@ def resemblance(header: str) -> str | None:
             return _ALONE[alone]
     if _CURRENCIES.intersection(words) and _OF_A_QUANTO.intersection(words):
         return _SURE["quanto"]
+    if words[-1] in _CURRENCIES:
+        return None
     if {"day", "count"} <= set(words):
         return _SURE["daycount"]
     terms = _SURE if _ACCOUNTS.intersection(words) else _TERMS
@@ -113,7 +121,7 @@ def resemblance(header: str) -> str | None:
 
 def _pieces(word: str) -> list[str]:
     """Two words that were run together, as in divyield, or else the one."""
-    if word not in _TERMS and word not in _ORDINARY:
+    if word not in _TERMS and word.removesuffix("s") not in _ORDINARY:
         for cut in range(2, len(word) - 1):
             pair = [word[:cut], word[cut:]]
             if all(
@@ -126,11 +134,11 @@ def _pieces(word: str) -> list[str]:
 @lru_cache(4096)
 def _nearest(word: str) -> str | None:
     """The term that a word is, holds or misspells."""
-    if word in _ORDINARY or word in _LABELS or word in _QUALIFIERS or word in _ACCOUNTS:
-        return None
     for form in (word, word.removesuffix("s")):
         if form in _TERMS:
             return form
+        if form in _ORDINARY | _LABELS | _QUALIFIERS | _ACCOUNTS:
+            return None
     for term in _TERMS:
         if len(term) >= 6 and term in word:
             return term
