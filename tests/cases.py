@@ -13,6 +13,7 @@ import pricing_nn as pn
 import pricing_nn.cli.train  # registers the configs' resolver
 from pricing_nn.cli.config import build_recipe
 from pricing_nn.contracts import PAYOFFS, products
+from pricing_nn.pricer.classical import checked_trades, trade_batch
 
 ROOT = Path(__file__).parent.parent
 ROWS = [json.loads(line) for line in (ROOT / "tests/data/reference_prices.jsonl").read_text().splitlines()]
@@ -33,6 +34,12 @@ def trade_of(row):
     contract = pn.Contract.named(payoff, style, terms)
     spot, vol, dividend = (row[k][0] if len(row[k]) == 1 else row[k] for k in ("spot", "vol", "dividend"))
     return contract, pn.GBM(vol, row["rate"], dividend, row["corr"]), spot, row["maturity"]
+
+
+def trades_of(payoff, market, spot, maturity):
+    """What the engines read."""
+    contract = pn.Contract(payoff)
+    return next(checked_trades(contract, market, trade_batch(contract, market, spot, maturity)))[1]
 
 
 def basis_point(row):

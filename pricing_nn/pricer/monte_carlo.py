@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from pricing_nn.engines.sampled import rare_payment
 from pricing_nn.errors import InvalidInput
 from pricing_nn.parameters import check_count, check_number
 from pricing_nn.problem import Trades
@@ -43,6 +44,8 @@ def simulate(surrogate: Surrogate, trades: Trades, how: Simulation) -> Estimate:
     tolerance = (how.tolerance_bp or 0) * trades.basis_point()
     regression = surrogate if isinstance(surrogate, RegressionSurrogate) else None
     grid = regression.grid if regression else trades.grid()
+    # A jump that no path met must not pass for certainty.
+    unseen = 0.0 if trades.payoff.is_continuous() else rare_payment(trades, continuous=False)
     trades = trades.with_shared_market().to(how.dtype)
     controller = None
     if regression and regression.control and how.control:
@@ -62,9 +65,8 @@ def simulate(surrogate: Surrogate, trades: Trades, how: Simulation) -> Estimate:
         most = how.n_paths or MOST_FOR_A_TOLERANCE
         first = min(most, 2048)  # enough to see the rare large residuals
     noises = replicates(how.sampling, trades.n_assets, grid, trades.spot, how.seed)
-    estimate = average(
-        integrand, noises, tolerance, first, most, cost=16 / trades.n_assets**0.5 if controller else 1
-    )
+    cost = 16 / trades.n_assets**0.5 if controller else 1
+    estimate = average(integrand, noises, tolerance, first, most, cost, unseen=unseen)
     if how.tolerance_bp is not None and (estimate.stderr > tolerance).any():
         warnings.warn(f"{estimate.n_paths:,} paths did not reach tolerance_bp. Raise n_paths.", stacklevel=4)
     return estimate

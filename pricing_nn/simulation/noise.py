@@ -1,5 +1,6 @@
 """Standard normals for a block of paths, made on the device that uses them."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -75,7 +76,8 @@ class SobolNoise(Noise):
         blocks = self._points(start >> 8, (self.drawn + 255) >> 8, 8) ^ self.shift
         points = (blocks[:, None] ^ self.first_256).flatten(0, 1)[start % 256 :][:n_paths]
         # The middle of each cell, and in float64, so that no coordinate is 0 or 1 and no normal infinite.
-        normals = torch.special.ndtri((points.double() + 0.5) / 2**_BITS).to(self.like)
+        centred = (points.double() + (0.5 - 2 ** (_BITS - 1))) / 2 ** (_BITS - 1)
+        normals = centred.erfinv_().mul_(math.sqrt(2)).to(self.like)  # nearly twice as fast as ndtri
         normals = normals.view(n_paths, self.n_steps, self.n_assets).permute(2, 0, 1).contiguous()
         return normals if self.n_steps == 1 else normals @ self.rotation
 

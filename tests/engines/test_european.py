@@ -7,7 +7,7 @@ import torch
 from cases import basis_point, is_european, ranged, rows, trade_of
 
 import pricing_nn as pn
-from pricing_nn.calculus import GREEK_OF, autograd_greeks
+from pricing_nn.calculus import GREEK_OF, autograd_greeks, greek_aim
 from pricing_nn.engines import Effort, formulas, reference_greeks, reference_price
 from pricing_nn.engines.monte_carlo import Sobol
 from pricing_nn.problem import sample, stream
@@ -72,8 +72,8 @@ def test_greeks_at_a_zero_spot_and_at_expiry():
 def test_greeks_derived_from_gamma_equal_the_formulas_own_derivatives():
     trades = sample(ranged(pn.MinCall(), 2), 50, stream(0, "test"))
     direct, derived = autograd_greeks(formulas.rainbow, trades, list(GREEK_OF)), reference_greeks(trades)
-    for name in direct:
-        torch.testing.assert_close(derived[name], direct[name], rtol=1e-7, atol=1e-9)
+    for name in derived:
+        torch.testing.assert_close(derived[name].value, direct[name], rtol=1e-7, atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -84,12 +84,11 @@ def test_sobol_agrees_with_the_sharper_engines(payoff):
     sharp, plain = reference_price(trades), Sobol().price(trades, Effort(0.5))
     assert ((sharp.value - plain.value).abs() < 5 * (sharp.stderr + plain.stderr) + 1e-8).all()
     sharp, plain = reference_greeks(trades), Sobol().greeks(trades, Effort())
-    for name, tolerance in {
-        "delta": 0.005,
-        "gamma": 0.03,
-        "vega": 0.03,
-    }.items():  # bias of the bumps, and noise
-        assert (sharp[name] - plain[name]).norm() < tolerance * sharp[name].norm()
+    for name in sharp:
+        miss = (sharp[name].value - plain[name].value).abs()
+        assert (miss <= 1.5 * (sharp[name].error + plain[name].error)).all(), name
+    for name in ("delta", "gamma", "vega", "theta", "rho"):
+        assert (plain[name].error <= greek_aim(name, plain[name].value, trades) * 1.01).all(), name
 
 
 def test_sobol_errors_are_of_the_size_that_it_states():

@@ -8,6 +8,7 @@ import torch
 from cases import basis_point, quantlib_process, rows, trade_of
 
 import pricing_nn as pn
+from pricing_nn.calculus import greek_aim
 from pricing_nn.contracts import PAYOFFS, Grid
 from pricing_nn.engines import Effort
 from pricing_nn.engines.closed_form import PathFormula
@@ -78,9 +79,13 @@ def test_geometric_asians_by_formula_and_by_simulation(payoff):
 
 def test_simulated_greeks_are_right_across_a_barrier():
     trades = bound(pn.BarrierPut(barrier=0.75, monitoring="continuous", monitoring_dates=4), [0.9, 1.0, 1.1])
-    exact, simulated = PathFormula().greeks(trades, Effort()), MonteCarlo().greeks(trades, Effort())
+    exact, simulated = (
+        PathFormula().greeks(trades, Effort()),
+        MonteCarlo().greeks(trades, Effort(greek_tolerance=2)),
+    )
     for name in ("delta", "gamma", "vega", "theta", "rho", "dividend_rho"):
-        assert (exact[name] - simulated[name]).norm() < 0.03 * exact[name].norm(), name
+        assert ((exact[name].value - simulated[name].value).abs() <= simulated[name].error).all(), name
+        assert (simulated[name].error <= greek_aim(name, exact[name].value, trades) * 2.1).all(), name
 
 
 def test_worst_of_barrier_puts_reduce_to_simpler_products():

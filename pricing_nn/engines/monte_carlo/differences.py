@@ -22,7 +22,8 @@ Bumps = dict[str, Tensor]  # h for "spot" (d,), and for each other Greek in its 
 
 def first_bumps(estimator: Estimator, trade: Trades, names: Collection[str]) -> Bumps:
     d, vol, maturity = trade.n_assets, trade.market.vol[0], trade.maturity[0]
-    widths = estimator.smooth_widths(trade).clamp(1e-5, 0.5)
+    widths = estimator.smooth_widths(trade).clamp(max=0.5)
+    widths = torch.where(widths > 0, widths.clamp(min=1e-5), 1e-4)
     share = _SHARE if "delta" in names else _SHARE_FOR_GAMMA
     carry = (_SHARE * vol * maturity.sqrt()).clamp(1e-6, 0.05) / maturity.clamp(min=1e-3)
     first_date = maturity * estimator.grid.fractions[1] if trade.contract.has_listed_dates else maturity
@@ -31,7 +32,7 @@ def first_bumps(estimator: Estimator, trade: Trades, names: Collection[str]) -> 
         "vega": (0.05 * vol).clamp(min=1e-6),
         "rho": carry.min(),
         "dividend_rho": carry,
-        "theta": torch.minimum(0.05 * maturity, 0.2 * first_date).clamp(min=1e-9),
+        "theta": torch.minimum(0.05 * maturity, 0.2 * first_date).clamp(min=1e-7),
     }
     if "corr_delta" in names:
         # A singular matrix has no room to move, and its slopes come out as NaN.

@@ -49,7 +49,8 @@ class Estimator:
         years = trade.maturity
         if not self.is_continuous(trade):  # the first date may hold a jump, and the last may
             years = years * self.grid.fractions[1] ** 0.5
-        return trade.market.vol[0] * years.sqrt()
+        vol = trade.market.vol[0]
+        return vol.maximum(0.3 * vol.max()) * years.sqrt()  # the other assets smooth a calm one's price too
 
     def draw(self, normals: Tensor) -> Draw:
         if self.tilting is None:

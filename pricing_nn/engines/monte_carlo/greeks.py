@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.calculus import greek_aim
+from pricing_nn.contracts import PAYOFFS
 from pricing_nn.engines.engine import Effort, greek_rounding
 from pricing_nn.engines.monte_carlo.differences import (
     SPOT_GREEKS,
@@ -24,7 +25,8 @@ from pricing_nn.state import Estimate, sigmas
 
 FIRST_PATHS = 2**13
 MOST_WORK = 2**32  # paths x assets x steps x prices: some tens of seconds
-_BIAS_SHARE = 0.25  # of the gap between two bumps, which is counted although the gap has corrected the value
+# Of the gap between two bumps. Over a third, so that it covers the correction where a kink has made that wrong.
+_BIAS_SHARE = 0.4
 _NOISE_PART = 0.7  # of a difference's aim; the rest is for its bias
 _MOST_HALVINGS = 10
 
@@ -36,7 +38,9 @@ def simulated_greeks(
     estimator: Estimator, trade: Trades, effort: Effort, noises: Noises
 ) -> dict[str, Estimate]:
     trade = trade.map(lambda value: value.detach().clone())
-    pathwise = set(PATHWISE) if estimator.is_continuous(trade) and trade.maturity > 0 else set()
+    if not (trade.market.vol * trade.maturity).any():
+        return _without_variance(estimator, trade, effort, noises())
+    pathwise = set(PATHWISE) if estimator.is_continuous(trade) else set()
     if eigenvalue_below(trade.market.corr, 1e-6):
         pathwise.discard("corr_delta")
     greeks = {}
@@ -47,10 +51,30 @@ def simulated_greeks(
     return greeks
 
 
+def _without_variance(
+    estimator: Estimator, trade: Trades, effort: Effort, noises: list[Noise]
+) -> dict[str, Estimate]:
+    """At expiry or at no volatility the price has the payoff's own kinks. On one, gamma is 0, as in the formulas."""
+    if (
+        type(trade.payoff) in PAYOFFS.values()
+    ):  # straight between kinks, so that volatility adds nothing to theta
+        trade = trade.with_values(vol=torch.zeros_like(trade.market.vol))
+    names = list(effort.greeks)
+    most = FIRST_PATHS if trade.market.vol.any() else 1
+    greeks, gaps = _with_bumps(
+        estimator, trade, names, effort, noises, first_bumps(estimator, trade, names), most
+    )
+    for name in greeks.keys() & {"gamma", "gamma_diagonal"}:
+        on_kink = gaps[name].value.abs() > 0.1 * greeks[name].value.abs()
+        floor = greek_rounding(name, torch.zeros_like(greeks[name].value), trade)
+        greeks[name] = greeks[name].map((~on_kink).mul).widened(floor)
+    return greeks
+
+
 def _most_paths(estimator: Estimator, trade: Trades, effort: Effort, prices: int) -> int:
     """Drawing the normals costs about as much as four prices."""
     affordable = MOST_WORK // (trade.n_assets * estimator.grid.n_steps * (4 + prices))
-    return min(effort.max_paths, max(1024, affordable))
+    return min(effort.max_paths, max(256, affordable))
 
 
 def _along_paths(

@@ -20,7 +20,7 @@ from pricing_nn.engines.monte_carlo.motion import Motion, log_returns
 from pricing_nn.normal import cdf, scaled_cdf
 from pricing_nn.problem import Trades
 
-_LEAST_COMMON_SHARE = 0.05  # of the largest volatility; a smaller common move smooths too little
+_LEAST_COMMON_SHARE = 0.07  # of that of independent assets at the largest volatility; less smooths too little
 _CERTAIN = 38.0  # a threshold that z never passes
 
 
@@ -37,7 +37,9 @@ def has_common_move(trades: Trades) -> Tensor:
     if type(trades.payoff) not in (Autocallable, WorstOfBarrierPut):
         return trades.rows(0).bool()
     vol, common = trades.market.vol, _common_direction(trades)[1]
-    wide = (common > _LEAST_COMMON_SHARE * vol.amax(1)) & (common * trades.maturity.sqrt() > 1e-7)
+    wide = (common > _LEAST_COMMON_SHARE * vol.amax(1) / trades.n_assets**0.5) & (
+        common * trades.maturity.sqrt() > 1e-7
+    )
     return wide & (trades.spot > 0).all(1)
 
 
