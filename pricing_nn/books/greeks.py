@@ -58,9 +58,10 @@ class GreekJobs:
             note = f"took from an engine the Greeks that the {label(method.pricer)} does not know well enough"
             self.ledger.notes[note] += len(lacking)
         else:
+            names = ", ".join(compress(BOOK_GREEKS, self.ledger.greeks_due[lacking.rows].any(0)))
             self.ledger.settle(self.ledger.greeks_due, lacking.rows)
             caution = (
-                f"got empty Greeks: the {label(method.pricer)} has not shown that it knows them, "
+                f"got empty Greeks (of {names}): the {label(method.pricer)} has not shown that it knows them, "
                 "and no engine follows the model that it learnt"
             )
             self.ledger.cautions[caution] += len(lacking)

@@ -1,7 +1,7 @@
 """Values a book that has been read: prices first, and from each its Greeks and its profits."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -24,12 +24,18 @@ class Valuation:
     router: Router
     scenarios: Scenarios | None
     interrupt: KeyboardInterrupt | None  # what stopped the work early, if anything
-    results: pd.DataFrame  # a row for each of the book's
-    profits: pd.DataFrame  # likewise, with two columns a scenario
 
     @property
     def book(self) -> Book:
         return self.ledger.book
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        return self.ledger.results()
+
+    @cached_property
+    def profits(self) -> pd.DataFrame:
+        return self.ledger.profit_table()
 
     def input_headers(self, inputs: pd.DataFrame) -> list[str]:
         """An input column that has a result's name is kept, under that name with `_in`."""
@@ -107,4 +113,4 @@ def value_book(book: Book, router: Router, greeks: bool, scenarios: Scenarios | 
             queue.run()
     except KeyboardInterrupt as stop:
         interrupt = stop
-    return Valuation(ledger, router, scenarios, interrupt, ledger.results(), ledger.profit_table())
+    return Valuation(ledger, router, scenarios, interrupt)

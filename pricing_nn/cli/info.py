@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from pricing_nn.evaluation.report import POOR, summary, table
+from pricing_nn.evaluation.report import summary, table, warning
 from pricing_nn.pricer import Pricer
 
 
@@ -21,5 +21,5 @@ def run(options: Namespace) -> int:
     for title, rows in sections.items():
         print(f"{title}\n{table(rows)}")
     if pricer.is_poor:
-        print(POOR)
+        print(warning(pricer))
     return 0

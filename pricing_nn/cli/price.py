@@ -1,10 +1,12 @@
 """`pricing-nn price`."""
 
 import io
+import math
 import os
 import signal
 import sys
 import tempfile
+import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -32,7 +34,7 @@ def run(options: Namespace) -> int:
     for path in filter(None, (target, plot)):
         check_output(path, [options.book, options.scenarios, *options.pricer])
     bar = Bar(shown=True, lines=not sys.stderr.isatty())
-    with _stopping_once() as ignore_signals:
+    with _stoppable() as ignore_signals:
         router = Router([Pricer.load(path) for path in options.pricer], options.tolerance)
         scenarios = options.scenarios and Scenarios.read(options.scenarios)
         book = Book(options.book, options.date, keep=options.keep)
@@ -61,17 +63,19 @@ def _checked_plot(options: Namespace) -> Path | None:
 
 
 @contextmanager
-def _stopping_once() -> Iterator[Callable[[], None]]:
-    """The first Ctrl-C or SIGTERM raises `Interrupted`. Later ones would only lose what is being saved."""
-    listening = True
+def _stoppable() -> Iterator[Callable[[], None]]:
+    """Ctrl-C and SIGTERM raise `Interrupted`, until the function that this yields is called."""
+    deaf_until = -math.inf
 
     def ignore_signals() -> None:
-        nonlocal listening
-        listening = False
+        nonlocal deaf_until
+        deaf_until = math.inf
 
     def stop(number: int, _: object) -> None:
-        if listening:
-            ignore_signals()
+        nonlocal deaf_until
+        if time.monotonic() > deaf_until:
+            # Signals often come in pairs, and the second must not lose what the first is about to save.
+            deaf_until = time.monotonic() + 1
             raise Interrupted("Stopped before the book was finished.", number)
 
     earlier = {number: signal.signal(number, stop) for number in _SIGNALS}
