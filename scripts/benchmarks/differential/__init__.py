@@ -7,6 +7,7 @@ import multiprocessing
 import os
 from argparse import Namespace
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from unittest.mock import patch
 
 import pandas as pd
@@ -14,7 +15,6 @@ from tqdm import tqdm
 
 from benchmarks.common import wanted
 from benchmarks.differential.references import CACHE, reference
-from benchmarks.differential.references.trade import Row
 from benchmarks.differential.report import report
 from benchmarks.differential.scoring import score
 from benchmarks.differential.trades import draw_trades
@@ -28,18 +28,20 @@ def main(options: Namespace) -> None:
     if not chosen:
         print(f"No trade's product matches {options.only!r}.")
         return
+    rows = [row for _, row, _ in chosen]
+    bar = partial(tqdm, total=len(rows), unit="trade", disable=None)
     # Libraries count their threads as they load, so the workers start afresh.
     spawn = multiprocessing.get_context("spawn")
     with patch.dict(os.environ, _ONE_THREAD), ProcessPoolExecutor(options.jobs, spawn) as pool:
-        tables = tqdm(pool.map(_compare, *zip(*chosen)), total=len(chosen), unit="trade", disable=None)
-        scores = pd.concat(tables, ignore_index=True)
+        references, costs = zip(*bar(pool.map(reference, rows), "references"))
+        tables = list(bar(pool.map(score, rows, references), "pricing"))
+    scores = pd.concat(
+        table.assign(trade=number, product=row["product"], twists=" ".join(twists), row=repr(row))
+        for table, (number, row, twists) in zip(tables, chosen)
+    ).reset_index(drop=True)
     path = CACHE.with_name(f"differential_seed_{options.seed}.csv")
     scores.to_csv(path, index=False)
     report(scores)
-    print(f"Every comparison is in {path}")
-
-
-def _compare(number: int, row: Row, twists: list[str]) -> pd.DataFrame:
-    found, seconds = reference(row)
-    about = {"trade": number, "product": row["product"], "twists": " ".join(twists), "row": repr(row)}
-    return score(row, found).assign(reference_seconds=seconds, **about)
+    print(
+        f"The references took {sum(costs):.0f} CPU seconds when first computed. Every comparison is in {path}"
+    )

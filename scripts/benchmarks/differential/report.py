@@ -20,8 +20,7 @@ def report(scores: pd.DataFrame) -> None:
     trades = scores.drop_duplicates("trade")
     print(
         f"\n{len(trades):,} trades of {trades['product'].nunique()} products, {(trades['twists'] != '').sum()} extreme. "
-        f"CPU seconds: ours {trades['seconds'].sum():.0f}, "
-        f"the references {trades['reference_seconds'].sum():.0f} when first computed. "
+        f"CPU seconds: {trades['seconds'].sum():.0f}. "
         f"Refused: {at_most((trades['status'] != 'ok').sum(), 0)}"
     )
     for name, lines in zip(("Prices", "Greeks"), _prices_and_greeks(scores)):
@@ -92,7 +91,7 @@ def _worst(scores: pd.DataFrame) -> None:
     print(f"\n{len(outside)} trades have a figure outside its error.")
     for line in outside.head(_WORST_SHOWN).itertuples():
         found = (
-            f"{line.quantity}[{line.asset}] by {line.method} is {line.ours:.12g} +- {line.error:.2g} "
-            f"for {line.reference:.12g} +- {line.reference_error:.2g}: ratio {line.ratio:.3g}"
+            f"{line.quantity}[{line.asset}] by {line.method} is {line.ours:.16g} +- {line.error:.2g} "
+            f"for {line.reference:.16g} +- {line.reference_error:.2g}: ratio {line.ratio:.3g}"
         )
         print(f"\nTrade {line.trade}: {found if line.status == 'ok' else line.status}\n    {line.row}")

@@ -24,6 +24,15 @@ def _vanilla(product: str, draw: Draw) -> Row:
     return row
 
 
+def _american(product: str, draw: Draw) -> Row:
+    draw.choose_twists("low_vol")
+    row = draw.market(1)
+    if "low_vol" in draw.twists and draw.chance(0.5):  # in the thin layer where it is worth waiting
+        layer = min(_deviation(row), row["vol"][0] ** 2 / (abs(row["rate"] - row["dividend"][0]) + 1e-9))
+        row["spot"] = rounded([row["strike"] * np.exp(0.5 * layer * draw.rng.normal())], 10)
+    return row
+
+
 def _bermudan(product: str, draw: Draw) -> Row:
     draw.choose_twists("near_date")
     row = draw.market(1)
@@ -200,7 +209,7 @@ _ON_SEVERAL = ["exchange", *_sides("spread", "basket"), *_RAINBOWS]
 # How many in a thousand of each of these products, and what writes them.
 _MIX: list[tuple[int, list[str], Callable[[str, Draw], Row]]] = [
     (26, _sides("", "cash_or_nothing", "asset_or_nothing"), _vanilla),
-    (40, _sides("american"), _vanilla),
+    (40, _sides("american"), _american),
     (25, _sides("bermudan"), _bermudan),
     (45, _sides("barrier"), partial(_barrier, monitoring="continuous")),
     (48, _sides("barrier"), partial(_barrier, monitoring="discrete")),

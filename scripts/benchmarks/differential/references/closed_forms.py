@@ -32,6 +32,11 @@ def continuous_lookback(trade: Trade) -> Reference:
     return _differenced(_lookback, trade)
 
 
+def perpetual(trade: Trade) -> Reference:
+    """An American call or put that never expires."""
+    return _differenced(_perpetual, trade)
+
+
 def _differenced(formula: Callable[[Trade], mpf], trade: Trade) -> Reference:
     with mp.workdps(60):
         return by_differences(lambda moved, _: formula(moved), trade.exact(), share=1e-12, precision=1e-58)
@@ -144,3 +149,13 @@ def _lookback(trade: Trade) -> mpf:
         gain = tail(mpf(side), mean) + tail(growth, -mean)
     against = trade.terms.get("strike", spot * exp(trade.carry[0] * time))
     return exp(-trade.rate * time) * (side * (record - against) + spot * gain)
+
+
+def _perpetual(trade: Trade) -> mpf:
+    """Merton (1973): a power of the spot, which meets the payoff smoothly at the boundary."""
+    spot, strike, drift, variance = trade.spot[0], trade.terms["strike"], trade.drift[0], trade.vol[0] ** 2
+    power = (trade.sign * sqrt(drift**2 + 2 * trade.rate * variance) - drift) / variance
+    boundary = strike * power / (power - 1)
+    if trade.sign * (spot - boundary) >= 0:
+        return trade.sign * (spot - strike)
+    return trade.sign * (boundary - strike) * (spot / boundary) ** power

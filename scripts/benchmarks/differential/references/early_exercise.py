@@ -9,6 +9,7 @@ import numpy as np
 import QuantLib as ql
 from scipy.stats import special_ortho_group
 
+from benchmarks.differential.references.closed_forms import perpetual
 from benchmarks.differential.references.greeks import Reference, SpotGreeks, by_differences, by_spot_greeks
 from benchmarks.differential.references.grids import normal_density, seen_from_today
 from benchmarks.differential.references.one_asset import bermudan_price
@@ -25,6 +26,9 @@ def american(trade: Trade) -> Reference:
     put = _as_put(trade)
     if put.dividend[0] < put.rate < 0:  # two boundaries, which QuantLib refuses
         return by_differences(_limit_of_bermudans, trade)
+    # After nine standard deviations of drift no path comes back to the boundary, so maturity is as good as never.
+    if trade.payoff != "exchange" and put.rate > 0 and put.drift[0] * np.sqrt(put.maturity) > 9 * put.vol[0]:
+        return perpetual(trade)
     return by_differences(_fixed_point, trade, share=3e-3, precision=1e-13)
 
 
@@ -32,7 +36,7 @@ def many_asset_bermudan(trade: Trade) -> Reference:
     def solve(moved: Trade, fine: bool) -> SpotGreeks:
         return _lattice(moved, fine, _BERMUDAN_NODES[len(trade.spot)][fine])
 
-    return by_spot_greeks(solve, trade, share=2e-2)
+    return by_spot_greeks(solve, trade, share=2e-2, slack=1e-5)
 
 
 def two_asset_american(trade: Trade) -> Reference:
@@ -45,7 +49,7 @@ def two_asset_american(trade: Trade) -> Reference:
 
         return SpotGreeks(*_extrapolated(with_dates, moved, 48 if fine else 24, powers))
 
-    return by_spot_greeks(solve, trade, share=5e-2)
+    return by_spot_greeks(solve, trade, share=4e-2, slack=1e-5)
 
 
 def _as_put(trade: Trade) -> Trade:

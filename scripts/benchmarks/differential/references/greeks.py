@@ -52,6 +52,9 @@ class Bumps(NamedTuple):
 
         wait = trade.events()[0]
         deviation = np.minimum(trade.vol * wait**0.5, 1)
+        if trade.style == "american" and len(trade.spot) == 1 and trade.sign * trade.carry[0] < 0:
+            # The drift leads away from exercise, which then matters only in a layer beside the boundary.
+            deviation = np.minimum(deviation, trade.vol**2 / abs(2 * trade.carry))
         crossing = (deviation / (abs(trade.drift) + abs(trade.rate) + 1e-9)).min()
         rate = widened(deviation).min() / trade.maturity
         if (
@@ -140,8 +143,13 @@ def by_differences(
     )
 
 
-def by_spot_greeks(solve: Callable[[Trade, bool], SpotGreeks], trade: Trade, share: float) -> Reference:
-    """For a method that finds delta and gamma along with the price."""
+def by_spot_greeks(
+    solve: Callable[[Trade, bool], SpotGreeks], trade: Trade, share: float, slack: float
+) -> Reference:
+    """For a grid that finds delta and gamma along with the price.
+
+    Two grids can agree by chance, so each error gains `slack`, as a share of the quantity.
+    """
 
     def values(fine: bool, bumps: Bumps) -> Values:
         return differences(lambda moved: solve(moved, fine).price, trade, bumps, solve(trade, fine))
@@ -149,6 +157,7 @@ def by_spot_greeks(solve: Callable[[Trade, bool], SpotGreeks], trade: Trade, sha
     short = Bumps.of(trade, share)
     fine = values(True, short)
     floors = rounding(trade, fine["price"][0], short._replace(spot=Bumps.of(trade, 1).spot))
+    floors = {name: floors[name] + slack * abs(fine[name]).max() for name in QUANTITIES}
     return compared(values(False, short.times(1.5)), fine, floors)
 
 

@@ -17,6 +17,7 @@ from benchmarks.differential.references.trade import Trade
 # By the number of axes: the nodes to a step's standard deviation, coarse and fine, and the grid's reach.
 _DENSITIES = {1: (3.3, 4.0), 2: (2.1, 2.5), 3: (1.7, 2.0)}
 _TAILS = {1: (7.5, 8.5), 2: (5.7, 6.2), 3: (5.0, 5.3)}
+_SLACKS = {1: 1e-9, 2: 1e-7, 3: 1e-6}
 
 
 def note(trade: Trade) -> Reference:
@@ -26,7 +27,7 @@ def note(trade: Trade) -> Reference:
     matters[trade.spot.argmin()] = True
     kept = {name: getattr(trade, name)[matters] for name in ("spot", "vol", "dividend")}
     smaller = replace(trade, corr=trade.corr[np.ix_(matters, matters)], **kept)
-    reference = by_spot_greeks(_solve, smaller, share=1e-3)
+    reference = by_spot_greeks(_solve, smaller, share=1e-3, slack=_SLACKS[matters.sum()])
     for table in reference:
         for name in ("delta", "gamma", "vega"):
             table[name] = np.eye(len(matters))[:, matters] @ table[name]

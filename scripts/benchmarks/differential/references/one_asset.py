@@ -127,12 +127,16 @@ def _lookback(trade: Trade, fine: bool) -> float:
     passed = step(-levels / spacing)
     chance = np.zeros(len(levels))
     for years in np.diff(trade.events(), prepend=0)[::-1]:
-        half = int(((abs(drift) + vol) * years + _TAIL * np.sqrt(years)) / spacing)
-        kernel = normal_density(
-            np.arange(-half, half + 1) - drift * years / spacing, np.sqrt(years) / spacing
+        reach = vol * years + _TAIL * np.sqrt(years)
+        moves = nodes_between((drift * years - reach) / spacing, (drift * years + reach) / spacing, 1).astype(
+            int
         )
-        padded = np.concatenate([np.ones(half), unpassed * chance + passed, np.zeros(half)])
-        chance = np.convolve(padded, kernel, "valid")
+        kernel = normal_density(moves - drift * years / spacing, np.sqrt(years) / spacing)
+        # The chance is flat beyond both ends of the grid.
+        reached = np.take(
+            unpassed * chance + passed, np.arange(-moves[-1], len(levels) - moves[0]), mode="clip"
+        )
+        chance = np.convolve(reached, kernel, "valid")
     record = trade.opening_record
     beats_record = step((levels - side * np.log(record / spot) / vol) / spacing)
     gain = vol * spacing * (beats_record * np.exp(side * vol * levels)) @ chance
