@@ -6,7 +6,7 @@ import logging
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from importlib.util import find_spec
 
 import numpy as np
@@ -96,7 +96,7 @@ def _quiet_exporter() -> Iterator[None]:
     disabled = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
-        with warnings.catch_warnings(), redirect_stderr(io.StringIO()):
+        with warnings.catch_warnings(), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
             warnings.simplefilter("ignore")
             yield
     finally:
@@ -104,7 +104,7 @@ def _quiet_exporter() -> Iterator[None]:
 
 
 def _translate(graph: _Graph, examples: dict[str, Tensor]) -> bytes:
-    batch = torch.export.Dim("batch")
+    batch = torch.export.Dim("batch", max=2**40)  # torch 2.7 cannot slice an axis that has no bound
     with _quiet_exporter():
         program = torch.onnx.export(
             graph,
