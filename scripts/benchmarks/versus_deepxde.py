@@ -1,8 +1,10 @@
 """The exchange option beside DeepXDE, on the same 60,000 points. Needs the benchmark extra."""
 
+import math
 import os
 import time
 from argparse import Namespace
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -10,6 +12,8 @@ import torch
 from benchmarks.common import at_least, at_most, header, row, train
 from pricing_nn.evaluation.metrics import relative_l2
 from pricing_nn.evaluation.points import scored
+from pricing_nn.problem import Trades
+from pricing_nn.training import Result
 
 BUDGET = 240.0  # seconds
 
@@ -54,22 +58,31 @@ def fit_deepxde(vol: list[float], corr: float, rate: float) -> tuple[torch.nn.Mo
     return model.net, time.perf_counter() - start
 
 
+def seconds_to_reach(run: Result, error: float) -> float:
+    """When a run's validation first had that relative L2 error; infinite if it never did."""
+    return next((check["seconds"] for check in run.history if check["val/rel_l2"] <= error), math.inf)
+
+
 def main(options: Namespace) -> None:
-    ours = train("model=pinn asset=exchange")
-    problem = ours.pricer.problem
+    """The plain form is DeepXDE's kind of network and loss. The default also builds the payoff in."""
+    default = train("model=pinn asset=exchange")
+    plain = train("model=pinn asset=exchange model.form=plain")
+    problem = default.pricer.problem
     network, their_seconds = fit_deepxde(list(problem.market.vol), problem.market.corr, problem.market.rate)
     test = scored(problem, 60_000, 0, "beside DeepXDE")
-    with torch.no_grad():
-        their_prices = network(torch.cat([test.trades.spot, test.trades.maturity[:, None]], 1))[:, 0]
-        theirs, own = (
-            relative_l2(p, test.reference.value) for p in (their_prices, ours.pricer.value(test.trades))
-        )
-    reached = next(check["seconds"] for check in ours.history if check["val/rel_l2"] <= theirs)
-    header("", "relative L2", "seconds")
-    row("DeepXDE", theirs, their_seconds)
-    row("pricing_nn", own, ours.metrics["train_seconds"])
-    print(
-        f"\nReaches DeepXDE's final error in {reached:.2f} s: {at_least(their_seconds / reached, 50)} times sooner"
-    )
-    print(f"Times more accurate: {at_least(theirs / own, 500)}")
-    print(f"Share of its time: {at_most(ours.metrics['train_seconds'] / their_seconds, 0.333)}")
+
+    @torch.no_grad()
+    def error(price: Callable[[Trades], torch.Tensor]) -> float:
+        return relative_l2(price(test.trades), test.reference.value)
+
+    theirs = error(lambda trades: network(torch.cat([trades.spot, trades.maturity[:, None]], 1))[:, 0])
+    header("", "relative L2", "seconds", "seconds to DeepXDE's final error")
+    row("DeepXDE", theirs, their_seconds, their_seconds)
+    for label, run in (("pricing_nn, model.form=plain", plain), ("pricing_nn", default)):
+        reached = seconds_to_reach(run, theirs)
+        # The network's own output, since DeepXDE's is not held within the bounds of arbitrage either.
+        own = error(run.pricer.unbounded_value)
+        row(label, own, run.metrics["train_seconds"], reached if reached < math.inf else "never")
+    print(f"\nThe default, times sooner: {at_least(their_seconds / seconds_to_reach(default, theirs), 50)}")
+    print(f"Times more accurate: {at_least(theirs / error(default.pricer.unbounded_value), 500)}")
+    print(f"Share of its time: {at_most(default.metrics['train_seconds'] / their_seconds, 0.333)}")
