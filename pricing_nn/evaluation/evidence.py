@@ -50,7 +50,7 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
     evidence = {"follows_gbm": True, "reference": engine_names(every.trades)}
     evidence |= _price_evidence(pricer, every, prices, n)
 
-    m = min(n, greek_count(problem, row_size))
+    m = greek_count(problem, n, row_size)
     trades = every.trades[torch.cat([torch.arange(m), n + torch.arange(m // 2 + 1)])]
     greeks = pricer_greeks(pricer, trades)
     evidence |= greek_evidence(pricer, trades, greeks, engine_greeks(pricer, trades, list(greeks), seed), m)

@@ -1,6 +1,5 @@
 """The pictures of one run."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from pricing_nn.evaluation.evidence import Evaluation
 from pricing_nn.evaluation.exercise import exercise_region
 from pricing_nn.evaluation.metrics import in_chunks
 from pricing_nn.evaluation.plotting import panels
-from pricing_nn.evaluation.points import central_trades, effort_for, greek_count
+from pricing_nn.evaluation.points import central_trades, greek_effort_for, has_costly_greeks
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Problem, Trades
 
@@ -107,12 +106,8 @@ def greek_curves(pricer: Pricer) -> Figure:
     spot[:, 0] = _spots(problem, 121)[1:]
     trades = central_trades(problem, spot, spot.new_tensor([sum(problem.ends("maturity")) / 2]))
     ours = pricer.sensitivities(trades, ("delta", "gamma_diagonal", "theta"))
-    sparse = trades[3 :: 6 if problem.n_assets <= 10 else 24]
-    theirs = {}
-    if pricer.follows_gbm and greek_count(problem, pricer.surrogate.row_size) >= 16:
-        theirs = reference_greeks(
-            sparse, replace(effort_for(problem, 0), max_paths=2**14, greeks=tuple(ours.known))
-        )
+    sparse = trades[3 :: 24 if problem.n_assets > 10 or has_costly_greeks(problem) else 6]
+    theirs = reference_greeks(sparse, greek_effort_for(problem, ours.known, 0)) if pricer.follows_gbm else {}
 
     def first_entry(greek: torch.Tensor) -> torch.Tensor:
         return greek.reshape(len(greek), -1)[:, 0]

@@ -1,14 +1,13 @@
 """The errors of a pricer's Greeks: tables for its report, and the bars that it gives with each Greek."""
 
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from pricing_nn.engines import reference_greeks
-from pricing_nn.evaluation.metrics import case, relative_l2, tables
-from pricing_nn.evaluation.points import effort_for
+from pricing_nn.evaluation.metrics import case, tables
+from pricing_nn.evaluation.points import greek_effort_for
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.error_bars import error_unit, gamma_jump, measure_bars
 from pricing_nn.problem import Trades
@@ -22,7 +21,7 @@ def pricer_greeks(pricer: Pricer, trades: Trades) -> dict[str, Tensor]:
 
 def engine_greeks(pricer: Pricer, trades: Trades, names: list[str], seed: int) -> dict[str, Estimate]:
     wanted = tuple(name for name in names if name != "corr_delta" or trades.n_assets > 1)
-    return reference_greeks(trades, replace(effort_for(pricer.problem, seed), greeks=wanted))
+    return reference_greeks(trades, greek_effort_for(pricer.problem, wanted, seed))
 
 
 def greek_evidence(
@@ -45,13 +44,9 @@ def greek_evidence(
             sizes = (sizes - jump).relu()
         sizes = sizes / error_unit(name, trades, pricer.domain)
         found["greek_bars"][name] = measure_bars(sizes[alive], trades[alive])
-        found["greeks"][name] = _tables(
-            pricer,
-            trades[usable],
-            greeks[name][usable],
-            estimate.map(lambda value, rows=usable: value[rows]),  # type: ignore[misc]
-            int(usable[:n_uniform].sum()),
-        )
+        kept = Estimate(estimate.value[usable], estimate.stderr[usable], estimate.dof)
+        n_kept = int(usable[:n_uniform].sum())
+        found["greeks"][name] = _tables(pricer, trades[usable], greeks[name][usable], kept, n_kept)
     return found
 
 
@@ -63,8 +58,11 @@ def _tables(
     errors = entries.gather(1, entries.abs().argmax(1, keepdim=True))[:, 0]
     worst = int(errors.abs().argmax())
     truth = reference.value[:n_uniform]
+    # Absolute for a Greek that is zero but for rounding, such as the rho of an exchange.
+    is_zero = (truth.abs() <= reference.error[:n_uniform].clamp(max=1e-9)).all()
+    size = 1.0 if is_zero else truth.norm()
     return {
-        "rel_l2": relative_l2(ours[:n_uniform], truth),
-        "reference_rel_l2": relative_l2(truth + reference.stderr[:n_uniform], truth),
+        "rel_l2": (entries[:n_uniform].norm() / size).item(),
+        "reference_rel_l2": (reference.stderr[:n_uniform].norm() / size).item(),
         "worst": case(trades[worst : worst + 1], pricer.problem),
     } | tables(errors, trades, n_uniform)

@@ -1,12 +1,13 @@
 """Trades with reference prices, drawn apart from anything that training sees."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from pricing_nn.contracts import Linear
-from pricing_nn.engines import Effort, engine_names, reference_price
+from pricing_nn.engines import Effort, Engine, assign, reference_price
 from pricing_nn.parameters import with_asset_axes
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.state import Estimate
@@ -24,14 +25,29 @@ class Scored:
         return Scored(self.trades[:count], self.reference.map(lambda value: value[:count]))
 
 
+def _main_engine(problem: Problem) -> Engine:
+    """The one that prices most of the domain."""
+    shares = assign(sample(problem, 16, stream(0, "engine")))
+    return max(shares, key=lambda share: len(share[1]))[0]
+
+
 def has_closed_form(problem: Problem) -> bool:
-    return engine_names(sample(problem, 16, stream(0, "engine"))) == "closed_form"
+    return _main_engine(problem).name == "closed_form"
+
+
+def has_costly_greeks(problem: Problem) -> bool:
+    """Whether the reference takes hundredths of a second or more for the Greeks of one trade."""
+    engine = _main_engine(problem)
+    return engine.cost >= 2 or engine.name == "sobol"
 
 
 def default_count(problem: Problem) -> int:
     """How many test points the reference engine can afford."""
     if problem.contract.is_early:
-        return 2000 if problem.n_assets == 1 else 8
+        cost = _main_engine(problem).cost
+        if problem.n_assets == 1:
+            return 2000 if cost <= 1 else 1000
+        return 32 if cost <= 2 else 8
     if problem.contract.traits:
         return 2000 if has_closed_form(problem) else 128
     if has_closed_form(problem):
@@ -39,15 +55,20 @@ def default_count(problem: Problem) -> int:
     return 2000 if problem.n_assets <= 20 else 500
 
 
-def greek_count(problem: Problem, row_size: int) -> int:
-    """On how many of them it can afford the Greeks, each of which costs many prices."""
-    if problem.contract.payoff.path_dependent:
-        return 16
-    if problem.contract.is_early:
-        return 100 if problem.n_assets == 1 else 2
-    if has_closed_form(problem) and row_size < 64:
-        return 20_000
-    return max(16, min(400, 1000 // problem.n_assets))
+def greek_count(problem: Problem, n: int, row_size: int) -> int:
+    """On how many of `n` test points it can afford the Greeks, each of which costs many prices."""
+    d = problem.n_assets
+    if not has_costly_greeks(problem):
+        if problem.contract.traits:
+            return min(n, 1000)
+        return min(n, 20_000 if has_closed_form(problem) and row_size < 64 else max(16, min(400, 1000 // d)))
+    if problem.contract.is_early and d == 1:
+        by_default = 100
+    elif problem.contract.traits:
+        by_default = 16 if _main_engine(problem).cost <= 2 else 4
+    else:
+        by_default = min(64, 1600 // d**2)
+    return min(n, max(4, by_default * n // default_count(problem)))
 
 
 def _is_linear(problem: Problem) -> bool:
@@ -57,12 +78,22 @@ def _is_linear(problem: Problem) -> bool:
 def effort_for(problem: Problem, seed: int) -> Effort:
     """Enough that the reference's own error is small beside the pricer's. Both are reported."""
     if problem.contract.traits:
-        return Effort(0.5, 2**15 if problem.contract.is_early else 2**14, seed)
+        if problem.contract.is_early:
+            return Effort(0.5, 2**15, seed)
+        return Effort(0.5, 2**14 if _main_engine(problem).cost <= 2 else 2**13, seed)
     if _is_linear(problem):
         return Effort(
             0.04, 2**16 if problem.n_assets <= 5 else 2**15 if problem.n_assets <= 20 else 2**13, seed
         )
     return Effort(0.2, 2**17, seed)
+
+
+def greek_effort_for(problem: Problem, names: Iterable[str], seed: int) -> Effort:
+    """A path's Greeks cost many of its prices, so they take fewer paths. Their errors are counted."""
+    effort = replace(effort_for(problem, seed), greeks=tuple(names))
+    if not has_costly_greeks(problem):
+        return replace(effort, max_paths=min(effort.max_paths, 2**15), greek_tolerance=0.25)
+    return replace(effort, max_paths=effort.max_paths // (4 if problem.contract.traits else 8))
 
 
 def scored(problem: Problem, n: int, seed: int, purpose: str, hard: bool = False) -> Scored:

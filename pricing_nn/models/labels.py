@@ -29,9 +29,7 @@ MOST_HELD_OUT = 20_000  # more would slow every validation and tell nothing new
 class LabelOptions:
     labels: str = "engine"  # or "sobol", "payoffs", or the path of a file
     n_labels: int | None = None
-    holdout: float = (
-        0.1  # the share that is kept for validation; of a file, as many again are kept for the test
-    )
+    holdout: float = 0.1  # the share that validates; of a file, as many again judge the run
     label_tolerance: float = 0.5  # bp: the standard error of a simulated label
     derivative_weight: float = 1.0  # of the payoffs' derivatives
 

@@ -4,8 +4,6 @@ Each error is divided by its `error_unit`, which takes out the scale of money an
 towards expiry. What is left is kept as one bar for each cell of moneyness and maturity.
 """
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -16,6 +14,7 @@ from pricing_nn.problem import Domain, Trades
 
 # One fresh error in this many passes its bar. Half the 1% that is promised leaves room for the luck of the sample.
 MISSED_ONE_IN = 200
+TAIL_INDEX = 1.5
 FEW_POINTS = 50  # a cell with fewer cannot rely on its own alone
 
 _SPOT_AXES = {"delta": 1, "gamma": 2}
@@ -50,9 +49,9 @@ def widening(count: float) -> float:
     """What the largest of `count` errors is multiplied by, to make a bar.
 
     Under a Pareto tail of index a, a fresh error passes c times the largest of n with probability
-    c^-a / (n + 1). This takes a = 2, the heaviest tail that still has a variance.
+    c^-a / (n + 1). A network's errors crowd into small regions, so this takes a heavy tail.
     """
-    return math.sqrt(max(1.0, MISSED_ONE_IN / (count + 1)))
+    return max(1.0, MISSED_ONE_IN / (count + 1)) ** (1 / TAIL_INDEX)
 
 
 def cell_bar(count: float, largest: float, overall: float) -> float:
