@@ -15,6 +15,7 @@ from pricing_nn.engines.early_exercise.structure import worth_stopping
 from pricing_nn.problem import Trades
 
 _LARGEST_LOG = 690.0  # of a spot; float64 ends at 709
+_PARTS = 15
 
 
 def _across_the_kink(holding: Tensor, claim: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,8 +67,11 @@ class Sweeps:
             log_spot = (log_spot[..., None] + loading[:, :, None, None] * nodes).flatten(2)
         return self.trades.payoff(log_spot.clamp_(max=_LARGEST_LOG).exp_().permute(2, 1, 0)).T
 
-    def backward(self, keep_rule: bool) -> tuple[Tensor, list[Tensor]]:
-        """The values on the first mesh, discounted to today, and the share of each earlier node that stops."""
+    def backward(self, whole_rule: bool) -> tuple[Tensor, list[Tensor]]:
+        """The values on the first mesh, discounted to today, and the share of each node that stops.
+
+        That rule is for every date before maturity, or just for the first two.
+        """
         d, rule = self.trades.n_assets, []
         value = self._claim(self.meshes[-1])
         for later, mesh in pairwise(reversed(self.meshes)):
@@ -75,12 +79,12 @@ class Sweeps:
             holding = along_each_axis(transition(mesh, later, self.tilt, value), value, d)
             holding *= self._discount(step)
             claim = self._claim(mesh)
-            if d == 1 and step > 4 * mesh.spacing**2:  # then holding on is smooth over a cell
+            if d == 1 and step > 6 * mesh.spacing**2:  # then holding on is smooth over a cell
                 value, stops = _across_the_kink(holding, claim)
             else:
                 stops = claim > holding
                 value = holding.clamp_(min=claim)
-            if keep_rule:
+            if whole_rule or mesh in self.meshes[:2]:
                 rule.append(stops)
             progress.tick()
         return value * self._discount(self.meshes[0].time), rule[::-1]
@@ -92,28 +96,36 @@ class Sweeps:
         once = 3 ** torch.arange(d - 1, -1, -1, device=first_values.device)  # each axis's stride
         return derivatives[:, 0], derivatives[:, once], derivatives[:, once[:, None] + once]
 
-    def forward(self, rule: list[Tensor]) -> tuple[Payouts, Tensor]:
-        """What the rule collects if the option is held today, and the chance (n,) that it stops on the first date."""
-        trades, d = self.trades, self.trades.n_assets
-        certain = trades.spot.new_ones(len(trades), 1)
-        alive = along_each_axis(first_step(self.meshes[0], certain)[:1].T, certain, d)
-        parts, chances = [], []
-        for (mesh, later), stops in zip(pairwise(self.meshes), rule):
-            payouts, chance = self._stop(mesh, alive, stops, later.time - mesh.time)
-            parts.append(payouts)
-            chances.append(chance)
-            alive = along_each_axis(transition(mesh, later, self.tilt, alive).T, alive, d)
-            progress.tick()
-        parts.append(self._stop(self.meshes[-1], alive, certain, None)[0])
-        return reduce(Payouts.plus, parts), chances[0] if chances else certain[:, 0]
+    def _chances(self, mesh: Mesh) -> Tensor:
+        """(n, nodes^d): of reaching each node if nothing stops on the way."""
+        certain = self.trades.spot.new_ones(len(self.trades), 1)
+        return along_each_axis(first_step(mesh, certain)[:1].T, certain, self.trades.n_assets)
 
-    def _stop(self, mesh: Mesh, alive: Tensor, stops: Tensor, wait: float | None) -> tuple[Payouts, Tensor]:
-        """Takes those that stop out of `alive`. Returns what they collect, and their total chance."""
+    def chance_of_exercise(self, rule: list[Tensor], date: int) -> Tensor:
+        """(n,): that the spots are where the rule stops on that date."""
+        return (self._chances(self.meshes[date]) * rule[date]).sum(1)
+
+    def forward(self, rule: list[Tensor]) -> Payouts:
+        """What the rule collects if the option is held today."""
+        alive, parts = self._chances(self.meshes[0]), []
+        for (mesh, later), stops in zip(pairwise(self.meshes), rule):
+            parts.append(self._stop(mesh, alive, stops, later.time - mesh.time))
+            alive = along_each_axis(transition(mesh, later, self.tilt, alive).T, alive, self.trades.n_assets)
+            progress.tick()
+        last = self.meshes[-1]
+        if (
+            self.trades.n_assets == 1
+        ):  # the payoff's slope jumps inside a cell, and no other axis evens that out
+            last, alive = last.split(_PARTS), alive.repeat_interleave(_PARTS, 1) / _PARTS
+        return reduce(Payouts.plus, parts, self._stop(last, alive, 1.0, None))
+
+    def _stop(self, mesh: Mesh, alive: Tensor, stops: Tensor | float, wait: float | None) -> Payouts:
+        """Takes the chances that stop out of `alive`, and returns what they collect."""
         trades, leaving = self.trades, alive * stops
         negligible = 1e-11 * math.exp(-self.tilt * (self.tilt / 2 + 6))
         (cells,) = (leaving.abs() > negligible).any(0).nonzero(as_tuple=True)
         nodes, years = mesh.nodes(alive), mesh.time * trades.maturity
-        parts, total = [], 0 * years
+        parts = []
         for block in cells.split(2**16):
             strides = mesh.size ** torch.arange(trades.n_assets - 1, -1, -1, device=block.device)
             motion = nodes[block // strides[:, None] % mesh.size]  # (d, k)
@@ -125,5 +137,4 @@ class Sweeps:
             alive[:, block] -= chance.T
             motion = motion.T[:, None] * trades.maturity.sqrt()[:, None]
             parts.append(Payouts.of(trades, spot, motion, years, chance * self._discount(mesh.time).T))
-            total = total + chance.sum(0)
-        return reduce(Payouts.plus, parts), total
+        return reduce(Payouts.plus, parts)

@@ -12,12 +12,18 @@ import torch
 from torch import Tensor
 
 from pricing_nn.calculus.tolerances import greek_aim
-from pricing_nn.contracts import American, Bermudan, Extreme
+from pricing_nn.contracts import American, Bermudan
 from pricing_nn.engines.early_exercise.induction import Sweeps
 from pricing_nn.engines.early_exercise.layout import MOST_ASSETS, Layout
 from pricing_nn.engines.early_exercise.pathwise import regular
 from pricing_nn.engines.early_exercise.refinement import Solution, bounded, last_level, refine
-from pricing_nn.engines.early_exercise.structure import is_convex, kink_vol, pool_like_assets, within_bounds
+from pricing_nn.engines.early_exercise.structure import (
+    has_ridge,
+    is_convex,
+    kink_vol,
+    pool_like_assets,
+    within_bounds,
+)
 from pricing_nn.engines.early_exercise.today import boundary_doubts, by_row, exercised_today, payoff_greeks
 from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.problem import Trades, stream
@@ -28,7 +34,7 @@ _NODES_A_PATH = 24  # what `max_paths` buys: by default 1e8 nodes on the finest 
 _MOST_WORK = 2e8  # of the coarsest lattices that give an error; past it, least squares is the better engine
 _MOST_TILT = 30.0  # past which the spots that matter overflow
 _NODES_TOGETHER = 2**19  # rows x nodes on one date
-_WORST_CONDITION = 300.0  # of the covariance, up to which gamma is read off the lattice
+_SAFETY = 1.5  # on the levels' spread, since a kink's place among the nodes makes them converge unevenly
 
 
 def _sweeps(layout: Layout, trades: Trades, level: int) -> Sweeps:
@@ -38,14 +44,22 @@ def _sweeps(layout: Layout, trades: Trades, level: int) -> Sweeps:
     return Sweeps(trades, layout.meshes(level), trades.market.factor() @ rotation, layout.tilt)
 
 
+def _doubts(layout: Layout, sweeps: Sweeps, rule: list[Tensor]) -> dict[str, Tensor]:
+    if layout.dates is not None:
+        return {}
+    wait = sweeps.meshes[1].time * sweeps.trades.maturity
+    return boundary_doubts(sweeps.trades, wait, sweeps.chance_of_exercise(rule, 1))
+
+
 def _solve_price(layout: Layout, trades: Trades, level: int) -> Solution:
     sweeps = _sweeps(layout, trades, level)
-    price = sweeps.today(sweeps.backward(keep_rule=False)[0])[0]
+    first_values, rule = sweeps.backward(whole_rule=False)
+    price = sweeps.today(first_values)[0]
     if trades.contract.can_be_claimed_today:
         price = price.maximum(trades.payoff(trades.spot))
     # For the tails that every level leaves out.
     floor = trades.n_assets**2 * (2e-3 * trades.basis_point() + 1e-7 * price.abs())
-    return {"price": bounded(price, floor)}
+    return {"price": bounded(price, floor + _doubts(layout, sweeps, rule).get("price", 0))}
 
 
 def _lattice_greeks(
@@ -53,9 +67,9 @@ def _lattice_greeks(
 ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     """Every Greek, and for an American their doubts beside the boundary."""
     sweeps = _sweeps(layout, trades, level)
-    first_values, rule = sweeps.backward(keep_rule=True)
+    first_values, rule = sweeps.backward(whole_rule=True)
     holding, slope, curvature = sweeps.today(first_values)
-    payouts, first_chance = sweeps.forward(rule)
+    payouts = sweeps.forward(rule)
     greeks = payouts.greeks(trades, sweeps.factor)
     if trades.contract.has_listed_dates:  # they all come nearer, so the PDE holds
         change = (sweeps.drift * payouts.exposure).sum(1) + curvature.diagonal(0, 1, 2).sum(1) / 2
@@ -68,67 +82,73 @@ def _lattice_greeks(
     exercised = exercised_today(trades, holding, wait)
     claimed = payoff_greeks(trades, greeks)
     greeks = {name: claimed[name].where(by_row(exercised, greek), greek) for name, greek in greeks.items()}
-    return greeks, boundary_doubts(trades, wait, first_chance) if layout.dates is None else {}
+    return greeks, _doubts(layout, sweeps, rule)
 
 
-def _needs_bumps(trades: Trades) -> Tensor:
-    """(n,): where some spot hardly moves across the lattice by itself, so that its gamma does not show there."""
-    variances = torch.linalg.eigvalsh(trades.market.covariance()) * trades.maturity[:, None]
-    degenerate = variances[:, 0] < (variances[:, -1] / _WORST_CONDITION).clamp(min=1e-8)
-    return degenerate | (trades.spot.amin(1) < 1e-3 * trades.level())
+def _bumped_gamma(layout: Layout, trades: Trades, level: int, delta: Tensor) -> tuple[Tensor, Tensor]:
+    """Central differences of delta, and how far the one-sided ones are from them.
 
+    The bump shrinks with the level, so that the levels show its bias.
+    """
+    times = layout.times(level)
+    blur = math.sqrt(times[2]) if layout.dates is None else math.sqrt(times[0]) * min(0.3, 4 / level)
+    width = kink_vol(trades) * trades.maturity.sqrt()[:, None]
+    bump = trades.spot * (blur * width).clamp(1e-8, 3 / level)
 
-def _bumped_gamma(layout: Layout, trades: Trades, level: int) -> Tensor:
-    """Central differences of delta. The bump shrinks with the level, so that the levels show its bias."""
-    if layout.dates is None:
-        blur = (trades.maturity / level).sqrt()
-    else:
-        blur = (layout.dates[0] * trades.maturity).sqrt() * min(0.5, 8 / level)
-    bump = trades.spot * (kink_vol(trades) * blur[:, None]).clamp(1e-7, 1 / math.sqrt(level))
-    columns = []
-    for move in bump.diag_embed().unbind(1):
-        up, down = (
-            _lattice_greeks(layout, trades.with_values(spot=spot), level)[0]["delta"]
-            for spot in (trades.spot + move, trades.spot - move)
-        )
+    def slopes(sign: int) -> Tensor:
+        bumped = (trades.with_values(spot=trades.spot + sign * move) for move in bump.diag_embed().unbind(1))
+        change = torch.stack([_lattice_greeks(layout, one, level)[0]["delta"] - delta for one in bumped], 2)
         # What is left at the size of rounding is no curvature.
-        change = torch.where((up - down).abs() > 1e-9 * up.abs(), up - down, 0)
-        columns.append(change / (2 * move.sum(1, True)))
-    gamma = torch.stack(columns, 2)
-    # Of the two estimates of a cross-gamma, that from the larger bump has less noise.
-    weight = bump.square()[:, None, :]
-    return (gamma * weight + (gamma * weight).mT) / (weight + weight.mT)
+        return torch.where(change.abs() > 1e-9 * delta.abs()[..., None], change, 0) / (sign * bump[:, None])
+
+    def symmetric(gamma: Tensor) -> Tensor:
+        """Of the two estimates of a cross-gamma, that from the larger bump has less noise."""
+        weight = bump.square()[:, None]
+        return (gamma * weight + (gamma * weight).mT) / (weight + weight.mT)
+
+    up, down = slopes(1), slopes(-1)
+    return symmetric(up + down) / 2, symmetric((up - down).abs()) / 2
 
 
-def _solve_greeks(names: Sequence[str], layout: Layout, trades: Trades, level: int) -> Solution:
+def _wants_gamma(effort: Effort) -> bool:
+    return any(name.startswith("gamma") for name in effort.greeks)
+
+
+def _solve_greeks(effort: Effort, layout: Layout, trades: Trades, level: int) -> Solution:
     greeks, doubts = _lattice_greeks(layout, trades, level)
-    rows = _needs_bumps(trades).nonzero()[:, 0]
-    if len(rows) and any(name.startswith("gamma") for name in names):
-        greeks["gamma"][rows] = _bumped_gamma(layout, trades[rows], level)
+    if layout.degenerate and _wants_gamma(effort):
+        greeks["gamma"], skew = _bumped_gamma(layout, trades, level, greeks["delta"])
+        doubts["gamma"] = doubts.get("gamma", 0) + skew
+        doubts["gamma_diagonal"] = doubts["gamma"].diagonal(0, 1, 2)
     greeks["gamma_diagonal"] = greeks["gamma"].diagonal(0, 1, 2)
-    greeks = pool_like_assets(trades, {name: greeks[name] for name in names})
+    greeks = pool_like_assets(trades, {name: greeks[name] for name in effort.greeks})
+    floor = 0.1 * min(1, effort.greek_tolerance)  # of the aim
     return {
-        name: bounded(value, doubts.get(name, 0) + 0.02 * trades.n_assets * greek_aim(name, value, trades))
+        name: bounded(value, doubts.get(name, 0) + floor * greek_aim(name, value, trades))
         for name, value in greeks.items()
     }
+
+
+def _finest_nodes(levels: Sequence[int], values: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """A Bermudan's `Limit`."""
+    value, spread = last_level(levels, values)
+    return value, _SAFETY * spread
 
 
 def _every_date(trades: Trades, levels: Sequence[int], values: list[Tensor]) -> tuple[Tensor, Tensor]:
     """An American's `Limit`. With m dates a convex payoff falls short by a multiple of 1 / m.
 
-    One with a ridge, such as a call on the worst asset, is exercised on the ridge itself. The dates miss that
-    by a multiple of 1 / sqrt(m), which is taken out in turn. A user's payoff may be of either kind.
+    Dates miss a ridge by a multiple of 1 / sqrt(m), which is taken out in turn. A user's payoff may have one.
     """
     extrapolated = [
         fine + (fine - coarse) * few / (many - few)
         for few, many, coarse, fine in zip(levels, levels[2:], values, values[2:])
     ]
-    value, error = last_level(levels, extrapolated)
-    if is_convex(trades):
-        return value, error
-    if isinstance(trades.payoff.shape(), Extreme):
-        return value + (value - extrapolated[-3]) / (math.sqrt(2) - 1), 3 * error
-    return value, 3 * error
+    value, spread = last_level(levels, extrapolated)
+    error = _SAFETY * spread * (1 if is_convex(trades) else 2) + 0.1 * (value - values[-1]).abs()
+    if has_ridge(trades):
+        value = value + (value - extrapolated[-3]) / (math.sqrt(2) - 1)
+    return value, error
 
 
 def _in_blocks(
@@ -141,11 +161,15 @@ def _in_blocks(
     return {name: joined([part[name] for part in parts]) for name in parts[0]}
 
 
-def _solve(solve: Callable[[Layout, Trades, int], Solution], trades: Trades, effort: Effort) -> Solution:
+def _solve(
+    solve: Callable[[Layout, Trades, int], Solution], trades: Trades, effort: Effort, sweeps: int, bumps: int
+) -> Solution:
+    """A level costs as much as `sweeps` backward sweeps, and on a degenerate layout that for each bump too."""
     parts, order = [], []
     for layout, rows in Layout.groups(trades):
-        levels = layout.levels(_NODES_A_PATH * effort.max_paths)
-        limit = partial(_every_date, trades) if layout.dates is None else last_level
+        cost = sweeps * (1 + bumps * layout.degenerate)
+        levels = layout.levels(_NODES_A_PATH * effort.max_paths / cost)
+        limit = partial(_every_date, trades) if layout.dates is None else _finest_nodes
         solver = partial(_in_blocks, solve, layout)
         parts.append(refine(solver, levels, limit, trades[rows], effort, layout.least_levels))
         order.append(rows)
@@ -168,7 +192,8 @@ class Lattice(Engine):
         return covered
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
-        return _solve(_solve_price, trades, effort)["price"]
+        return _solve(_solve_price, trades, effort, sweeps=1, bumps=0)["price"]
 
     def _greeks(self, trades: Trades, effort: Effort) -> Solution:
-        return _solve(partial(_solve_greeks, effort.greeks), regular(trades), effort)
+        bumps = 2 * trades.n_assets if _wants_gamma(effort) else 0
+        return _solve(partial(_solve_greeks, effort), regular(trades), effort, sweeps=3, bumps=bumps)

@@ -8,9 +8,10 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts import American, Linear
+from pricing_nn.contracts import American
 from pricing_nn.engines.early_exercise.mesh import Mesh
-from pricing_nn.engines.early_exercise.structure import kink_vol, unbounded_in
+from pricing_nn.engines.early_exercise.schedule import american_dates, grading
+from pricing_nn.engines.early_exercise.structure import unbounded_in
 from pricing_nn.problem import Trades
 
 MOST_ASSETS = 4
@@ -22,21 +23,17 @@ _LEVELS = (6, 8, 12, 17, 24, 34, 48, 68, 96, 136, 192, 272, 384, 544, 768, 1088,
 _FIRST_AMERICAN = {1: 24, 2: 17, 3: 12, 4: 8}
 _FIRST_BERMUDAN = {1: 48, 2: 24, 3: 12, 4: 8}
 _REACH = {1: 6.5, 2: 5.5, 3: 5.0, 4: 4.8}  # standard deviations on each side
-_SPACING = {1: 0.6, 2: 1.0, 3: 1.25, 4: 1.35}  # of an American's nodes, in standard deviations of a step
+_SPACING = {1: 0.45, 2: 1.0, 3: 1.25, 4: 1.35}  # of an American's nodes, in standard deviations of a step
 _FINER_AT_MATURITY = {1: 8.0, 2: 2.0, 3: 1.3, 4: 1.0}  # where the payoff's own kinks are
 
 _MOST_NODES = 2**23  # on one date: each array of values then takes 64 MB
+_WORST_CONDITION = 300.0  # of the covariance, up to which gamma is read off the lattice
 
 
-def _grading(trades: Trades) -> Tensor:
-    """(n,): how much to crowd the dates near today, where a drift that swamps the noise decides the rule."""
-    shape = trades.payoff.shape()
-    speeds = trades.market.growth() / kink_vol(trades) * trades.maturity.sqrt()[:, None]
-    if isinstance(shape, Linear):
-        speed = (speeds * trades.rows(shape.weights, trades.n_assets).sign()).sum(1).abs()
-    else:
-        speed = speeds.abs().amax(1)
-    return torch.where(speed > 2, speed.log().ceil() + 1, 0).clamp(max=8)
+def _is_degenerate(trades: Trades) -> Tensor:
+    variances = torch.linalg.eigvalsh(trades.market.covariance()) * trades.maturity[:, None]
+    flat = variances[:, 0] < (variances[:, -1] / _WORST_CONDITION).clamp(min=1e-9)
+    return flat | (trades.spot.amin(1) < 1e-3 * trades.level())
 
 
 @dataclass(frozen=True)
@@ -47,6 +44,7 @@ class Layout:
     dates: tuple[float, ...] | None  # a Bermudan's, as shares of the maturity; None for an American
     tilt: float  # values grow like exp(tilt |w|), so their mean comes from that much further out
     grading: float
+    degenerate: bool  # some spot hardly moves across the lattice by itself, so its gamma does not show there
 
     @classmethod
     def groups(cls, trades: Trades) -> Iterator[tuple["Layout", Tensor]]:
@@ -54,10 +52,12 @@ class Layout:
         american = isinstance(trades.contract.exercise, American)
         dates = None if american else trades.grid().fractions[1:]
         width = (trades.market.vol * unbounded_in(trades)).amax(1) * trades.maturity.sqrt()
-        grading = _grading(trades) if american else torch.zeros_like(width)
-        keys, group = torch.stack([(2 * width).round() / 2, grading], 1).unique(dim=0, return_inverse=True)
-        for number, key in enumerate(keys.tolist()):
-            yield cls(trades.n_assets, dates, *key), (group == number).nonzero()[:, 0]
+        gradings = grading(trades) if american else torch.zeros_like(width)
+        columns = torch.stack([(2 * width).round() / 2, gradings, _is_degenerate(trades)], 1)
+        keys, group = columns.unique(dim=0, return_inverse=True)
+        for number, (tilt, crowding, degenerate) in enumerate(keys.tolist()):
+            rows = (group == number).nonzero()[:, 0]
+            yield cls(trades.n_assets, dates, tilt, crowding, bool(degenerate)), rows
 
     @property
     def least_levels(self) -> int:
@@ -65,13 +65,7 @@ class Layout:
         return 5 if self.dates is None else 3
 
     def times(self, level: int) -> list[float]:
-        """An American's are even in the root of time, or denser still near today."""
-        if self.dates is not None:
-            return list(self.dates)
-        if not self.grading:
-            return [(k / level) ** 2 for k in range(1, level + 1)]
-        roots = (math.sinh(self.grading * k / level) / math.sinh(self.grading) for k in range(1, level + 1))
-        return [root**2 for root in roots]
+        return american_dates(level, self.grading) if self.dates is None else list(self.dates)
 
     def meshes(self, level: int) -> list[Mesh]:
         d, times = self.n_assets, self.times(level)
@@ -91,7 +85,7 @@ class Layout:
         sizes = [mesh.size for mesh in self.meshes(level)]
         if max(sizes) ** self.n_assets > _MOST_NODES or math.prod(sizes[-2:]) > 8 * _MOST_NODES:
             return math.inf
-        return sum(size**self.n_assets + before * size / 8 + 1e4 for before, size in pairwise([1, *sizes]))
+        return sum(size**self.n_assets + before * size / 8 + 2e4 for before, size in pairwise([1, *sizes]))
 
     def levels(self, budget: float) -> list[int]:
         """The fewest that give an error, and then each finer one whose work is within the budget."""

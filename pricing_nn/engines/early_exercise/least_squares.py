@@ -1,136 +1,215 @@
-"""Longstaff and Schwartz's exercise rule on many assets, followed on fresh paths: a lower bound."""
+"""Early exercise on many assets: a fitted rule, followed on fresh paths.
 
-from functools import partial
+No rule beats the best one, so on its own dates this is a lower bound. Two poorer rules on the same paths measure
+how far it falls short. One has every other date, which shows what the missing dates are worth. The other also
+has a smaller basis and fewer paths, which shows how much the result still owes to the fit.
+"""
 
+import math
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from pricing_nn.calculus import bumped_market_greeks, bumped_spot_greeks
-from pricing_nn.contracts import American, Bermudan, Grid, Path
+from pricing_nn.calculus.tolerances import greek_aim
+from pricing_nn.contracts import American, Bermudan
+from pricing_nn.engines.early_exercise.pathwise import Payouts, claim_and_exposure, regular
+from pricing_nn.engines.early_exercise.refinement import Solution, aim, bounded
+from pricing_nn.engines.early_exercise.rule import fit_rule
+from pricing_nn.engines.early_exercise.schedule import Schedule
+from pricing_nn.engines.early_exercise.structure import (
+    kink_vol,
+    pool_like_assets,
+    unbounded_in,
+    within_bounds,
+)
+from pricing_nn.engines.early_exercise.today import boundary_doubts, exercised_today, payoff_greeks
+from pricing_nn.engines.early_exercise.walk import Rule, Stops, Walk, walk
 from pricing_nn.engines.engine import Effort, Engine
+from pricing_nn.normal import cdf
 from pricing_nn.problem import Trades, stream
-from pricing_nn.simulation import Noise, average, joined, replicates
-from pricing_nn.simulation.noise import sobol_if_possible
-from pricing_nn.state import Estimate
+from pricing_nn.simulation import joined, power_of_two
+from pricing_nn.state import Estimate, sigmas
 
-TRAINING_NUMBERS = 2**24  # paths x dates x assets
-
-
-def _basis(trade: Trades, spot: Tensor, claim: Tensor) -> Tensor:
-    """(paths, k): powers of the payoff and of the leading spots, ranked if the payoff ranks them."""
-    level, side, d = trade.level(), trade.payoff.leader(), trade.n_assets
-    x, paid = spot / level - 1, (claim / level)[:, None]
-    x = x.topk(min(d, 6), largest=side > 0).values if side else x
-    top = x[:, :3]
-    pairs = (top[:, :, None] * top[:, None, :]).flatten(1)
-    columns = [torch.ones_like(paid), paid, paid**2, paid**3, x, x * x, pairs, top**3, paid * x.mean(1, True)]
-    if side:  # holding on is worth most when a rival is close, which powers fit badly
-        gaps = (top[:, 1:] - top[:, :1]).abs()
-        close = torch.cat([torch.exp(-gaps / scale) for scale in (0.1, 0.3)], 1)
-        columns += [close, close * paid]
-    return torch.cat(columns, 1)
+MOST_DATES = 64
+GROUPS = 32  # of paths, whose spread gives the statistical error
+_PREMIUM_SHARE = 0.01  # of the early-exercise premium: what all three rules may lose alike
+_BIAS_SHARE = 0.5  # of a Greek's aim, likewise
 
 
-def _discounts(trade: Trades, path: Path) -> Tensor:
-    return torch.exp(-trade.market.rate * path.times[0])
+def _path_counts(trade: Trades, n_dates: int, effort: Effort) -> tuple[int, int, int]:
+    """The paths that fit the rule, those followed together, and the most that are followed."""
+    d = trade.n_assets
+    work = n_dates * (1 + d / 30 + d * d / 10_000)  # of one path, in steps of a few assets
+    together = min(2**14, power_of_two(2**19 // d))
+    fitted = min(2**16, 8 * together, max(2**11, int(0.6 * effort.max_paths / work)))
+    most = max(2**11, int(2.5 * effort.max_paths / max(work, 8)))
+    return fitted, min(together, power_of_two(most)), most
 
 
-def _fit(trade: Trades, grid: Grid, seed: int, most: int) -> dict[int, Tensor]:
-    """For each exercise date before maturity, the coefficients of the value of holding on."""
-    n_paths = max(4096, min(most, 2**18, TRAINING_NUMBERS // (trade.n_assets * grid.n_steps)))
-    path = trade.path(
-        grid, Noise(trade.n_assets, grid, trade.spot, stream(seed, "rule"), paired=True).draw(n_paths)
-    )
-    spots, discounts = path.spot[:, 0], _discounts(trade, path)
-    fair = spots * torch.exp(-trade.market.growth() * path.times[0, :, None])  # martingales
-    cash, stopped, rule = discounts[-1] * trade.payoff(spots[:, -1]), fair[:, -1].clone(), {}
-    for date in reversed(trade.contract.exercise_columns(grid)):
-        claim = trade.payoff(spots[:, date])
-        rows = (claim != 0).nonzero()[:, 0]
-        if len(rows) >= 64:
-            spot, claim = spots[rows, date], claim[rows]
-            basis = _basis(trade, spot, claim)
-            luck = _luck(trade, spot, stopped[rows] / fair[rows, date].clamp(min=1e-300) - 1, claim)
-            rule[date] = _regress(basis, luck, cash[rows] / discounts[date], claim)
-            stops = claim >= basis @ rule[date]
-            cash[rows[stops]], stopped[rows[stops]] = discounts[date] * claim[stops], fair[rows[stops], date]
-    return rule
+def _grouped(value: Tensor) -> Tensor:
+    """(paths, ...) -> (paths a group, GROUPS, ...). A path and its mirror image fall in one group."""
+    return value.unflatten(0, (-1, GROUPS))
 
 
-def _luck(trade: Trades, spot: Tensor, returns: Tensor, claim: Tensor) -> Tensor:
-    """(paths, k): the leading assets' gains until exercise. They have mean zero, and explain most of the noise."""
-    level, side = trade.level(), trade.payoff.leader()
-    gains = returns * spot / level
-    if side:
-        gains = gains.gather(1, spot.topk(min(trade.n_assets, 3), largest=side > 0).indices)
-    elif trade.n_assets > 3:
-        gains = gains.mean(1, True)
-    return torch.cat([gains, gains * (claim / level)[:, None]], 1)
+class _Simulation:
+    """Three rules for one trade, and the means that they give on a batch of paths."""
+
+    def __init__(self, trade: Trades, names: Sequence[str], effort: Effort) -> None:
+        self.trade = trade
+        self.names = names
+        self.factor = trade.market.factor()
+        self.schedule = Schedule.of(trade, MOST_DATES if effort.max_paths > 2**18 else MOST_DATES // 2)
+        fine, coarse = self.schedule.fine, self.schedule.coarse
+        n_paths, self.batch, self.most = _path_counts(trade, len(fine), effort)
+
+        def fit(name: str, years: list[float], n_paths: int, rich: bool) -> Rule:
+            return dict(zip([0.0, *years], fit_rule(trade, years, n_paths, stream(effort.seed, name), rich)))
+
+        self.best = fit("rule", fine, n_paths, True)
+        self.sparse = fit("sparse rule", coarse, n_paths, True) if self.schedule.weight else None
+        self.crude = fit("crude rule", coarse, n_paths // 2, False)
+
+    def _bump(self) -> Tensor:
+        """(1, d): a move of every spot at once that is small against the noise until the rule matters."""
+        trade, years = self.trade, self.schedule.fine
+        blur = 0.3 * math.sqrt(years[(len(years) - 1) // 2])
+        if not self.schedule.weight:
+            blur = min(blur, 0.4 * math.sqrt(years[0]))
+        together = 1 if trade.payoff.leader() else math.sqrt(trade.n_assets)
+        return trade.spot * (kink_vol(trade) * blur / together).clamp(1e-8, 0.15)
+
+    def _discount(self, stops: Stops) -> Tensor:
+        return _grouped(self.trade.market.discount(stops.years)) * GROUPS / len(stops.years)
+
+    def _means(self, stops: Stops, paths: Walk) -> dict[str, Tensor]:
+        """(GROUPS, ...): the price and first-order Greeks of holding on today."""
+        trade, market = self.trade, self.trade.market
+        spot, years, discount = _grouped(stops.spot), _grouped(stops.years), self._discount(stops)
+        price = (discount * trade.payoff(spot)).sum(0) - _grouped(stops.hedge).mean(0)
+        if "price" in self.names:
+            return {"price": price}
+        payouts = Payouts.of(trade, spot, _grouped(stops.motion), years, discount)
+        greeks = payouts.greeks(trade, self.factor)
+        if trade.contract.has_listed_dates:  # they all come nearer, so only the first step shrinks
+            shocks = _grouped(paths.first_motion @ self.factor[0].T) / (2 * self.schedule.fine[0])
+            speed = market.growth() + market.vol * (shocks - market.vol / 2)
+            exposure = discount[..., None] * claim_and_exposure(trade, spot)[1]
+            greeks["theta"] = market.rate * price - (exposure * speed).sum((0, 2))
+        return {"price": price} | {name: greeks[name] for name in self.names if name in greeks}
+
+    def _gammas(self, up: Stops, down: Stops, start: Tensor, move: Tensor) -> dict[str, Tensor]:
+        """Each path moves every spot at once, with random signs (Spall, 1992), so two walks give all of gamma."""
+
+        def delta(stops: Stops, start: Tensor) -> Tensor:
+            exposure = claim_and_exposure(self.trade, _grouped(stops.spot))[1]
+            return self._discount(stops)[..., None] * exposure / _grouped(start)
+
+        change = (delta(up, start + move) - delta(down, start - move)) / 2
+        gammas = {"gamma_diagonal": (change / _grouped(move)).sum(0)}
+        if "gamma" in self.names:
+            gamma = torch.einsum("kni,knj->nij", change, 1 / _grouped(move))
+            gammas["gamma"] = (gamma + gamma.mT) / 2
+        return {name: gamma for name, gamma in gammas.items() if name in self.names}
+
+    def sample(self, rng: np.random.Generator) -> dict[str, Tensor]:
+        """(3, GROUPS, ...) for each quantity: its means under the best, the sparse and the crude rule."""
+        trade = self.trade
+        start = trade.spot.expand(self.batch, -1)
+        starts = [(rule, start) for rule in (self.best, self.sparse, self.crude) if rule]
+        n_rules = len(starts)
+        curved = any(name.startswith("gamma") for name in self.names)
+        move = self._bump() * torch.from_numpy(rng.choice([-1.0, 1.0], start.shape)).to(start)
+        if curved:  # the crude rule's bump is larger, so that its difference shows the bump's bias too
+            starts += [(self.best, start + move), (self.best, start - move)]
+            starts += [(self.crude, start + 1.5 * move), (self.crude, start - 1.5 * move)]
+        paths = walk(trade, self.schedule.fine, starts, rng)
+        means = [self._means(stops, paths) for stops in paths.stops[:n_rules]]
+        best, sparse, crude = means[0], means[-2], means[-1]
+        if curved:
+            gammas = self._gammas(*paths.stops[-4:-2], start, move)
+            best, sparse = best | gammas, sparse | gammas
+            crude = crude | self._gammas(*paths.stops[-2:], start, 1.5 * move)
+        european = trade.discount() * trade.payoff(_grouped(start * paths.last_growth)).mean(0)
+        samples = {name: torch.stack([best[name], sparse[name], crude[name]]) for name in best}
+        return samples | {"premium": samples["price"] - european}
+
+    def doubts(self, rng: np.random.Generator) -> dict[str, Tensor]:
+        """Those of a spot beside the boundary, which the rule places no better than a few dates' noise."""
+        trade = self.trade
+        if not self.schedule.weight:
+            return {}
+        wait = self.schedule.fine[min(3, len(self.schedule.fine) - 2)]
+        normals = torch.from_numpy(rng.standard_normal((self.batch, trade.n_assets))).to(trade.spot)
+        spot = trade.spot * torch.exp(math.sqrt(wait) * normals @ trade.market.loadings()[0].T)
+        stopping = self.best[wait](trade, spot)[0]
+        return boundary_doubts(trade, trade.rows(wait), stopping.to(normals).mean()[None])
 
 
-def _regress(basis: Tensor, luck: Tensor, cash: Tensor, claim: Tensor) -> Tensor:
-    """The basis's coefficients. A second fit favours the paths whose decision the first left close."""
-    columns = torch.cat([basis, luck], 1)
+def _unseen(name: str, value: Tensor, trade: Trades, n_paths: int) -> Tensor:
+    """What the paths may have missed altogether: a rare exercise, or the soaring that carries a vast variance."""
+    width = trade.market.vol * trade.maturity.sqrt()
+    soaring = cdf(2 * ((width * unbounded_in(trade)).amax() - 3.5))
+    size = (trade.spot.amax() / trade.level()).clamp(min=1)
+    if name == "price":
+        return (
+            soaring + 3 / n_paths * width.amax().clamp(max=1)
+        ) * size * trade.level() + soaring * value.abs()
+    unit = 1e3 * greek_aim(name, torch.zeros_like(value), trade)  # the level, for a unit move of the input
+    return (soaring * trade.maturity.clamp(min=1) + 3 / n_paths) * size * unit + soaring * value.abs()
 
-    def solve(weighted: Tensor) -> Tensor:
-        gram = weighted.T @ columns
-        ridge = 1e-10 * gram.diagonal().mean() * torch.eye(len(gram)).to(gram)  # some columns repeat others
-        return torch.linalg.solve(gram + ridge, weighted.T @ cash)[: basis.shape[1]]
 
-    margin = (claim - basis @ solve(columns)).abs()
-    near = margin.quantile(0.2) + 1e-9 * claim.abs().mean()
-    return solve(columns / (1 + (margin / near).square())[:, None])
-
-
-def _follow(rule: dict[int, Tensor], grid: Grid, normals: Tensor, trade: Trades) -> Tensor:
-    """(paths, 1): what the rule collects."""
-    path = trade.path(grid, normals)
-    spots, discounts = path.spot[:, 0], _discounts(trade, path)
-    cash = discounts[-1] * trade.payoff(spots[:, -1])
-    for date, coefficients in rule.items():  # the latest first, so that an earlier exercise overwrites it
-        claim = trade.payoff(spots[:, date])
-        stops = (claim != 0) & (claim >= _basis(trade, spots[:, date], claim) @ coefficients)
-        cash = torch.where(stops, discounts[date] * claim, cash)
-    return cash[:, None]
+def _solve(trade: Trades, names: Sequence[str], effort: Effort) -> Solution:
+    """Takes batches of paths until the noise meets each aim, or is lost in the bias."""
+    simulation = _Simulation(trade, names, effort)
+    weight = simulation.schedule.weight
+    rng = stream(effort.seed, "paths")
+    doubts = simulation.doubts(rng)
+    totals: dict[str, Tensor] = {}
+    for count in range(1, simulation.most // simulation.batch + 1):
+        totals = {name: totals.get(name, 0) + sample for name, sample in simulation.sample(rng).items()}
+        means = pool_like_assets(
+            trade, {name: (total / count).flatten(0, 1) for name, total in totals.items()}
+        )
+        solution, settled = {}, True
+        for name in dict.fromkeys(["price", *names]):
+            best, sparse, crude = means[name].unflatten(0, (3, GROUPS))
+            extrapolated = best + weight * (best - sparse)
+            value = extrapolated.mean(0, True)
+            noise = sigmas(GROUPS - 1) * extrapolated.std(0, keepdim=True) / math.sqrt(GROUPS)
+            bias = 0.5 * weight * (best - sparse).mean(0).abs() + (sparse - crude).mean(0).abs()
+            if name == "price":
+                bias = bias + _PREMIUM_SHARE * means["premium"].mean().abs()
+            else:
+                bias = bias + _BIAS_SHARE * greek_aim(name, value, trade)
+            bias = bias + doubts.get(name, 0) + _unseen(name, value, trade, count * simulation.batch)
+            solution[name] = bounded(value, noise + bias)
+            if name in names:
+                settled &= bool(
+                    ((noise + bias <= aim(name, value, trade, effort)) | (noise < bias / 2)).all()
+                )
+        if settled:
+            break
+    holding = solution["price"].value
+    if "price" not in names and exercised_today(trade, holding, trade.rows(simulation.schedule.fine[0])):
+        claimed = payoff_greeks(trade, {name: solution[name].value for name in names})
+        solution = {
+            name: bounded(value, solution[name].error + (value - solution[name].value).abs())
+            for name, value in claimed.items()
+        }
+    return within_bounds(trade, {name: solution[name] for name in names})
 
 
 class LeastSquares(Engine):
     name = "least_squares_lower_bound"
     handles = frozenset([American.trait, Bermudan.trait])
+    cost = 3
+    batch_size = 1
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
-        return joined([self._price(trade, effort) for trade in trades.chunks(1)])
+        return joined([_solve(trade, ["price"], effort)["price"] for trade in trades.chunks(1)])
 
-    def _price(self, trade: Trades, effort: Effort) -> Estimate:
-        grid, d = trade.grid(), trade.n_assets
-        follow = partial(_follow, _fit(trade, grid, effort.seed, effort.max_paths), grid)
-        noises = replicates(sobol_if_possible(d, grid), d, grid, trade.spot, effort.seed)
-        most = min(effort.max_paths, 2**21, 2**26 // (d * grid.n_steps))
-        return average(
-            lambda _, normals: follow(normals, trade),
-            noises,
-            effort.tolerance * trade.basis_point(),
-            4096,
-            most,
-            0.25,
-        )
-
-    def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Tensor]:
-        """With the rule held still: being near the best, it changes the price only to second order."""
-        parts = []
-        for trade in trades.chunks(1):
-            grid, d = trade.grid(), trade.n_assets
-            (noise,) = replicates(sobol_if_possible(d, grid), d, grid, trade.spot, effort.seed, 1)
-            normals = noise.draw(
-                max(1024, min(effort.max_paths, 2**16, 2**24 // (d**3 * grid.n_steps)) // 2 * 2)
-            )
-            price = partial(_mean, _fit(trade, grid, effort.seed, effort.max_paths), normals)
-            parts.append(
-                bumped_spot_greeks(partial(price, grid), trade, 0.3)
-                | bumped_market_greeks(price, trade, grid, ["maturity", "vol", "rate", "dividend", "corr"])
-            )
-        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
-
-
-def _mean(rule: dict[int, Tensor], normals: Tensor, grid: Grid, trade: Trades) -> Tensor:
-    return _follow(rule, grid, normals, trade).mean(0)
+    def _greeks(self, trades: Trades, effort: Effort) -> Solution:
+        parts = [_solve(regular(trade), effort.greeks, effort) for trade in trades.chunks(1)]
+        return {name: joined([part[name] for part in parts]) for name in effort.greeks}

@@ -35,6 +35,10 @@ class Mesh:
     def size(self) -> int:
         return 2 * self.half + 1
 
+    def split(self, parts: int) -> "Mesh":
+        """With each node's cell in an odd number of equal parts."""
+        return Mesh(self.time, self.spacing / parts, self.size * parts // 2, self.offset * parts)
+
     def nodes(self, like: Tensor) -> Tensor:
         ranks = torch.arange(-self.half, self.half + 1, dtype=like.dtype, device=like.device)
         return (ranks + self.offset) * self.spacing

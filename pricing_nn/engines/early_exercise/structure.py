@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import American, Extreme, Linear
+from pricing_nn.engines.early_exercise.pathwise import claim_and_exposure
 from pricing_nn.problem import Trades
 from pricing_nn.state import Estimate
 
@@ -18,6 +19,11 @@ def is_convex(trades: Trades) -> bool:
     return isinstance(shape, Linear)
 
 
+def has_ridge(trades: Trades) -> bool:
+    """Whether it peaks where two assets are level, as a call on the worst does. It is then exercised there."""
+    return isinstance(trades.payoff.shape(), Extreme) and not is_convex(trades)
+
+
 def unbounded_in(trades: Trades) -> Tensor:
     """(n, d): the assets with which the payoff may grow without limit."""
     shape = trades.payoff.shape()
@@ -27,16 +33,30 @@ def unbounded_in(trades: Trades) -> Tensor:
     return torch.full_like(trades.spot, not is_put, dtype=torch.bool)
 
 
-def kink_vol(trades: Trades) -> Tensor:
-    """(n, d): the move in one asset's log spot that goes as far across the payoff's kinks as a year's noise."""
-    shape, market, d = trades.payoff.shape(), trades.market, trades.n_assets
+def crossing_amounts(trades: Trades) -> Tensor:
+    """(n, d): the slopes in the log spots of what the payoff pays on, or zeros if today's spots do not tell."""
+    shape = trades.payoff.shape()
     if isinstance(shape, Linear):
-        amounts = trades.rows(shape.weights, d) * trades.spot
-        variance = (amounts[:, None] @ market.covariance() @ amounts[:, :, None])[:, 0]
-        vol = variance.relu().sqrt() / amounts.abs().clamp(min=1e-100)
-    else:
-        itself = torch.eye(d, d + 1, dtype=torch.bool, device=trades.spot.device)
-        vol = market.ratio_variances()[:, :d].masked_fill(itself, torch.inf).amin(2).sqrt()
+        return shape.weights * trades.spot
+    return claim_and_exposure(trades, trades.spot)[1]
+
+
+def basket_vol(trades: Trades, amounts: Tensor) -> Tensor:
+    """(n,): the yearly standard deviation of holding these amounts (n, d) of money in the assets."""
+    return (amounts[:, None] @ trades.market.covariance() @ amounts[:, :, None])[:, 0, 0].relu().sqrt()
+
+
+def kink_vol(trades: Trades) -> Tensor:
+    """(n, d): the move in one asset's log spot that goes as far across the payoff's kinks as a year's noise.
+
+    A rainbow has a kink against each other asset and against cash. So may a user's payoff.
+    """
+    d = trades.n_assets
+    itself = torch.eye(d, d + 1, dtype=torch.bool, device=trades.spot.device)
+    vol = trades.market.ratio_variances()[:, :d].masked_fill(itself, torch.inf).amin(2).sqrt()
+    if not trades.payoff.leader():
+        amounts = crossing_amounts(trades)
+        vol = torch.where(amounts != 0, basket_vol(trades, amounts)[:, None] / amounts.abs(), vol)
     return trades.rows(vol, d).clamp(1e-6, 1e6)
 
 
@@ -47,7 +67,8 @@ def worth_stopping(trades: Trades, spot: Tensor, claim: Tensor, wait: Tensor) ->
     """
     if not is_convex(trades):
         return claim != 0
-    return claim > trades.market.discount(wait) * trades.payoff(trades.market.forward(spot, wait))
+    waiting = trades.market.discount(wait) * trades.payoff(trades.market.forward(spot, wait))
+    return (claim > 0) & (claim - waiting > 1e-14 * (claim + spot.sum(-1)))  # more than rounding
 
 
 def pool_like_assets(trades: Trades, greeks: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -8,7 +8,7 @@ from pricing_nn.engines.early_exercise.pathwise import claim_and_exposure
 from pricing_nn.engines.early_exercise.structure import kink_vol, worth_stopping
 from pricing_nn.problem import Trades
 
-# Chances of exercise on the first date between which the spot counts as beside the boundary.
+# Chances of being in the exercise region soon, between which the spot counts as beside the boundary.
 _BESIDE = (2e-3, 1 - 1e-4)
 
 
@@ -35,19 +35,19 @@ def payoff_greeks(trades: Trades, like: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name: greeks[name] for name in like}
 
 
-def boundary_doubts(trades: Trades, wait: Tensor, first_chance: Tensor) -> dict[str, Tensor]:
-    """Errors of the Greeks of an American that is solved with dates, the first being `wait` years away.
+def boundary_doubts(trades: Trades, wait: Tensor, chance: Tensor) -> dict[str, Tensor]:
+    """Errors of an American that is solved with dates, where its spot is beside the exercise boundary.
 
-    Dates move the boundary by about one step's noise, and the finer solutions all err on the same side. For a
-    spot that near, gamma may be 0 or its value at the boundary, which the PDE gives from the income that
-    holding on forgoes. The other Greeks are in doubt by that gamma, times the distance, times how fast their
-    input moves the boundary. `first_chance` (n,) is the chance of exercise on the first date.
+    Dates move the boundary by about the noise of the first few, which take `wait` years, and every level errs on
+    the same side. `chance` (n,) is that of being in the exercise region then. For a spot that near, gamma may be 0
+    or its value at the boundary, which the PDE gives from the income that holding on forgoes. The other Greeks are
+    in doubt by that gamma, times the distance, times how fast their input moves the boundary.
     """
     market, maturity = trades.market, trades.maturity
     claim, exposure = claim_and_exposure(trades, trades.spot)
-    beside = (first_chance > _BESIDE[0]) & (first_chance < _BESIDE[1])
+    beside = (chance > _BESIDE[0]) & (chance < _BESIDE[1])
     income = (market.rate * claim - (market.growth() * exposure).sum(1)).abs()
-    distance = torch.where(beside, 1.5 * wait.sqrt(), 0)
+    distance = torch.where(beside, 1.2 * wait.sqrt(), 0)
     # These two are in a Brownian motion across the boundary.
     curvature = torch.where(beside, 3 * income, 0)
     slope = curvature * distance
@@ -56,8 +56,9 @@ def boundary_doubts(trades: Trades, wait: Tensor, first_chance: Tensor) -> dict[
     share = (market.vol * per_vol).clamp(max=1)
     swing = slope * maturity.sqrt()
     carry = distance * maturity.sqrt() * (claim.abs() + exposure.abs().sum(1))
-    gamma = curvature[:, None, None] * per_spot[:, :, None] * per_spot[:, None, :]
+    gamma = 2 * curvature[:, None, None] * per_spot[:, :, None] * per_spot[:, None, :]
     return {
+        "price": slope * distance / 8,
         "delta": slope[:, None] * per_spot,
         "gamma": gamma,
         "gamma_diagonal": gamma.diagonal(0, 1, 2),
