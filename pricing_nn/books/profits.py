@@ -103,7 +103,7 @@ class ProfitJobs:
             for at, scenario in self._pairs(part, _LISTED):
                 self.ledger.refuse_profits(part.rows[at], scenario, reason)
             return
-        for engine, batch in part.shared_out(self.router.after(method, part.trades())):
+        for engine, batch in part.shared_out(self.router.engines(part.trades(), after=method)):
             self._add_repricing(engine, batch, has_priced=False)
         if isinstance(method, ByNetwork):
             note = f"left the domain of the {label(method.pricer)} in a scenario, and took that profit from an engine"

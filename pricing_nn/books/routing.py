@@ -8,8 +8,6 @@ from torch import Tensor
 from pricing_nn.books.methods import ByEngine, Method, method_of
 from pricing_nn.contracts import American
 from pricing_nn.engines import Effort, assign
-from pricing_nn.engines.selection import ENGINES
-from pricing_nn.errors import Unsupported
 from pricing_nn.parameters import check_number
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Trades
@@ -80,23 +78,7 @@ class Router:
         for engine, rows in self.engines(trades[left]):
             yield engine, left[rows]
 
-    def engines(self, trades: Trades) -> Routes:
-        for engine, rows in assign(trades):
+    def engines(self, trades: Trades, after: Method | None = None) -> Routes:
+        """The best engines, or the next best to the method `after`."""
+        for engine, rows in assign(trades, after.engine if isinstance(after, ByEngine) else None):
             yield from batches(ByEngine(engine, self.effort), rows, trades.n_assets)
-
-    def after(self, method: Method, trades: Trades) -> Routes:
-        """The next best engines for one of `method`'s batches."""
-        if not isinstance(method, ByEngine):
-            yield from self.engines(trades)
-            return
-        traits = trades.contract.traits
-        left = torch.arange(len(trades))
-        for engine in ENGINES[ENGINES.index(method.engine) + 1 :]:
-            if len(left) and traits <= engine.handles and bool(traits) == bool(engine.handles):
-                covered = engine.covers(trades[left])
-                yield from batches(ByEngine(engine, self.effort), left[covered], trades.n_assets)
-                left = left[~covered]
-        if len(left):
-            raise Unsupported(
-                "no one engine prices it both before and after a shock. Make the shock smaller."
-            )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.calculus import greek_aim
+from pricing_nn.contracts import Contract
 from pricing_nn.parameters import check_count, check_number
 from pricing_nn.problem import Trades
 from pricing_nn.state import GREEKS, Estimate
@@ -55,6 +56,9 @@ class Engine:
     handles: ClassVar[frozenset[str]] = frozenset()  # its contracts' traits; none for plain European ones
     cost: ClassVar[int] = 0  # a trade takes: 0 microseconds, 1 milliseconds, 2 a second or so, 3 many seconds
     batch_size: ClassVar[int] = 2**16  # rows that are worth pricing together, and take a few seconds at most
+
+    def serves(self, contract: Contract) -> bool:
+        return contract.traits <= self.handles if contract.traits else not self.handles
 
     def covers(self, trades: Trades) -> Tensor:
         """(n,): the rows that it can price."""

@@ -28,25 +28,25 @@ ENGINES: tuple[Engine, ...] = (
 )  # best first
 
 
-def assign(trades: Trades) -> Iterator[tuple[Engine, Tensor]]:
-    """Engines with their rows, a block of bounded size at a time."""
+def assign(trades: Trades, after: Engine | None = None) -> Iterator[tuple[Engine, Tensor]]:
+    """Engines with their rows, a block of bounded size at a time. With `after`, only those that rank below it."""
     contract = trades.contract
-    size = 256 if contract.traits else max(64, 2**16 // trades.n_assets**2)
+    candidates = ENGINES if after is None else ENGINES[ENGINES.index(after) + 1 :]
+    engines = [engine for engine in candidates if engine.serves(contract)]
+    size = max(64, 2**16 // trades.n_assets**2)
+    size = min(size, 256) if contract.traits else size
     groups = [torch.arange(len(trades), device=trades.spot.device)]
     if contract.has_listed_dates:  # then each maturity has its own grid
         counts = trades.maturity.unique(return_counts=True)[1]
         groups = list(trades.maturity.argsort(stable=True).split(counts.tolist()))
     for rows in (block for group in groups for block in group.split(size)):
-        for engine in ENGINES:
-            if (
-                len(rows)
-                and contract.traits <= engine.handles
-                and bool(contract.traits) == bool(engine.handles)
-            ):
-                covered = engine.covers(trades[rows])
-                if covered.any():
-                    yield engine, rows[covered]
-                rows = rows[~covered]
+        for engine in engines:
+            if not len(rows):
+                break
+            covered = engine.covers(trades[rows])
+            if covered.any():
+                yield engine, rows[covered]
+            rows = rows[~covered]
         if len(rows):
             raise Unsupported(f"No classical engine prices {contract.product} with these terms.")
 

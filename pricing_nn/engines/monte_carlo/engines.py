@@ -80,7 +80,7 @@ class ConditionalMonteCarlo(MonteCarlo):
 
     name = "conditional_monte_carlo"
     cost = 3
-    batch_size = 8
+    batch_size = 4
 
     def covers(self, trades: Trades) -> Tensor:
         return has_common_move(trades)
