@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -35,6 +34,7 @@ def _trial(folder: Path) -> dict[str, Any]:
         if trial["status"] == "finished":
             metrics = json.loads((folder / "metrics.json").read_bytes())
             trial |= {name: metrics[name] for name in MEASURES}
+            trial["judged_on"] = "engines" if metrics.get("follows_gbm", True) else "held-out labels"
         return trial
     except (OSError, ValueError, KeyError, TypeError):
         return {
@@ -62,7 +62,7 @@ class Comparison:
             raise InvalidInput(f"{folder} holds no runs. Give a sweep's folder, such as one under multirun/.")
         found = [{"trial": str(path.relative_to(folder))} | _trial(path) for path in folders]
         trials = pd.DataFrame(found).reindex(
-            columns=["trial", "status", "reason", *MEASURES, "product", "overrides"]
+            columns=["trial", "status", "reason", *MEASURES, "judged_on", "product", "overrides"]
         )
         given = pd.DataFrame([dict(o.lstrip("+").partition("=")[::2] for o in t["overrides"]) for t in found])
         readable = given[trials["status"] != "damaged"].fillna("default")
@@ -82,8 +82,11 @@ class Comparison:
 
     @cached_property
     def ranking(self) -> pd.DataFrame:
-        """A row a setting, with the mean and the standard deviation over its seeds."""
-        groups = self.finished.groupby(self.swept or "status", sort=False)
+        """A row a setting, with the mean and the standard deviation over its seeds.
+
+        Errors against a file's held-out labels and against the engines are ranked apart.
+        """
+        groups = self.finished.groupby(["judged_on", *self.swept], sort=False)
         table = groups.agg(
             seeds=(RANKED_BY, "size"),
             validation=(RANKED_BY, "mean"),
@@ -93,14 +96,14 @@ class Comparison:
             us_per_price=("us_per_price", "mean"),
             best_trial=("trial", "first"),
         )
-        table = table.sort_values("validation").reset_index(drop=not self.swept)
-        table.insert(0, "rank", np.arange(1, len(table) + 1))
-        return table
+        table = table.reset_index().sort_values(["judged_on", "validation"], ignore_index=True)
+        table.insert(0, "rank", table.groupby("judged_on").cumcount() + 1)
+        return table.drop(columns="judged_on") if (table["judged_on"] == "engines").all() else table
 
     @cached_property
     def commands(self) -> list[str]:
-        """What repeats the best trial of each product."""
-        best = self.finished.drop_duplicates("product")["overrides"]
+        """What repeats the best trial of each product, and of each kind of reference."""
+        best = self.finished.drop_duplicates(["product", "judged_on"])["overrides"]
         return [shlex.join(["pricing-nn", "train", *as_single_run(overrides)]) for overrides in best]
 
     def text(self) -> str:

@@ -13,7 +13,14 @@ from pricing_nn.evaluation.greek_errors import engine_greeks, greek_evidence, pr
 from pricing_nn.evaluation.held_out import HeldOut
 from pricing_nn.evaluation.label_slopes import label_greeks
 from pricing_nn.evaluation.metrics import case, in_chunks, price_metrics, rms, tables
-from pricing_nn.evaluation.points import Scored, default_count, greek_count, scored
+from pricing_nn.evaluation.points import (
+    Scored,
+    default_count,
+    greek_count,
+    greek_trades,
+    joined_trades,
+    scored,
+)
 from pricing_nn.evaluation.variance import bounds_evidence, monte_carlo_evidence
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.error_bars import error_unit, measure_bars
@@ -51,7 +58,7 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
     evidence |= _price_evidence(pricer, every, prices, n)
 
     m = greek_count(problem, n, row_size)
-    trades = every.trades[torch.cat([torch.arange(m), n + torch.arange(m // 2 + 1)])]
+    trades = greek_trades(problem, m, seed, purpose)
     greeks = pricer_greeks(pricer, trades)
     evidence |= greek_evidence(pricer, trades, greeks, engine_greeks(pricer, trades, list(greeks), seed), m)
     evidence["violations"] = arbitrage.price_violations(pricer, every.trades) | arbitrage.greek_violations(
@@ -116,11 +123,8 @@ def _price_evidence(pricer: Pricer, points: Scored, prices: Tensor, n_uniform: i
 
 
 def _join(first: Scored, second: Scored) -> Scored:
-    shared = {name for name, value in first.trades.values().items() if len(value) < len(first.trades)}
-    others = second.trades.values()
-    joined = {k: torch.cat([v, others[k]]) for k, v in first.trades.values().items() if k not in shared}
     a, b = first.reference, second.reference
     return Scored(
-        first.trades.with_values(**joined),
+        joined_trades(first.trades, second.trades),
         Estimate(torch.cat([a.value, b.value]), torch.cat([a.stderr, b.stderr]), a.dof or b.dof),
     )

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pricing_nn.engines import reference_price
 from pricing_nn.evaluation.points import Scored, default_count, effort_for
+from pricing_nn.pricer.labelled_domain import Spans, spans_of
 from pricing_nn.problem import Problem, Trades
 from pricing_nn.state import Estimate
 
@@ -38,10 +39,8 @@ class HeldOut:
     def validation(self) -> Scored:
         return self._scored(slice(self.n_test, self.n_test + self.n_validation))
 
-    def spans(self, problem: Problem) -> dict[str, list[float]]:
-        """The least and the greatest value of each range among all the labels."""
-        entries = {name: input_columns(self.trades, name) for name in problem.ranges}
-        return {name: [value.min().item(), value.max().item()] for name, value in entries.items()}
+    def spans(self, problem: Problem) -> Spans:
+        return {name: spans_of(name, input_columns(self.trades, name).flatten()) for name in problem.ranges}
 
     def follows_gbm(self, problem: Problem, seed: int) -> bool:
         """Whether the labels are the engines' prices, but for rounding or the noise of a simulation."""

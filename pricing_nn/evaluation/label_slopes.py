@@ -7,7 +7,7 @@ from pricing_nn.calculus import GREEK_OF
 from pricing_nn.evaluation.held_out import HeldOut, input_columns
 from pricing_nn.evaluation.metrics import in_chunks
 from pricing_nn.pricer import Pricer
-from pricing_nn.state import Estimate
+from pricing_nn.state import Estimate, sigmas
 
 LABELS_AN_AXIS = 20  # with k inputs there must be this many to the power of k, or no label is near another
 NEIGHBOURS_A_TERM = 3
@@ -26,11 +26,11 @@ def label_greeks(pricer: Pricer, labels: HeldOut, greeks: dict[str, Tensor]) -> 
     ):  # rescaled, the spots no longer move one at a time
         return {}
     trades = labels.trades[:MOST_LABELS]
-    inputs = {
-        name: input_columns(trades, name) for name, (low, high) in pricer.label_spans.items() if low < high
-    }
+    inputs = {name: input_columns(trades, name) for name in pricer.problem.ranges}
+    inputs = {name: columns for name, columns in inputs.items() if columns.min() < columns.max()}
     names = [name for name, columns in inputs.items() for _ in range(columns.shape[1])]
-    if "spot" not in inputs or len(trades) < LABELS_AN_AXIS ** len(names):
+    has_lone_values = any(low == high for name in inputs for low, high in pricer.label_spans[name])
+    if "spot" not in inputs or has_lone_values or len(trades) < LABELS_AN_AXIS ** len(names):
         return {}
     misses = in_chunks(pricer.value, trades, pricer.surrogate.row_size) - labels.prices[:MOST_LABELS]
     fit = _local_quadratics(torch.cat(list(inputs.values()), 1), misses, len(greeks["delta"]))
@@ -83,7 +83,9 @@ def _local_quadratics(inputs: Tensor, values: Tensor, count: int) -> tuple[Estim
     coefficients = inverse @ observed
     dof = (NEIGHBOURS_A_TERM - 1) * n_terms
     scatter = (observed - design @ coefficients).norm(dim=1) / dof**0.5
-    fit = Estimate(coefficients[..., 0], scatter * inverse.norm(dim=2), dof)
+    # A quadratic flattens what it fits, so each coefficient may be out by its own size too.
+    stderr = scatter * inverse.norm(dim=2) + coefficients[..., 0].abs() / sigmas(dof)
+    fit = Estimate(coefficients[..., 0], stderr, dof)
 
     def hessian(terms: Tensor) -> Tensor:
         upper = terms.new_zeros(count, k, k)

@@ -109,12 +109,25 @@ def scored(problem: Problem, n: int, seed: int, purpose: str, hard: bool = False
     return Scored(trades, reference)
 
 
-def hard_trades(problem: Problem, n: int, rng: np.random.Generator) -> Trades:
-    """What uniform points miss: faces and corners, maturities down to a day, and the kink at those."""
+def greek_trades(problem: Problem, n: int, seed: int, purpose: str) -> Trades:
+    """`n` uniform trades, then half as many hard ones. Those reach the last hour, in which Greeks are wildest."""
+    rng = stream(seed, f"Greeks' {purpose}")
+    return joined_trades(sample(problem, n, rng), hard_trades(problem, n // 2 + 1, rng, ONE_DAY / 24))
+
+
+def joined_trades(first: Trades, second: Trades) -> Trades:
+    """Of one problem, whose fixed values they share."""
+    others = second.values()
+    own = {name: value for name, value in first.values().items() if len(value) == len(first)}
+    return first.with_values(**{name: torch.cat([value, others[name]]) for name, value in own.items()})
+
+
+def hard_trades(problem: Problem, n: int, rng: np.random.Generator, soonest: float = ONE_DAY) -> Trades:
+    """What uniform points miss: faces and corners, maturities down to `soonest`, and the kink at those."""
     trades = sample(problem, n, rng, edges=True)
     if "maturity" in problem.ranges:
         shortest, longest = problem.ends("maturity")
-        ends = np.log([min(max(shortest, ONE_DAY), longest), longest])
+        ends = np.log([min(max(shortest, soonest), longest), longest])
         short = torch.from_numpy(np.exp(rng.uniform(ends[0], ends[1], n))).clamp(shortest, longest)
         trades = trades.with_values(maturity=torch.where(torch.arange(n) % 3 > 0, short, trades.maturity))
     if "strike" in problem.ranges:  # its range may be tied to the spots

@@ -15,6 +15,7 @@ from pricing_nn.files import write_text
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.cells import MATURITY, MONEYNESS
 from pricing_nn.pricer.error_bars import error_unit
+from pricing_nn.pricer.labelled_domain import in_words
 
 POOR = (
     "POOR VALIDATION: the network's prices are far from the reference. "
@@ -42,11 +43,11 @@ def _reference_rows(pricer: Pricer) -> dict[str, str]:
     if not pricer.label_spans:
         accuracy = f"itself within {evidence['reference_error_bp']:.1g} bp"
         return {"reference": f"{evidence['reference']} on {count:,} fresh points, {accuracy}"}
-    spans = ", ".join(f"{name} {low:.4g} to {high:.4g}" for name, (low, high) in pricer.label_spans.items())
+    spans = "; ".join(f"{name} {in_words(own)}" for name, own in pricer.label_spans.items())
     rows = {
         "reference": f"{count:,} held-out labels, which neither trained the network nor chose its weights",
         "the labels": "are not GBM's prices, so no Greek comes from GBM, and no engine stands in",
-        "it prices only near": spans,
+        "it prices only at": spans,
     }
     if pricer.origin.get("model") == "hybrid":
         rows["the PDE"] = "is GBM's, and pulls against these labels. model=mlp fits them alone"

@@ -13,7 +13,7 @@ from pricing_nn.pricer.cells import cell_of
 from pricing_nn.pricer.derivatives import network_greeks, unknown_greeks
 from pricing_nn.pricer.error_bars import error_unit, greek_error
 from pricing_nn.pricer.exercise_bounds import exercise_bounds
-from pricing_nn.pricer.labelled_domain import LabelledDomain
+from pricing_nn.pricer.labelled_domain import LabelledDomain, Spans, unvaried
 from pricing_nn.pricer.monte_carlo import Simulation, simulate
 from pricing_nn.problem import Domain, Trades
 from pricing_nn.simulation import joined
@@ -38,7 +38,7 @@ class PricerCore:
         self.evidence = evidence or {}
         self.origin = origin or {}
         # Only a pricer that was judged on held-out labels has these.
-        self.label_spans: dict[str, list[float]] = self.evidence.get("label_spans", {})
+        self.label_spans: Spans = self.evidence.get("label_spans", {})
         self.domain = (
             LabelledDomain(self.problem, self.label_spans) if self.label_spans else Domain(self.problem)
         )
@@ -91,8 +91,7 @@ class PricerCore:
 
     def sensitivities(self, trades: Trades, names: Collection[str] = tuple(GREEKS)) -> Greeks:
         """Those of `names` that it knows, with the errors that were measured. "gamma_diagonal" is (n, d)."""
-        unvaried = [name for name, (least, greatest) in self.label_spans.items() if least == greatest]
-        reasons = unknown_greeks(self.surrogate, self.follows_gbm, unvaried)
+        reasons = unknown_greeks(self.surrogate, self.follows_gbm, unvaried(self.label_spans))
         whole = {name: name.removesuffix("_diagonal") for name in names}
         wanted = {greek for greek in whole.values() if greek not in reasons}
         values = network_greeks(self.value, self.problem, trades, wanted, self.follows_gbm)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from torch import Tensor
 
 from pricing_nn.calculus import GREEK_OF, PriceFunction, autograd_greeks, complete_european
+from pricing_nn.contracts import American
 from pricing_nn.problem import Problem, Trades
 from pricing_nn.surrogates import Surrogate
 
@@ -25,7 +26,7 @@ def _has_identities(problem: Problem, follows_gbm: bool) -> bool:
 
 
 def unknown_greeks(surrogate: Surrogate, follows_gbm: bool, unvaried: Collection[str]) -> dict[str, str]:
-    """Each Greek that a surrogate cannot know, with the reason. `unvaried` are ranges that its labels hold fixed."""
+    """Each Greek that a surrogate cannot know, with the reason. `unvaried` are ranges that its labels do not fill."""
     problem = surrogate.problem
     has_curvature = surrogate.network.activation.derivatives is not None
     no_curvature = "a ReLU network has no curvature. Train with a smooth activation"
@@ -36,7 +37,7 @@ def unknown_greeks(surrogate: Surrogate, follows_gbm: bool, unvaried: Collection
             continue
         if not follows_gbm:
             unknown[greek] = (
-                f"its labels are not GBM's prices, and they hold {fixed} fixed. Train on labels over a range of it"
+                f"its labels are not GBM's prices, and have few values of {fixed}, or one. Train on a range of it"
             )
         elif not _has_identities(problem, follows_gbm):
             unknown[greek] = (
@@ -61,6 +62,9 @@ def network_greeks(
     greeks = autograd_greeks(price, trades, [name for name in inputs if name in GREEK_OF])
     if "elapsed" in inputs:
         greeks["theta"] = greeks["theta"] + _slope_in_elapsed(price, trades)
+    if "maturity" in inputs and isinstance(problem.contract.exercise, American):
+        # At expiry the price is the European's. Where more time would cost that, an American is exercised.
+        greeks["theta"] = greeks["theta"].where(trades.maturity > 0, greeks["theta"].clamp(max=0))
     if _has_identities(problem, follows_gbm) and not greeks.keys() >= set(names):
         greeks = complete_european(trades, greeks)
     return greeks

@@ -14,7 +14,6 @@ from pricing_nn.problem import Domain, Trades
 
 # One fresh error in this many passes its bar. Half the 1% that is promised leaves room for the luck of the sample.
 MISSED_ONE_IN = 200
-TAIL_INDEX = 1.5
 FEW_POINTS = 50  # a cell with fewer cannot rely on its own alone
 
 _SPOT_AXES = {"delta": 1, "gamma": 2}
@@ -48,10 +47,10 @@ def error_unit(name: str, trades: Trades, domain: Domain) -> Tensor:
 def widening(count: float) -> float:
     """What the largest of `count` errors is multiplied by, to make a bar.
 
-    Under a Pareto tail of index a, a fresh error passes c times the largest of n with probability
-    c^-a / (n + 1). A network's errors crowd into small regions, so this takes a heavy tail.
+    A network's errors crowd into small regions, so their tail is heavy. Under a Pareto tail of index 1, a
+    fresh error passes c times the largest of n with probability 1 / (c (n + 1)).
     """
-    return max(1.0, MISSED_ONE_IN / (count + 1)) ** (1 / TAIL_INDEX)
+    return max(1.0, MISSED_ONE_IN / (count + 1))
 
 
 def cell_bar(count: float, largest: float, overall: float) -> float:

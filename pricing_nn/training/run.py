@@ -27,7 +27,7 @@ from pricing_nn.files import make_folder
 from pricing_nn.models import build_model
 from pricing_nn.models.labels import FilePrices
 from pricing_nn.pricer import Pricer
-from pricing_nn.problem import Domain
+from pricing_nn.problem import Domain, Problem
 from pricing_nn.problem.spec import as_stored, migrated, to_spec
 from pricing_nn.training.checkpoints import (
     AtomicCheckpointIO,
@@ -64,8 +64,6 @@ class Run:
         recipe = _in_plain_types(recipe)
         if stored:  # the same settings may have meant another problem to the release that wrote it
             recipe = replace(recipe, problem=as_stored(recipe.problem, stored["problem"]))
-            if stored["problem"]["product"] == recipe.problem.contract.payoff.product():
-                stored["problem"] = migrated(stored["problem"], type(recipe.problem.contract.payoff))
         self.recipe = recipe
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(recipe.seed)
@@ -89,7 +87,10 @@ class Run:
         if self.folder:
             make_folder(self.folder)
             make_folder(self.folder / "checkpoints")
-            check_same_run(self.folder, stored, self.settings)
+        if self.folder and stored:
+            check_same_run(self.folder, _brought_up_to_date(stored, recipe.problem), self.settings)
+        # Later checkpoints keep the stored words, so that the same settings go on meaning the same problem.
+        self._identity = self.settings | stored
 
     @cached_property
     def foreign_labels(self) -> HeldOut | None:
@@ -125,7 +126,7 @@ class Run:
 
     def _train(self, device: str, monitor: Monitor, board: TensorBoardLogger | None) -> Trainer:
         options, model = self.recipe.trainer, self.model
-        checkpoints = Checkpoints(self.checkpoint, self.settings)
+        checkpoints = Checkpoints(self.checkpoint, self._identity)
         trainer = Trainer(
             accelerator=device,
             devices=options.devices,
@@ -211,6 +212,14 @@ class Run:
                 "diverged": self.model.diverged,
             }
         )
+
+
+def _brought_up_to_date(stored: dict[str, Any], problem: Problem) -> dict[str, Any]:
+    """A checkpoint's settings as this release would write them, if they are of the same product."""
+    payoff = problem.contract.payoff
+    if stored["problem"]["product"] != payoff.product():
+        return stored
+    return stored | {"problem": migrated(stored["problem"], type(payoff))}
 
 
 def _in_plain_types(recipe: Recipe) -> Recipe:

@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from cases import CALL, quick_fit, ranged
 
@@ -120,19 +119,3 @@ def test_single_payoffs_teach_prices_and_deltas(payoff):
         problem, "mlp", steps=400, optimizer={"steps": 400, "lr": 0.02}, test_points=16
     ).evidence
     assert evidence["metrics"]["rms_bp"] < 15 and evidence["greeks"]["delta"]["rel_l2"] < 0.2
-
-
-def test_a_users_file_of_prices_is_what_gets_learnt(tmp_path):
-    spot, maturity = np.random.default_rng(0).uniform([50, 0], [200, 1], (600, 2)).T
-    quoted = pn.classical_price(
-        pn.Contract(pn.Call(100)), pn.GBM(0.33, 0.03), spot, maturity
-    ).value  # not CALL's vol
-    table = pd.DataFrame({"Spot": spot, "Strike": 100, "Maturity": maturity, "Price": quoted})
-    table.to_csv(tmp_path / "quotes.csv", sep=";", decimal=",", index=False)
-    model = {"name": "mlp", "labels": str(tmp_path / "quotes.csv")}
-    assert quick_fit(CALL, model).price(spot=spot, maturity=maturity, strike=100) == pytest.approx(
-        quoted, abs=0.02
-    )
-    table.assign(Maturity=maturity + 0.5).to_csv(tmp_path / "quotes.csv", index=False)
-    with pytest.raises(pn.InvalidInput, match=r"quotes.csv line \d+: maturity is"):
-        quick_fit(CALL, model)

@@ -1,5 +1,6 @@
 import signal
 
+import numpy as np
 import pytest
 import torch
 from cases import CALL, quick_fit
@@ -52,3 +53,26 @@ def test_a_folder_with_another_run_is_left_alone(tmp_path):
     with pytest.raises(pn.InvalidInput, match="different seed"):
         weights(folder=tmp_path, seed=1)
     assert (tmp_path / "model.pricer").read_bytes() == before
+
+
+def test_numpy_and_tensor_settings_give_the_run_of_plain_ones(tmp_path):
+    def run(number, count, steps, **options):
+        market = pn.GBM(number(0.25), rate=number(0.03125))
+        problem = pn.Problem(pn.Contract(pn.Call(number(1.0))), market, maturity=number(1.0))
+        then = {"name": "lm", "batch_size": count(64), "weight_decay": number(2.0**-30)}
+        pricer = quick_fit(
+            problem,
+            {"name": np.str_("pinn"), "pde_weight": number(2.0)},
+            count(steps),
+            network={"width": count(4)},
+            optimizer={"name": "adam", "lr": number(2.0**-7), "steps": count(2), "then": then},
+            seed=count(3),
+            test_points=count(8),
+            **options,
+        )
+        return pricer.surrogate.state_dict()
+
+    run(np.float64, np.int64, 1, folder=tmp_path)
+    run(np.float32, np.uint8, 3, folder=tmp_path)
+    resumed = run(torch.tensor, torch.tensor, 4, folder=tmp_path)
+    torch.testing.assert_close(resumed, run(float, int, 4), rtol=0, atol=0)
