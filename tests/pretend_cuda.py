@@ -4,14 +4,18 @@ A tensor is on it if its storage is marked, so views, parameters and `.data` fol
 of speed, of missing kernels or of the card's own rounding.
 """
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from pricing_nn.contracts import dates
 from pricing_nn.networks import dense
 
 CARD = torch.device("cuda", 0)
 HOST = torch.device("cpu")
+MARKED = set()  # the storages on the card, kept until the test ends
 MOVES = {"to", "cpu", "cuda", "type_as"}
 # Calls whose other tensors may lie anywhere. The result is where the first one is.
 LED_BY_FIRST = {
@@ -30,11 +34,11 @@ class WrongDevice(BaseException):
 
 
 def is_on_card(tensor):
-    return getattr(tensor.untyped_storage(), "on_card", False)
+    return tensor.untyped_storage() in MARKED
 
 
 def mark(tensor):
-    tensor.untyped_storage().on_card = True
+    MARKED.add(tensor.untyped_storage())
 
 
 def tensors_in(value):
@@ -146,6 +150,9 @@ def _place_of_result(name, args, kwargs, inputs):
 def install(monkeypatch):
     """Makes torch and Lightning find one card. Tensors can go there inside the mode that this returns."""
     mode = PretendCuda()
+    monkeypatch.setitem(globals(), "MARKED", set())
+    # Dates are cached by device, and this card's must not reach another test's, least of all a real one.
+    monkeypatch.setattr(dates, "_on_device", lru_cache(dates._on_device.__wrapped__))
     answers = {
         "is_available": True,
         "device_count": 1,
@@ -164,7 +171,7 @@ def install(monkeypatch):
     monkeypatch.setattr(
         torch.serialization,
         "location_tag",
-        lambda storage: "cuda:0" if hasattr(storage, "on_card") else "cpu",
+        lambda storage: "cuda:0" if storage in MARKED else "cpu",
     )
 
     # Autograd works below the mode, and so hands unmarked gradients to our one backward that is written in Python.
