@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, field, fields
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -22,24 +23,38 @@ EIGENVALUE_SLACK = 1e-11  # the rounding that a singular correlation matrix is f
 
 @dataclass(frozen=True)
 class Kind:
+    """A number's shape after the trades' axis, the values that make sense, and the name of the price's slope in it."""
+
     asset_axes: int = 0
     money: bool = False  # in the spots' currency, so that it scales with them
     low: float = -LARGEST
     high: float = LARGEST
     advice: str = "Give a finite number."
+    greek: str | None = None  # for a market's number, by default its own name and "_slope"
 
 
 _AMOUNT = Kind(money=True, low=0, advice="It is an amount of money, 0 or more.")
+# What these names mean in any payoff or market, unless its field declares another kind.
 KINDS = {
     "spot": Kind(1, True, low=0, advice="Spots are prices, 0 or more."),
-    "maturity": Kind(low=0, high=100, advice="Maturities are in years, from 0 to 100."),
+    "maturity": Kind(low=0, high=100, advice="Maturities are in years, from 0 to 100.", greek="theta"),
     "strike": Kind(money=True),
-    "vol": Kind(1, low=0, high=5, advice="Volatilities are decimals from 0 to 5: write 0.2 for 20%."),
-    "rate": Kind(low=-0.5, high=0.9, advice="Rates are decimals from -0.5 to 0.9: write 0.05 for 5%."),
-    "dividend": Kind(
-        1, low=-0.5, high=0.9, advice="Yields are decimals from -0.5 to 0.9: write 0.02 for 2%."
+    "vol": Kind(
+        1, low=0, high=5, advice="Volatilities are decimals from 0 to 5: write 0.2 for 20%.", greek="vega"
     ),
-    "corr": Kind(2, low=-1 - 1e-12, high=1 + 1e-12, advice="Correlations lie from -1 to 1."),
+    "rate": Kind(
+        low=-0.5, high=0.9, advice="Rates are decimals from -0.5 to 0.9: write 0.05 for 5%.", greek="rho"
+    ),
+    "dividend": Kind(
+        1,
+        low=-0.5,
+        high=0.9,
+        advice="Yields are decimals from -0.5 to 0.9: write 0.02 for 2%.",
+        greek="dividend_rho",
+    ),
+    "corr": Kind(
+        2, low=-1 - 1e-12, high=1 + 1e-12, advice="Correlations lie from -1 to 1.", greek="corr_delta"
+    ),
     "weights": Kind(1),
     "quantities": Kind(1, low=0, advice="Quantities are 0 or more."),
     "cash": Kind(low=0, advice="It is the amount paid, 0 or more."),
@@ -53,22 +68,21 @@ KINDS = {
 }
 
 
-def kind(name: str) -> Kind:
-    return KINDS.get(name, Kind())
-
-
 def parameters_of(holder: Any) -> dict[str, Parameter]:
     """The numeric fields of a payoff or market. The others, such as dates, are its fixed terms."""
     found = {}
-    for field in fields(holder):
-        value = getattr(holder, field.name)
-        if value is None and field.default is not None:
-            raise InvalidInput(f"{field.name} is None. Give a value.")
-        declared = field.type in _NUMERIC and isinstance(value, Real | list | np.ndarray)
+    for entry in fields(holder):
+        value = getattr(holder, entry.name)
+        if value is None and entry.default is not None:
+            raise InvalidInput(f"{entry.name} is None. Give a value.")
+        declared = entry.type in _NUMERIC and isinstance(value, Real | list | np.ndarray)
         if value is not None and (
-            field.name in KINDS or declared or isinstance(value, float | Range | Tensor)
+            entry.name in KINDS
+            or "kind" in entry.metadata
+            or declared
+            or isinstance(value, float | Range | Tensor)
         ):
-            found[field.name] = value
+            found[entry.name] = value
     return found
 
 
@@ -82,22 +96,6 @@ def as_tensor(name: str, value: Any, device: torch.device | None = None) -> Tens
         return value.to(device=device, dtype=torch.float64)
     except (TypeError, ValueError, RuntimeError):
         raise InvalidInput(f"{name} is {value!r:.60}. Give a number or a regular array of numbers.") from None
-
-
-def with_asset_axes(name: str, value: Tensor, n_assets: int) -> Tensor:
-    """Ends `value` in its asset axes. One number stands for every asset, or every pair."""
-    axes = kind(name).asset_axes
-    if axes == 2 and (value.ndim == 0 or (n_assets == 1 and value.shape[-2:] != (1, 1))):
-        return torch.where(
-            torch.eye(n_assets, dtype=torch.bool, device=value.device), 1, value[..., None, None]
-        )
-    if axes == 1 and value.ndim == 0:
-        return value.expand(n_assets)
-    if axes and value.shape[-axes:] != (n_assets,) * axes:
-        wanted = f"a {n_assets} x {n_assets} matrix" if axes == 2 else f"a list of {n_assets}"
-        found = f"{len(value)} entries" if value.ndim == 1 else f"shape {tuple(value.shape)}"
-        raise InvalidInput(f"{name} has {found}, for {n_assets} asset(s). Give one number or {wanted}.")
-    return value
 
 
 def outside(value: Tensor, low: float, high: float) -> Tensor:
@@ -122,30 +120,65 @@ def eigenvalue_below(corr: Tensor, floor: float) -> Tensor:
     return ~(torch.stack(pivots, 1) > 0).all(1)
 
 
-def faults(name: str, value: Tensor) -> dict[int, str]:
-    """What is wrong with each senseless row of `value` (n, ...)."""
-    limits, value, found = kind(name), value.detach(), {}
-    if name == "corr":
-        flaw = (value - value.mT).abs().amax((1, 2)) + (value.diagonal(0, 1, 2) - 1).abs().amax(1)
-        for row in eigenvalue_below(value, 0).nonzero()[:, 0].tolist():
-            least = torch.linalg.eigvalsh(value[row].nan_to_num(0, 0, 0))[0]
-            found[row] = (
-                f"corr is not a possible correlation matrix: it has the eigenvalue {least:.3g}. "
-                "Change the entries that contradict each other."
+class Kinds(dict[str, Kind]):
+    """The kind of each of a trade's numbers, by name."""
+
+    def __missing__(self, name: str) -> Kind:
+        return Kind()
+
+    def with_asset_axes(self, name: str, value: Tensor, n_assets: int) -> Tensor:
+        """Ends `value` in its asset axes. One number stands for every asset, or every pair."""
+        axes = self[name].asset_axes
+        if axes == 2 and (value.ndim == 0 or (n_assets == 1 and value.shape[-2:] != (1, 1))):
+            return torch.where(
+                torch.eye(n_assets, dtype=torch.bool, device=value.device), 1, value[..., None, None]
             )
-        for row in (flaw > 1e-9).nonzero()[:, 0].tolist():
-            found[row] = "corr is not a correlation matrix. Make it symmetric, with ones on the diagonal."
-    for row in outside(value, limits.low, limits.high).nonzero()[:, 0].tolist():
-        entry = next(x for x in value[row].flatten().tolist() if not limits.low <= x <= limits.high)
-        found[row] = f"{name} is {entry:g}. {limits.advice}"
-    return found
+        if axes == 1 and value.ndim == 0:
+            return value.expand(n_assets)
+        if axes and value.shape[-axes:] != (n_assets,) * axes:
+            wanted = f"a {n_assets} x {n_assets} matrix" if axes == 2 else f"a list of {n_assets}"
+            found = f"{len(value)} entries" if value.ndim == 1 else f"shape {tuple(value.shape)}"
+            raise InvalidInput(f"{name} has {found}, for {n_assets} asset(s). Give one number or {wanted}.")
+        return value
+
+    def faults(self, name: str, value: Tensor) -> dict[int, str]:
+        """What is wrong with each senseless row of `value` (n, ...)."""
+        limits, value, found = self[name], value.detach(), {}
+        if name == "corr":
+            flaw = (value - value.mT).abs().amax((1, 2)) + (value.diagonal(0, 1, 2) - 1).abs().amax(1)
+            for row in eigenvalue_below(value, 0).nonzero()[:, 0].tolist():
+                least = torch.linalg.eigvalsh(value[row].nan_to_num(0, 0, 0))[0]
+                found[row] = (
+                    f"corr is not a possible correlation matrix: it has the eigenvalue {least:.3g}. "
+                    "Change the entries that contradict each other."
+                )
+            for row in (flaw > 1e-9).nonzero()[:, 0].tolist():
+                found[row] = "corr is not a correlation matrix. Make it symmetric, with ones on the diagonal."
+        for row in outside(value, limits.low, limits.high).nonzero()[:, 0].tolist():
+            entry = next(x for x in value[row].flatten().tolist() if not limits.low <= x <= limits.high)
+            found[row] = f"{name} is {entry:g}. {limits.advice}"
+        return found
+
+    def check(self, name: str, value: Tensor) -> None:
+        """Raises on the first senseless row of `value` (n, ...)."""
+        for block in value.split(4096):
+            if found := self.faults(name, block):
+                raise InvalidInput(found[min(found)])
 
 
-def check(name: str, value: Tensor) -> None:
-    """Raises on the first senseless row of `value` (n, ...)."""
-    for block in value.split(4096):
-        if found := faults(name, block):
-            raise InvalidInput(found[min(found)])
+def number(kind: Kind, default: Any = MISSING) -> Any:
+    """A field of a payoff or a market that declares its own shape and limits.
+
+    >>> power: float = number(Kind(low=0, high=1, advice="It lies from 0 to 1."), default=0.5)
+    """
+    return field(default=default, metadata={"kind": kind})
+
+
+@cache
+def kinds_of(*holders: type) -> Kinds:
+    """For trades in these classes of payoff and market."""
+    own = (entry for holder in holders for entry in fields(holder))
+    return Kinds(KINDS | {entry.name: entry.metadata["kind"] for entry in own if "kind" in entry.metadata})
 
 
 def check_count(name: str, value: Any, low: int = 1, high: float = math.inf) -> None:
@@ -164,11 +197,11 @@ def check_number(name: str, value: Any, low: float = 0, high: float = LARGEST, s
 
 def settings(holder: type[T], prefix: str, given: Mapping[str, Any], **defaults: Any) -> T:
     """A dataclass from a user's mapping, in which None asks for the default."""
-    known = {field.name: field for field in fields(holder)}  # type: ignore[arg-type]
+    known = {entry.name: entry for entry in fields(holder)}  # type: ignore[arg-type]
     chosen = {key: value for key, value in given.items() if value is not None}
     for key in chosen:
         choose(f"{prefix} setting", key, known)
-    for name, field in known.items():
-        if field.default is MISSING and field.default_factory is MISSING and name not in defaults | chosen:
+    for name, entry in known.items():
+        if entry.default is MISSING and entry.default_factory is MISSING and name not in defaults | chosen:
             raise InvalidInput(f"{prefix}.{name} has no default. Give a value.")
     return holder(**defaults | chosen)

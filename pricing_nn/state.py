@@ -92,7 +92,8 @@ class Greeks:
 
     delta (..., d) and gamma (..., d, d) are in spot, vega (..., d) in vol, rho (...) in rate and
     dividend_rho (..., d) in dividend. theta (...) is minus the derivative in maturity.
-    corr_delta (..., d, d) moves the entries ij and ji together.
+    corr_delta (..., d, d) moves the entries ij and ji together. The slope in another of a market's numbers has
+    that number's name and shape, as in `vol_of_vol_slope`.
 
     Each has an error of the same shape and units, as in `delta_error`: a bound that holds 99 times in 100.
     """
@@ -103,7 +104,7 @@ class Greeks:
 
     def __getattr__(self, attribute: str) -> Array:
         name = attribute.removesuffix("_error")
-        if name not in GREEKS:
+        if name not in GREEKS and not name.endswith("_slope"):
             raise AttributeError(f"There is no Greek named {name!r}. There are: {', '.join(GREEKS)}.")
         if name not in self.known:
             raise Unsupported(f"{name} is not known: {self.unknown.get(name, 'it was not computed')}.")

@@ -18,7 +18,6 @@ from pricing_nn.books.table import read_table
 from pricing_nn.books.words import words_of
 from pricing_nn.contracts.dates import is_schedule, same_dates
 from pricing_nn.errors import InvalidInput
-from pricing_nn.parameters import faults
 from pricing_nn.problem import Domain, Problem, Trades
 
 
@@ -50,7 +49,7 @@ def read_labels(path: Path, problem: Problem) -> tuple[Trades, Tensor]:
     if domain.never_negative:
         sheet.refuse(rows[prices.numpy() < 0], "price is negative. Give the price of one contract held.")
     for name, value in values.items():
-        for row, message in faults(name, value).items():
+        for row, message in problem.kinds.faults(name, value).items():
             sheet.refuse([row], message)
     sheet.require_sound()
     rescaled, factor = domain.rescale(values)

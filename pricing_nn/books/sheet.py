@@ -12,7 +12,7 @@ from pricing_nn.books.dates import has_dates
 from pricing_nn.books.table import Table
 from pricing_nn.contracts.dates import is_schedule
 from pricing_nn.errors import InvalidInput
-from pricing_nn.parameters import kind
+from pricing_nn.parameters import kinds_of
 
 
 def alike(rows: np.ndarray, keys: Iterable[np.ndarray]) -> list[np.ndarray]:
@@ -110,7 +110,7 @@ class Sheet:
             self.refuse(
                 bare, f"{name} has a % in its header but not in its cell. Move it there, or write decimals."
             )
-        axes = 1 if name == "initial_fixings" else kind(name).asset_axes
+        axes = 1 if name == "initial_fixings" else kinds_of()[name].asset_axes
         if axes == 2:
             return self.parse(name, rows, lambda cell: self._matrix(cell, n_assets), n_assets**2).reshape(
                 -1, n_assets, n_assets

@@ -4,7 +4,7 @@ from typing import Any
 
 from pricing_nn.contracts import PAYOFFS, Contract
 from pricing_nn.errors import InvalidInput, choose
-from pricing_nn.markets import GBM
+from pricing_nn.markets import MARKETS
 from pricing_nn.parameters import MAX_ASSETS, check_count, check_number, settings
 from pricing_nn.problem import Problem
 from pricing_nn.problem.problem import moneyness_unit
@@ -30,7 +30,8 @@ def build_problem(asset: dict[str, Any], market: dict[str, Any]) -> Problem:
         terms["weights"] = _times(weights, 1 / n_assets)
     contract = Contract.named(payoff, terms.pop("exercise"), terms)
     spot = _times(Range(*moneyness), moneyness_unit(contract))
-    return Problem(contract, settings(GBM, "market", dynamics), spot, maturity, n_assets)
+    kind = choose("market.dynamics", dynamics.pop("dynamics", "gbm"), MARKETS)
+    return Problem(contract, settings(kind, "market", dynamics), spot, maturity, n_assets)
 
 
 def _times(span: Any, factor: float) -> Any:

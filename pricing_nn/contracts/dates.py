@@ -1,8 +1,8 @@
 """Schedules, and the grid of times that a simulation needs for them."""
 
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from itertools import accumulate, pairwise
 from numbers import Integral
 from typing import Any
 
@@ -50,7 +50,7 @@ class Grid:
 
     fractions: tuple[float, ...] = (0.0, 1.0)
     maturity: float = 1.0
-    delay: float = 0.0  # of every date but today, as a fraction of the maturity: for theta
+    substeps: tuple[int, ...] = ()  # a market's steps from each date to the next, unless it needs only one
 
     @classmethod
     def of(cls, schedules: dict[str, Dates], maturity: float) -> "Grid":
@@ -69,6 +69,31 @@ class Grid:
     def n_steps(self) -> int:
         return len(self.fractions) - 1
 
+    def stepped(self, steps_a_year: int) -> "Grid":
+        """With at least that many substeps a year, and in all. For 0, as it is."""
+        if not steps_a_year:
+            return self
+        counts = np.ceil(np.diff(self.fractions) * steps_a_year * max(self.maturity, 1) - 1e-6)
+        return replace(self, substeps=tuple(counts.clip(1).astype(int).tolist()))
+
+    def halved(self) -> "Grid":
+        """With each substep cut in two."""
+        return replace(self, substeps=tuple(2 * count for count in self.substeps or [1] * self.n_steps))
+
+    @cached_property
+    def fine(self) -> "Grid":
+        """With a date after every substep."""
+        if not self.substeps:
+            return self
+        periods = zip(pairwise(self.fractions), self.substeps)
+        times = np.concatenate([np.linspace(*ends, count + 1)[1:] for ends, count in periods])
+        return Grid((0.0, *times.tolist()), self.maturity)
+
+    @cached_property
+    def fine_columns(self) -> list[int]:
+        """Where today and each date lie in `fine`."""
+        return [0, *accumulate(self.substeps or [1] * self.n_steps)]
+
     def times(self, like: Tensor) -> Tensor:
         """The fractions, (steps + 1,)."""
         return _on_device(self, None, like.dtype, like.device)
@@ -85,7 +110,7 @@ class Grid:
 @torch.inference_mode(False)  # or a later derivative could not use it
 def _on_device(grid: Grid, dates: Dates | None, dtype: torch.dtype, device: torch.device) -> Tensor:
     if dates is None:
-        values = np.array([0, *(np.array(grid.fractions[1:]) + grid.delay)]) / (1 + grid.delay)
+        values = np.array(grid.fractions)
     else:
         values = np.bincount(grid.columns(dates), minlength=grid.n_steps + 1) > 0
     return torch.tensor(values, dtype=dtype, device=device)

@@ -18,8 +18,9 @@ class Path:
     spot: Tensor  # (paths, n, steps + 1, d), today first
     times: Tensor  # (n or 1, steps + 1), years
     grid: Grid
-    vol: Tensor  # (n or 1, d)
+    vol: Tensor  # (n or 1, d): under any market but GBM, only a typical one
     rate: Tensor  # (n or 1,)
+    states: Tensor | None = None  # (paths, n, steps + 1, k): the market's own, such as Heston's variances
 
     def at(self, dates: Dates) -> Tensor:
         """The spots on the dates, (paths, n, dates, d)."""

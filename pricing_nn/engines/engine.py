@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pricing_nn.calculus import greek_aim
 from pricing_nn.contracts import Contract
+from pricing_nn.markets import GBM, Market
 from pricing_nn.parameters import check_count, check_number
 from pricing_nn.problem import Trades
 from pricing_nn.state import GREEKS, Estimate
@@ -38,7 +39,9 @@ def rounding(trades: Trades, price: Tensor) -> Tensor:
 
 def greek_rounding(name: str, value: Tensor, trades: Trades) -> Tensor:
     """Likewise for a Greek (n, ...). Digits are lost as the narrowest kink's width shrinks."""
-    variances = trades.market.ratio_variances().flatten(1) * trades.maturity[:, None]
+    market = trades.market
+    yearly = market.ratio_variances().flatten(1) if isinstance(market, GBM) else trades.typical_vol().square()
+    variances = yearly * trades.maturity[:, None]
     narrowest = torch.where(variances > 0, variances, 1.0).amin(1).sqrt().clamp(1e-6, 1)
     return 1e-11 * greek_aim(name, value, trades) / narrowest.view(-1, *[1] * (value.ndim - 1))
 
@@ -54,11 +57,13 @@ def gathered(parts: list[tuple[Tensor, Estimate]]) -> Estimate:
 class Engine:
     name: ClassVar[str]
     handles: ClassVar[frozenset[str]] = frozenset()  # its contracts' traits; none for plain European ones
+    markets: ClassVar[tuple[type[Market], ...]] = (GBM,)  # and their subclasses, which the built-in ones lack
     cost: ClassVar[int] = 0  # a trade takes: 0 microseconds, 1 milliseconds, 2 a second or so, 3 many seconds
     batch_size: ClassVar[int] = 2**16  # rows that are worth pricing together, and take a few seconds at most
 
-    def serves(self, contract: Contract) -> bool:
-        return contract.traits <= self.handles if contract.traits else not self.handles
+    def serves(self, contract: Contract, market: Market) -> bool:
+        handled = contract.traits <= self.handles if contract.traits else not self.handles
+        return handled and isinstance(market, self.markets)
 
     def covers(self, trades: Trades) -> Tensor:
         """(n,): the rows that it can price."""

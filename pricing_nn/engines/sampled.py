@@ -1,5 +1,6 @@
 """Prices and Greeks as means over scrambled Sobol points, run until their errors meet the effort."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from pricing_nn.engines.engine import Effort
 from pricing_nn.problem import Trades
 from pricing_nn.problem.domain import trial_payments
 from pricing_nn.simulation import Noise, average
-from pricing_nn.state import GREEKS, Estimate, sigmas
+from pricing_nn.state import Estimate, sigmas
 
 # From rows (m,) and normals (d, paths, steps): each named number's mean (m, ...) over those paths.
 Means = Callable[[Tensor, Tensor], Mapping[str, Tensor]]
@@ -32,7 +33,7 @@ class Goal:
 
 
 def named_means(
-    means: Means, goals: Mapping[str, Goal], noises: list[Noise], first: int, most: int
+    means: Means, goals: Mapping[str, Goal], noises: list[Noise], first: int, most: int, cost: float = 1
 ) -> dict[str, Estimate]:
     """Doubles each row's paths from `first` until all its goals are met, up to `most`."""
     shapes = {name: goal.floor.shape for name, goal in goals.items()}
@@ -52,6 +53,7 @@ def named_means(
         columns("floor"),
         first,
         most,
+        cost,
         share=columns("share"),
         unseen=columns("unseen"),
         rows_at_once=n,
@@ -65,7 +67,7 @@ def named_means(
 
 
 def _width(trades: Trades) -> Tensor:
-    return (trades.market.vol.amax(1) * trades.maturity.sqrt()).clamp(max=1).expand(len(trades))
+    return (trades.typical_vol().amax(1) * trades.maturity.sqrt()).clamp(max=1).expand(len(trades))
 
 
 def rare_payment(trades: Trades, continuous: bool) -> Tensor:
@@ -88,19 +90,24 @@ def price_goal(trades: Trades, effort: Effort, rare: Tensor) -> Goal:
 def greek_goal(name: str, trades: Trades, effort: Effort, rare: Tensor, dof: int, part: float = 1.0) -> Goal:
     """`part` of the Greek's aim. `rare` (n,) is a rare path's payment, which a small move can switch on or off."""
     n, width = len(trades), _width(trades).clamp(min=1e-9)
-    shape = (n, *[trades.n_assets] * GREEKS.get(name, 1))
+    shape = (n, *[trades.n_assets] * trades.greek_axes().get(name, 1))
     spot, years = trades.spot.maximum(0.1 * trades.level()[:, None]), trades.maturity.expand(n)
     slope = 3 * rare / width  # in the log spot
-    unseen = {
-        "delta": lambda: slope[:, None] / spot,
-        "gamma_diagonal": lambda: (slope / width)[:, None] / spot.square(),
-        "gamma": lambda: (slope / width)[:, None, None] / (spot[:, :, None] * spot[:, None, :]),
-        "vega": lambda: (slope * years.sqrt())[:, None],
-        "theta": lambda: slope * width / years.clamp(min=1e-9),
-        "rho": lambda: slope * years,
-        "dividend_rho": lambda: (slope * years)[:, None],
-        "corr_delta": lambda: (slope * width)[:, None, None],
-    }[name]()
+    # How far a unit of each input moves the log spot. For gamma, the slope changes over a width.
+    moves = {
+        "delta": 1 / spot,
+        "gamma_diagonal": 1 / (width[:, None] * spot.square()),
+        "gamma": 1 / (width[:, None, None] * spot[:, :, None] * spot[:, None, :]),
+        "vega": years.sqrt(),
+        "theta": width / years.clamp(min=1e-9),
+        "rho": years,
+        "dividend_rho": years,
+    }
+    unseen = (
+        (slope[:, None] * moves.get(name, width).reshape(n, -1))
+        .expand(n, math.prod(shape[1:]))
+        .reshape(shape)
+    )
     scale = part * effort.greek_tolerance / sigmas(dof)
     floor = greek_aim(name, trades.spot.new_zeros(shape), trades)
     return Goal(scale * floor, scale * greek_share(name), unseen)

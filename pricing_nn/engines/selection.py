@@ -9,7 +9,7 @@ from pricing_nn.engines.closed_form import ClosedForm, Johnson, PathFormula
 from pricing_nn.engines.conditional import Conditional
 from pricing_nn.engines.early_exercise import EARLY_EXERCISE_ENGINES
 from pricing_nn.engines.engine import Effort, Engine, gathered
-from pricing_nn.engines.monte_carlo import ConditionalMonteCarlo, MonteCarlo, Sobol
+from pricing_nn.engines.monte_carlo import ConditionalMonteCarlo, MonteCarlo, Sobol, SteppedMonteCarlo
 from pricing_nn.engines.watched import Convolution
 from pricing_nn.errors import Unsupported
 from pricing_nn.problem import Trades
@@ -25,6 +25,7 @@ ENGINES: tuple[Engine, ...] = (
     ConditionalMonteCarlo(),
     MonteCarlo(),
     *EARLY_EXERCISE_ENGINES,
+    SteppedMonteCarlo(),
 )  # best first
 
 
@@ -32,7 +33,7 @@ def assign(trades: Trades, after: Engine | None = None) -> Iterator[tuple[Engine
     """Engines with their rows, a block of bounded size at a time. With `after`, only those that rank below it."""
     contract = trades.contract
     candidates = ENGINES if after is None else ENGINES[ENGINES.index(after) + 1 :]
-    engines = [engine for engine in candidates if engine.serves(contract)]
+    engines = [engine for engine in candidates if engine.serves(contract, trades.market)]
     size = max(64, 2**16 // trades.n_assets**2)
     size = min(size, 256) if contract.traits else size
     groups = [torch.arange(len(trades), device=trades.spot.device)]
@@ -48,7 +49,9 @@ def assign(trades: Trades, after: Engine | None = None) -> Iterator[tuple[Engine
                 yield engine, rows[covered]
             rows = rows[~covered]
         if len(rows):
-            raise Unsupported(f"No classical engine prices {contract.product} with these terms.")
+            raise Unsupported(
+                f"No classical engine prices {contract.product} under {type(trades.market).__name__} with these terms."
+            )
 
 
 def engine_names(trades: Trades) -> str:

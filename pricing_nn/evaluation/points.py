@@ -8,7 +8,6 @@ import torch
 
 from pricing_nn.contracts import Linear
 from pricing_nn.engines import Effort, Engine, assign, reference_price
-from pricing_nn.parameters import with_asset_axes
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.state import Estimate
 
@@ -144,7 +143,7 @@ def hard_trades(problem: Problem, n: int, rng: np.random.Generator, soonest: flo
 def central_trades(problem: Problem, spot: torch.Tensor, maturity: torch.Tensor) -> Trades:
     """Trades with every other range at its middle."""
     middles = {
-        name: with_asset_axes(
+        name: problem.kinds.with_asset_axes(
             name, spot.new_tensor(max(span.middle, 0) if name == "corr" else span.middle), problem.n_assets
         )[None]
         for name, span in problem.ranges.items()

@@ -1,6 +1,7 @@
 """The classical engines, called as a pricer is."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
@@ -8,28 +9,30 @@ from torch import Tensor
 from pricing_nn.contracts import Contract
 from pricing_nn.engines import Effort, reference_greeks, reference_price
 from pricing_nn.errors import InvalidInput
-from pricing_nn.markets import GBM
-from pricing_nn.parameters import check, parameters_of
+from pricing_nn.markets import Market
+from pricing_nn.parameters import kinds_of, parameters_of
 from pricing_nn.problem import Batch, Trades
 from pricing_nn.problem.problem import check_types, count_assets
 from pricing_nn.problem.trades import default_weights
 from pricing_nn.state import Estimate, Greeks, Range
 
 
-def trade_batch(contract: Contract, market: GBM, spot: Any, maturity: Any) -> Batch:
+def trade_batch(contract: Contract, market: Market, spot: Any, maturity: Any) -> Batch:
     check_types(contract, market)
     given = {"spot": spot, "maturity": maturity} | parameters_of(contract.payoff) | parameters_of(market)
     for name, value in given.items():
         if isinstance(value, Range):
             raise InvalidInput(f"{name} is the range {value}. Only training takes ranges: give numbers.")
-    n_assets = count_assets(contract, given)
-    return Batch(default_weights(contract, n_assets) | given, n_assets)
+    n_assets = count_assets(contract, market, given)
+    return Batch(
+        default_weights(contract, n_assets) | given, n_assets, kinds_of(type(contract.payoff), type(market))
+    )
 
 
-def checked_trades(contract: Contract, market: GBM, batch: Batch) -> Iterator[tuple[slice, Trades]]:
+def checked_trades(contract: Contract, market: Market, batch: Batch) -> Iterator[tuple[slice, Trades]]:
     for rows, values in batch.chunks(max(64, 2**18 // batch.n_assets**2)):
         for name, value in values.items():
-            check(name, value)
+            batch.kinds.check(name, value)
         yield (
             rows,
             Trades(contract, market, values["spot"], values["maturity"])
@@ -39,7 +42,7 @@ def checked_trades(contract: Contract, market: GBM, batch: Batch) -> Iterator[tu
 
 
 def classical_price(
-    contract: Contract, market: GBM, spot: Any, maturity: Any, tolerance_bp: float = 0.1, seed: int = 0
+    contract: Contract, market: Market, spot: Any, maturity: Any, tolerance_bp: float = 0.1, seed: int = 0
 ) -> Estimate:
     """The best engine's price and error. A random engine aims at a standard error of `tolerance_bp`.
 
@@ -52,7 +55,7 @@ def classical_price(
 
 
 def classical_greeks(
-    contract: Contract, market: GBM, spot: Any, maturity: Any, seed: int = 0, tolerance: float = 1.0
+    contract: Contract, market: Market, spot: Any, maturity: Any, seed: int = 0, tolerance: float = 1.0
 ) -> Greeks:
     """The best engine's Greeks, each with its error, as in `delta_error`.
 
@@ -62,7 +65,7 @@ def classical_greeks(
     effort = Effort(seed=seed, greek_tolerance=tolerance)
 
     def greeks_of(trades: Trades) -> Greeks:
-        estimates = reference_greeks(trades, effort)
+        estimates = reference_greeks(trades, replace(effort, greeks=tuple(trades.greek_axes())))
         return Greeks(
             {name: estimate.value for name, estimate in estimates.items()},
             errors={name: estimate.error for name, estimate in estimates.items()},

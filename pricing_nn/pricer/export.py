@@ -14,7 +14,6 @@ import torch
 from torch import Tensor, nn
 
 from pricing_nn.errors import InvalidInput, Unsupported, missing_extra
-from pricing_nn.parameters import kind
 from pricing_nn.pricer.pricer import Pricer
 from pricing_nn.problem import sample, stream
 
@@ -27,13 +26,13 @@ class _Graph(nn.Module):
     def __init__(self, pricer: Pricer) -> None:
         super().__init__()
         self.pricer, self.surrogate, problem = pricer, pricer.surrogate, pricer.problem
-        own = [name for name in problem.fixed if name == "maturity" or kind(name).money]
+        own = [name for name in problem.fixed if name == "maturity" or self.pricer.problem.kinds[name].money]
         self.names = sorted([*problem.ranges, *own], key=lambda name: (name != "spot", name != "maturity"))
 
     def forward(self, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         domain, single = self.pricer.domain, self.pricer.problem.n_assets == 1
         given = {
-            name: value[:, None] if single and kind(name).asset_axes else value
+            name: value[:, None] if single and self.pricer.problem.kinds[name].asset_axes else value
             for name, value in inputs.items()
         }
         outside = torch.stack([rows for _, rows in domain.breaches(domain.rescale(given)[0])]).any(0)
@@ -63,7 +62,7 @@ class _Graph(nn.Module):
         values |= {
             name: value * scale.view(-1, *[1] * (value.ndim - 1))
             for name, value in values.items()
-            if kind(name).money
+            if self.pricer.problem.kinds[name].money
         }
         unit = trades.with_values(**values).basis_point()
         for k, name in enumerate(self.names):
@@ -71,7 +70,9 @@ class _Graph(nn.Module):
             values[name][7 * k + 1] = values[name][7 * k + 1] * 9 + 1
             values[name][7 * k + 2] = torch.nan
         return {
-            name: values[name].squeeze(1) if problem.n_assets == 1 and kind(name).asset_axes else values[name]
+            name: values[name].squeeze(1)
+            if problem.n_assets == 1 and self.pricer.problem.kinds[name].asset_axes
+            else values[name]
             for name in self.names
         }, unit
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pricing_nn.contracts import Payoff
 from pricing_nn.errors import InvalidInput, OutOfDomain, Unsupported
-from pricing_nn.parameters import as_tensor, check, check_count
+from pricing_nn.parameters import as_tensor, check_count
 from pricing_nn.pricer import file
 from pricing_nn.pricer.core import PricerCore
 from pricing_nn.pricer.migration import upgraded
@@ -123,7 +123,7 @@ class Pricer(PricerCore):
             )
         for name in problem.ranges.keys() - given.keys():
             raise InvalidInput(f"{name} is missing. This pricer covers {problem.ranges[name]}: say which.")
-        return Batch(given, problem.n_assets)
+        return Batch(given, problem.n_assets, problem.kinds)
 
     def _admit(self, batch: Batch, cost: int = 1) -> Iterator[tuple[slice, Trades]]:
         """The batch in chunks, each checked against the domain."""
@@ -132,7 +132,7 @@ class Pricer(PricerCore):
             for name, breach in self.domain.breaches(rescaled):
                 if breach.any():
                     for other, value in given.items():
-                        check(other, value)
+                        self.problem.kinds.check(other, value)
                     row = int(breach.nonzero()[0])
                     where = f"Trade {rows.start + row}: " if batch.size > 1 and len(breach) > 1 else ""
                     advice = (

@@ -8,24 +8,27 @@ import torch
 from torch import Tensor
 
 from pricing_nn.errors import InvalidInput
-from pricing_nn.parameters import as_tensor, kind, with_asset_axes
+from pricing_nn.parameters import Kinds, as_tensor
 from pricing_nn.state import GREEKS, Array, Estimate, Greeks
 
 
 class Batch:
     """Keyword arrays whose leading axes broadcast. One-asset products have no asset axis."""
 
-    def __init__(self, given: dict[str, Any], n_assets: int) -> None:
+    def __init__(self, given: dict[str, Any], n_assets: int, kinds: Kinds) -> None:
         entries = [x for v in given.values() for x in (v[:n_assets] if isinstance(v, list | tuple) else [v])]
         tensors = [entry for entry in entries if isinstance(entry, Tensor)]
         self.tensors_given = bool(tensors)
         self.device = next((t.device for t in tensors if t.device.type != "cpu"), torch.device("cpu"))
         self.n_assets = n_assets
+        self.kinds = kinds
         self.values, leading = {}, {}
         for name, value in given.items():
-            value, axes = as_tensor(name, value, self.device), kind(name).asset_axes
+            value, axes = as_tensor(name, value, self.device), self.kinds[name].asset_axes
             value = (
-                value[..., None] if axes == 1 and n_assets == 1 else with_asset_axes(name, value, n_assets)
+                value[..., None]
+                if axes == 1 and n_assets == 1
+                else self.kinds.with_asset_axes(name, value, n_assets)
             )
             self.values[name], leading[name] = value, tuple(value.shape[: value.ndim - axes])
         try:
@@ -49,7 +52,7 @@ class Batch:
             yield rows, chunk
 
     def _rows(self, name: str, rows: slice) -> Tensor:
-        value, own = self.values[name], (self.n_assets,) * kind(name).asset_axes
+        value, own = self.values[name], (self.n_assets,) * self.kinds[name].asset_axes
         if value.numel() == math.prod(own):
             return value.reshape(1, *own)
         value = value.expand(*self.shape, *own)
@@ -76,17 +79,18 @@ class Batch:
 
     def greeks(self, parts: Iterator[tuple[slice, Greeks]]) -> Greeks:
         """Joins the chunks' Greeks."""
-        known = {name: self.empty(axes) for name, axes in GREEKS.items()}
-        errors = {name: self.empty(axes) for name, axes in GREEKS.items()}
+        known: dict[str, Tensor] = {}
+        errors: dict[str, Tensor] = {}
         unknown: dict[str, str] = {}
+        if not self.size:
+            known = errors = {name: self.empty(axes) for name, axes in GREEKS.items()}
         for rows, part in parts:
-            known = {name: known[name] for name in part.known}
-            errors = {name: errors[name] for name in part.errors}
             unknown = part.unknown
-            for name in known:
-                known[name][rows] = part.known[name]
-            for name in errors:
-                errors[name][rows] = part.errors[name]
+            for joined, found in ((known, part.known), (errors, part.errors)):
+                for name, value in found.items():
+                    if name not in joined:
+                        joined[name] = self.empty(value.ndim - 1)
+                    joined[name][rows] = value
         return Greeks(
             {name: self.result(value) for name, value in known.items()},
             unknown,

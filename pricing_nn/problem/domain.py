@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Grid
-from pricing_nn.parameters import eigenvalue_below, kind, outside
+from pricing_nn.markets import GBM
+from pricing_nn.parameters import eigenvalue_below, outside
 from pricing_nn.problem.problem import Problem
 from pricing_nn.problem.sampling import sample, stream
 from pricing_nn.problem.trades import Trades
@@ -35,9 +37,13 @@ class Domain:
                 torch.allclose(value / c**degree, paid, rtol=1e-9, atol=1e-12) for c, value in scaled.items()
             )
         ]
-        self.degree = degrees[0] if degrees else None
+        self.degree = degrees[0] if degrees and problem.market.scales_with_spot else None
         # The strike, or another amount that training held fixed, sets the scale. Otherwise the spots do.
-        amounts = [name for name, value in problem.fixed.items() if kind(name).money and value.item() != 0]
+        amounts = [
+            name
+            for name, value in problem.fixed.items()
+            if self.problem.kinds[name].money and value.item() != 0
+        ]
         self.anchor = "strike" if "strike" in amounts else next(iter(amounts), None)
         self.never_negative = bool((paid >= 0).all())
 
@@ -53,7 +59,7 @@ class Domain:
         # Where that misses a range, another scale may fit them all. A spread's strike is tied to this one.
         for name in ["spot"] if problem.contract.payoff.bp_of_mean_spot else problem.ranges:
             span = problem.ranges[name]
-            if kind(name).money:
+            if self.problem.kinds[name].money:
                 amounts = values[name] if name == "spot" else values[name][:, None]
                 scale = scale.maximum(amounts.amax(1) / span.high) if span.high > 0 else scale
                 scale = scale.minimum(amounts.amin(1) / span.low) if span.low > 0 else scale
@@ -63,7 +69,9 @@ class Domain:
         """The values in the problem's money, and what to multiply their prices by."""
         scale = self.scale(values)
         rescaled = {
-            name: value / (scale[:, None] if value.ndim == 2 else scale) if kind(name).money else value
+            name: value / (scale[:, None] if value.ndim == 2 else scale)
+            if self.problem.kinds[name].money
+            else value
             for name, value in values.items()
         }
         return rescaled, scale if self.degree else torch.ones_like(scale)
@@ -71,7 +79,7 @@ class Domain:
     def complete(self, given: dict[str, Tensor]) -> Trades:
         """Covered trades, with the fixed values as training had them, in the trades' own money."""
         problem, scale = self.problem, self.scale(given)
-        fixed = {k: v.to(scale) * scale for k, v in problem.fixed.items() if kind(k).money}
+        fixed = {k: v.to(scale) * scale for k, v in problem.fixed.items() if self.problem.kinds[k].money}
         return problem.bind(fixed | {k: v for k, v in given.items() if k in problem.ranges or k in fixed})
 
     def breaches(self, rescaled: dict[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
@@ -98,6 +106,7 @@ class Domain:
         problem, values = self.problem, trades.values()
         if (
             trades.n_assets != problem.n_assets
+            or type(trades.market) is not type(problem.market)
             or values.keys() != problem.ranges.keys() | problem.fixed.keys()
         ):
             return trades.rows(0).bool()
@@ -118,7 +127,7 @@ class Domain:
         """Why one trade's rescaled value is not covered."""
         problem = self.problem
         covered = problem.describe().get(name, "1")
-        if kind(name).money and self.degree is not None:
+        if self.problem.kinds[name].money and self.degree is not None:
             anchor = (
                 f"{self.anchor} {problem.ends(self.anchor)[0]:g}"
                 if self.anchor
@@ -132,7 +141,13 @@ class Domain:
 
 def trial_payments(trades: Trades, scale: float = 1.0) -> Tensor:
     """The payoff near the domain and far beyond it, with every amount of money scaled."""
-    trades = trades.with_values(**{k: v * scale for k, v in trades.values().items() if kind(k).money})
+    trades = trades.with_values(**{k: v * scale for k, v in trades.values().items() if trades.kinds[k].money})
+    if type(trades.market) is not GBM:  # it is the payoff that is tried, so any paths will do
+        spot = trades.spot
+        plain = GBM(
+            trades.typical_vol(), trades.market.rate, 0 * spot[:1], torch.eye(trades.n_assets).to(spot)[None]
+        )
+        trades = replace(trades, market=plain)
     grid = trades.grid() if trades.payoff.path_dependent else Grid()
     shape = (len(trades), trades.n_assets, 8, grid.n_steps)
     # Not a random generator's numbers, which may change between releases: pricer files keep these payments.

@@ -9,16 +9,8 @@ from torch import Tensor
 
 from pricing_nn.contracts import Contract
 from pricing_nn.errors import InvalidInput
-from pricing_nn.markets import GBM, check_market
-from pricing_nn.parameters import (
-    MAX_ASSETS,
-    as_tensor,
-    check,
-    check_count,
-    kind,
-    parameters_of,
-    with_asset_axes,
-)
+from pricing_nn.markets import GBM, Market, check_market
+from pricing_nn.parameters import MAX_ASSETS, Kinds, as_tensor, check_count, kinds_of, parameters_of
 from pricing_nn.problem.trades import Trades, check_field_names, default_weights
 from pricing_nn.state import Parameter, Range
 
@@ -32,7 +24,7 @@ class Problem:
     """
 
     contract: Contract
-    market: GBM
+    market: Market
     spot: Range = None  # type: ignore[assignment]
     maturity: Range | float = field(default_factory=lambda: Range(0.0, 1.0))
     n_assets: int = None  # type: ignore[assignment]
@@ -44,11 +36,13 @@ class Problem:
             object.__setattr__(self, "spot", Range(0.5 * unit, 1.5 * unit))
         if not isinstance(self.spot, Range):
             raise InvalidInput(f"spot is {self.spot!r}. Give a pn.Range.")
-        object.__setattr__(self, "n_assets", count_assets(self.contract, self.parameters, self.n_assets))
+        object.__setattr__(
+            self, "n_assets", count_assets(self.contract, self.market, self.parameters, self.n_assets)
+        )
         for name, value in self.fixed.items():
-            check(name, value)
+            self.kinds.check(name, value)
         for name, span in self.ranges.items():
-            _check_range(name, span, self.n_assets)
+            _check_range(name, span, self.n_assets, self.kinds)
         if self.longest <= 0:
             raise InvalidInput("maturity is 0, where the price is the payoff. Give a later one, or a Range.")
         if self.contract.has_listed_dates and "maturity" in self.ranges:
@@ -71,6 +65,10 @@ class Problem:
         own = {"spot": self.spot, "maturity": self.maturity}
         return own | parameters_of(self.contract.payoff) | parameters_of(self.market)
 
+    @property
+    def kinds(self) -> Kinds:
+        return kinds_of(type(self.contract.payoff), type(self.market))
+
     @cached_property
     def ranges(self) -> dict[str, Range]:
         ranges = {name: value for name, value in self.parameters.items() if isinstance(value, Range)}
@@ -86,8 +84,8 @@ class Problem:
         for name, value in given.items():
             if name not in self.ranges:
                 value = value.middle if isinstance(value, Range) else value
-                value = with_asset_axes(name, as_tensor(name, value).detach().cpu(), self.n_assets)
-                if value.ndim != kind(name).asset_axes:
+                value = self.kinds.with_asset_axes(name, as_tensor(name, value).detach().cpu(), self.n_assets)
+                if value.ndim != self.kinds[name].asset_axes:
                     raise InvalidInput(f"{name} has shape {tuple(value.shape)}. Give one value or a Range.")
                 fixed[name] = value[None].clone()
         return fixed
@@ -137,6 +135,8 @@ class Problem:
         """The domain in words."""
         payoff = self.contract.payoff
         words = {"product": self.contract.product, "assets": str(self.n_assets)}
+        if type(self.market) is not GBM:
+            words["market"] = self.market.name()
         words |= {f.name: _brief(getattr(payoff, f.name)) for f in fields(payoff)}
         words |= {name: _brief(dates) for name, dates in self.contract.schedules(self.longest).items()}
         words |= {name: _brief(value[0].tolist()) for name, value in self.fixed.items()}
@@ -144,7 +144,7 @@ class Problem:
         if "corr" in self.ranges:
             words["corr"] += f", no eigenvalue below {self.least_eigenvalue:g}"
         if self.n_assets == 1:
-            del words["corr"]
+            words.pop("corr", None)
         return words
 
 
@@ -156,7 +156,9 @@ def _brief(value: Any) -> str:
     return _brief(value[0]) if len(value) == 1 else f"[{', '.join(map(_brief, value))}]"
 
 
-def count_assets(contract: Contract, values: dict[str, Parameter], stated: int | None = None) -> int:
+def count_assets(
+    contract: Contract, market: Market, values: dict[str, Parameter], stated: int | None = None
+) -> int:
     """The number of assets: as stated, or as the payoff or the first list has it."""
     own = contract.payoff.n_assets
     if stated is not None:
@@ -166,23 +168,28 @@ def count_assets(contract: Contract, values: dict[str, Parameter], stated: int |
         return int(stated)
     if own is not None:
         return own
+    kinds = kinds_of(type(contract.payoff), type(market))
     for name, value in values.items():
-        if kind(name).asset_axes and not isinstance(value, Range) and (array := as_tensor(name, value)).ndim:
-            return count_assets(contract, values, array.shape[-1])
+        if kinds[name].asset_axes and not isinstance(value, Range) and (array := as_tensor(name, value)).ndim:
+            return count_assets(contract, market, values, array.shape[-1])
     raise InvalidInput(f"{contract.product} takes any number of assets. Give n_assets, or a list of vols.")
 
 
-def _check_range(name: str, span: Range, n_assets: int) -> None:
-    check(name, with_asset_axes(name, torch.tensor(span.high, dtype=torch.float64), n_assets)[None])
+def _check_range(name: str, span: Range, n_assets: int, kinds: Kinds) -> None:
+    kinds.check(
+        name, kinds.with_asset_axes(name, torch.tensor(span.high, dtype=torch.float64), n_assets)[None]
+    )
     # The lowest correlation need not be possible for every pair at once.
-    check(name, with_asset_axes(name, torch.tensor(span.low, dtype=torch.float64), min(n_assets, 2))[None])
+    kinds.check(
+        name, kinds.with_asset_axes(name, torch.tensor(span.low, dtype=torch.float64), min(n_assets, 2))[None]
+    )
 
 
-def check_types(contract: Contract, market: GBM) -> None:
+def check_types(contract: Contract, market: Market) -> None:
     if not isinstance(contract, Contract):
         raise InvalidInput(f"contract is {contract!r}. Give one such as pn.Contract(pn.Call()).")
     check_market(market)
-    check_field_names(type(contract.payoff))
+    check_field_names(type(contract.payoff), type(market))
 
 
 def moneyness_unit(contract: Contract) -> float:

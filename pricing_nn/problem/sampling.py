@@ -5,7 +5,6 @@ import torch
 from torch import Tensor
 
 from pricing_nn.errors import InvalidInput
-from pricing_nn.parameters import kind
 from pricing_nn.problem.problem import Problem
 from pricing_nn.problem.trades import Trades
 from pricing_nn.state import Range
@@ -24,7 +23,7 @@ def sample(problem: Problem, n: int, rng: np.random.Generator, edges: bool = Fal
     """Uniform trades, or with `edges` trades that crowd the faces and corners of the domain."""
     values = {}
     for name, span in problem.ranges.items():
-        axes = kind(name).asset_axes
+        axes = problem.kinds[name].asset_axes
         if axes == 2:
             values[name] = _correlations(span, problem.least_eigenvalue, n, problem.n_assets, rng)
             continue

@@ -8,7 +8,7 @@ from pricing_nn.contracts import PAYOFFS, Contract, Payoff
 from pricing_nn.contracts.dates import same_dates
 from pricing_nn.contracts.worst_of import Autocallable, quarters_to
 from pricing_nn.errors import InvalidInput
-from pricing_nn.markets import GBM
+from pricing_nn.markets import GBM, MARKETS, Market
 from pricing_nn.problem.problem import Problem
 from pricing_nn.state import Range
 
@@ -32,6 +32,22 @@ def from_plain(value: Any) -> Any:
 
 def _fields(holder: Any) -> dict[str, Any]:
     return {field.name: _plain(getattr(holder, field.name)) for field in fields(holder)}
+
+
+def _market_terms(market: Market) -> dict[str, Any]:
+    """GBM goes without its name, as in format 1."""
+    if type(market) is GBM:
+        return _fields(market)
+    return _fields(market) | {"dynamics": market.name(), "built_in": type(market) in MARKETS.values()}
+
+
+def _market_from(terms: dict[str, Any], own: Iterable[type[Market]]) -> Market:
+    numbers = {name: from_plain(value) for name, value in terms.items()}
+    name = numbers.pop("dynamics", GBM.name())
+    known = MARKETS if numbers.pop("built_in", True) else {market.name(): market for market in own}
+    if name not in known:
+        raise InvalidInput(f"its market {name} is not built in. Load it with its class, as in markets=[CEV].")
+    return known[name](**numbers)
 
 
 def _quarters_from_today(maturity: float) -> tuple[float, ...]:
@@ -86,23 +102,24 @@ def to_spec(problem: Problem) -> dict[str, Any]:
         else _fields(payoff),
         "exercise": problem.contract.style,
         "exercise_dates": _fields(problem.contract.exercise).get("dates"),
-        "market": _fields(problem.market),
+        "market": _market_terms(problem.market),
         "spot": _plain(problem.spot),
         "maturity": _plain(problem.maturity),
         "n_assets": problem.n_assets,
     }
 
 
-def from_spec(spec: dict[str, Any], payoffs: Iterable[type[Payoff]] = ()) -> Problem:
+def from_spec(
+    spec: dict[str, Any], payoffs: Iterable[type[Payoff]] = (), markets: Iterable[type[Market]] = ()
+) -> Problem:
     known = PAYOFFS if spec["built_in"] else {payoff.product(): payoff for payoff in payoffs}
     if spec["product"] not in known:
         name = spec["product"].title().replace("_", "")
         raise InvalidInput(f"its payoff {name} is not built in. Load it with payoffs=[{name}].")
     spec = migrated(spec, known[spec["product"]])
-    terms, market = ({k: from_plain(v) for k, v in spec[part].items()} for part in ("payoff", "market"))
+    terms = {name: from_plain(value) for name, value in spec["payoff"].items()}
+    market = _market_from(spec["market"], markets)
     contract = Contract.named(
         known[spec["product"]], spec["exercise"], terms | {"exercise_dates": spec["exercise_dates"]}
     )
-    return Problem(
-        contract, GBM(**market), from_plain(spec["spot"]), from_plain(spec["maturity"]), spec["n_assets"]
-    )
+    return Problem(contract, market, from_plain(spec["spot"]), from_plain(spec["maturity"]), spec["n_assets"])

@@ -10,8 +10,8 @@ from torch import Tensor
 from pricing_nn.contracts import Contract, Grid, Linear, Path, PathPayoff, Payoff
 from pricing_nn.contracts.worst_of import Autocallable
 from pricing_nn.errors import InvalidInput
-from pricing_nn.markets import GBM, Steps
-from pricing_nn.parameters import as_tensor, parameters_of, with_asset_axes
+from pricing_nn.markets import GBM, LogSteps, Market
+from pricing_nn.parameters import Kinds, as_tensor, kinds_of, parameters_of
 
 AMERICAN_DATES = 50  # the equally spaced dates on which a simulation lets an American be exercised
 
@@ -24,17 +24,18 @@ class Trades:
     """
 
     contract: Contract
-    market: GBM
+    market: Market
     spot: Tensor  # (n, d)
     maturity: Tensor  # (n,), years
 
     @classmethod
-    def of(cls, contract: Contract, market: GBM, spot: Tensor, maturity: Tensor) -> "Trades":
+    def of(cls, contract: Contract, market: Market, spot: Tensor, maturity: Tensor) -> "Trades":
         """Binds the payoff's numbers that are still plain defaults."""
-        check_field_names(type(contract.payoff))
+        check_field_names(type(contract.payoff), type(market))
+        kinds = kinds_of(type(contract.payoff), type(market))
         plain = default_weights(contract, spot.shape[1]) | parameters_of(contract.payoff)
         bound = {
-            name: with_asset_axes(name, as_tensor(name, value), spot.shape[1])[None]
+            name: kinds.with_asset_axes(name, as_tensor(name, value), spot.shape[1])[None]
             for name, value in plain.items()
             if not isinstance(value, Tensor)
         }
@@ -55,6 +56,34 @@ class Trades:
     def payoff(self) -> Payoff:
         return self.contract.payoff
 
+    @property
+    def kinds(self) -> Kinds:
+        return kinds_of(type(self.payoff), type(self.market))
+
+    @property
+    def n_drivers(self) -> int:
+        return self.market.n_drivers(self.spot)
+
+    @property
+    def gbm(self) -> GBM:
+        """The market, for code that serves no other."""
+        assert type(self.market) is GBM
+        return self.market
+
+    def typical_vol(self) -> Tensor:
+        """(n or 1, d): a ruler, over the trades' lives."""
+        return self.market.typical_vol(self.spot, self.maturity)
+
+    def greek_inputs(self) -> dict[str, str]:
+        """Each Greek that is the slope in one number, with that number. Theta is minus its slope."""
+        names = ["maturity", *parameters_of(self.market)]
+        return {self.kinds[name].greek or f"{name}_slope": name for name in names}
+
+    def greek_axes(self) -> dict[str, int]:
+        """Every Greek that the market has, with its number of asset axes."""
+        axes = {"delta": 1, "gamma": 2} | ({"vega": 1} if self.market.has_vol() else {})
+        return axes | {greek: self.kinds[name].asset_axes for greek, name in self.greek_inputs().items()}
+
     def values(self) -> dict[str, Tensor]:
         own = {"spot": self.spot, "maturity": self.maturity}
         return own | parameters_of(self.payoff) | parameters_of(self.market)
@@ -67,6 +96,17 @@ class Trades:
         contract = replace(self.contract, payoff=update(self.payoff))
         spot, maturity = values.get("spot", self.spot), values.get("maturity", self.maturity)
         return Trades(contract, update(self.market), spot, maturity)
+
+    def with_vol_shifted(self, change: Tensor) -> "Trades":
+        """`change` (n or 1, d) is added to each asset's volatility."""
+        return replace(self, market=self.market.shifted_vol(change))
+
+    def at_state(self, state: Tensor) -> "Trades":
+        """With the spots, and then the market's states, from the columns of `state` (n, s)."""
+        names, values = ("spot", *self.market.states), self.values()
+        parts = state.split([values[name].shape[1:].numel() for name in names], 1) if names[1:] else [state]
+        shaped = (part.reshape(-1, *values[name].shape[1:]) for name, part in zip(names, parts))
+        return self.with_values(**dict(zip(names, shaped)))
 
     def map(self, convert: Callable[[Tensor], Tensor]) -> "Trades":
         return self.with_values(**{name: convert(value) for name, value in self.values().items()})
@@ -92,12 +132,13 @@ class Trades:
     def grid(self, n_steps: int | None = None) -> Grid:
         """The contract's dates, and `n_steps` equal steps: by default 100 if there are no dates.
 
-        Trades whose dates are listed must share their maturity.
+        Between them are the market's own steps. Trades whose dates are listed must share their maturity.
         """
         maturity = self.maturity.max().item()
         schedules = self.contract.schedules(maturity)
         steps = n_steps or (0 if schedules else AMERICAN_DATES if self.contract.is_early else 100)
-        return Grid.of(schedules | ({"steps": steps} if steps else {}), maturity)
+        grid = Grid.of(schedules | ({"steps": steps} if steps else {}), maturity)
+        return grid.stepped(self.market.steps_a_year)
 
     def times(self, grid: Grid) -> Tensor:
         """(n or 1, steps + 1): the grid's dates in years.
@@ -127,14 +168,14 @@ class Trades:
     def share_paths(self) -> bool:
         return all(len(value) == 1 for value in (self.maturity, *parameters_of(self.market).values()))
 
-    def steps(self, grid: Grid) -> Steps:
-        return self.market.steps(self.maturity[:, None] * grid.times(self.spot), self.spot.dtype)
+    def steps(self, grid: Grid) -> LogSteps:
+        return self.gbm.steps(self.maturity[:, None] * grid.times(self.spot), self.spot.dtype)
 
     def unit_path(self, grid: Grid, normals: Tensor, correlated: bool = False) -> Path:
-        """Paths from spots of 1. `normals` are (d, paths, steps), or have a first axis for the trades."""
+        """GBM's paths from spots of 1. `normals` are (d, paths, steps), or have a first axis for the trades."""
         steps, times = self.steps(grid), self.maturity[:, None] * grid.times(self.spot)
         growth = steps.growth(normals if correlated else steps.correlate(normals))
-        return Path(growth, times, grid, self.market.vol, self.market.rate)
+        return Path(growth, times, grid, self.gbm.vol, self.market.rate)
 
     def scale_path(self, unit: Path) -> Path:
         # Transposed, so that the result keeps the layout of the paths and not that of the spots.
@@ -143,7 +184,10 @@ class Trades:
         )
 
     def path(self, grid: Grid, normals: Tensor) -> Path:
-        return self.scale_path(self.unit_path(grid, normals))
+        """On the grid's dates. `normals` are (drivers, paths, steps of `grid.fine`), or (n, ...) likewise."""
+        times, d = self.times(grid.fine), self.n_assets
+        x = self.market.simulate(self.spot, times, normals, grid.fine_columns)
+        return Path(x[..., :d], self.times(grid), grid, self.typical_vol(), self.market.rate, x[..., d:])
 
     def discounted_payoff(self, path: Path) -> Tensor:
         """(paths, n)."""
@@ -156,7 +200,8 @@ class Trades:
         if not self.payoff.path_dependent:
             return self.discount() * self.payoff(self.forward())
         grid = self.grid()
-        return self.discounted_payoff(self.path(grid, self.spot.new_zeros(self.n_assets, 1, grid.n_steps)))[0]
+        still = self.spot.new_zeros(self.n_drivers, 1, grid.fine.n_steps)
+        return self.discounted_payoff(self.path(grid, still))[0]
 
     def moneyness(self) -> Tensor:
         """(n,): the underlying over the strike. With a short leg, the long leg over the short."""
@@ -189,9 +234,9 @@ def default_weights(contract: Contract, n_assets: int) -> dict[str, float]:
     return {"weights": 1 / n_assets} if getattr(contract.payoff, "weights", 0) is None else {}
 
 
-def check_field_names(payoff: type[Payoff]) -> None:
+def check_field_names(payoff: type[Payoff], market: type[Market]) -> None:
     """A trade's numbers go by name alone, so the market's would overwrite a payoff's of the same name."""
-    taken = ["spot", "maturity", *(field.name for field in fields(GBM))]
+    taken = ["spot", "maturity", *(field.name for field in fields(market))]
     for field in fields(payoff):
         if field.name in taken:
             raise InvalidInput(

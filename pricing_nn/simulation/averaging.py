@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn import progress
+from pricing_nn.markets import Market
 from pricing_nn.simulation.noise import Noise
 from pricing_nn.state import Estimate
 
@@ -24,7 +25,12 @@ def power_of_two(n: int) -> int:
 def chunk_paths(noise: Noise, cost: float = 1) -> int:
     """So many that a chunk stays in a processor's cache, or keeps a GPU busy."""
     numbers = 2**18 if noise.like.is_cpu else 2**26
-    return max(2, power_of_two(int(numbers / (cost * noise.n_assets * noise.n_steps))))
+    return max(2, power_of_two(int(numbers / (cost * noise.n_drivers * noise.n_steps))))
+
+
+def path_cost(market: Market) -> float:
+    """A market that steps holds one step at a time in the cache, so its chunks can be larger."""
+    return 1 / 16 if market.steps_a_year else 1
 
 
 def average(

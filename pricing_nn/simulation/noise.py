@@ -21,11 +21,11 @@ class Noise:
     """Pseudo-random normals. If `paired`, the second half of each block mirrors the first."""
 
     def __init__(
-        self, n_assets: int, grid: Grid, like: Tensor, rng: np.random.Generator, paired: bool = False
+        self, n_drivers: int, grid: Grid, like: Tensor, rng: np.random.Generator, paired: bool = False
     ) -> None:
-        self.n_assets, self.n_steps, self.like, self.rng, self.paired = (
-            n_assets,
-            grid.n_steps,
+        self.n_drivers, self.n_steps, self.like, self.rng, self.paired = (
+            n_drivers,
+            grid.fine.n_steps,
             like,
             rng,
             paired,
@@ -35,8 +35,8 @@ class Noise:
         )
 
     def draw(self, n_paths: int) -> Tensor:
-        """(d, paths, steps)."""
-        like, shape = self.like, (self.n_assets, n_paths // 2 if self.paired else n_paths, self.n_steps)
+        """(drivers, paths, steps), for every substep of the grid."""
+        like, shape = self.like, (self.n_drivers, n_paths // 2 if self.paired else n_paths, self.n_steps)
         if like.is_cpu and like.dtype == torch.float64:
             normals = torch.from_numpy(self.rng.standard_normal(shape))  # twice as fast as torch's
         else:
@@ -47,11 +47,11 @@ class Noise:
 class SobolNoise(Noise):
     """One scramble of the Sobol sequence, whose best coordinates drive the path's largest moves."""
 
-    def __init__(self, n_assets: int, grid: Grid, like: Tensor, rng: np.random.Generator, pca: bool) -> None:
-        super().__init__(n_assets, grid, like, rng)
-        if (dimension := n_assets * grid.n_steps) > MAX_SOBOL_DIMENSION:
+    def __init__(self, n_drivers: int, grid: Grid, like: Tensor, rng: np.random.Generator, pca: bool) -> None:
+        super().__init__(n_drivers, grid, like, rng)
+        if (dimension := n_drivers * grid.fine.n_steps) > MAX_SOBOL_DIMENSION:
             raise Unsupported(
-                f"Steps x assets is {dimension:,}, and Sobol stops at {MAX_SOBOL_DIMENSION:,}. "
+                f"Steps x drivers is {dimension:,}, and Sobol stops at {MAX_SOBOL_DIMENSION:,}. "
                 "Use pseudo-random paths."
             )
         # The engine scrambles the direction numbers. It draws only on the host, so the points are made here.
@@ -61,7 +61,7 @@ class SobolNoise(Noise):
             engine.shift.to(like.device, torch.int32),
         )
         self.first_256 = self._points(0, 256, 0)
-        self.rotation, self.drawn = _rotation(grid, pca).to(like), 0
+        self.rotation, self.drawn = _rotation(grid.fine, pca).to(like), 0
 
     def _points(self, start: int, stop: int, low_bit: int) -> Tensor:
         """The unshifted points number k 2^low_bit, for k from start to stop."""
@@ -78,7 +78,7 @@ class SobolNoise(Noise):
         # The middle of each cell, and in float64, so that no coordinate is 0 or 1 and no normal infinite.
         centred = (points.double() + (0.5 - 2 ** (_BITS - 1))) / 2 ** (_BITS - 1)
         normals = centred.erfinv_().mul_(math.sqrt(2)).to(self.like)  # nearly twice as fast as ndtri
-        normals = normals.view(n_paths, self.n_steps, self.n_assets).permute(2, 0, 1).contiguous()
+        normals = normals.view(n_paths, self.n_steps, self.n_drivers).permute(2, 0, 1).contiguous()
         return normals if self.n_steps == 1 else normals @ self.rotation
 
 
@@ -102,24 +102,24 @@ def _rotation(grid: Grid, pca: bool) -> Tensor:
 
 
 def replicates(
-    sampling: str, n_assets: int, grid: Grid, like: Tensor, seed: int, count: int = SCRAMBLES
+    sampling: str, n_drivers: int, grid: Grid, like: Tensor, seed: int, count: int = SCRAMBLES
 ) -> list[Noise]:
     """One source, or for Sobol `count` independent scrambles, whose spread gives the error."""
     choose("sampling", sampling, SAMPLINGS)
     if sampling.startswith("sobol"):
         return [
-            SobolNoise(n_assets, grid, like, stream(seed, "scramble", k), sampling == "sobol_pca")
+            SobolNoise(n_drivers, grid, like, stream(seed, "scramble", k), sampling == "sobol_pca")
             for k in range(count)
         ]
-    return [Noise(n_assets, grid, like, stream(seed, "paths"), paired=sampling == "antithetic")]
+    return [Noise(n_drivers, grid, like, stream(seed, "paths"), paired=sampling == "antithetic")]
 
 
-def scrambles(n_assets: int, grid: Grid, like: Tensor, seed: int, pca: bool = False) -> list[Noise]:
+def scrambles(n_drivers: int, grid: Grid, like: Tensor, seed: int, pca: bool = False) -> list[Noise]:
     """Independent replicates: of Sobol points, or of pseudo-random ones where there are too many dimensions."""
-    if n_assets * grid.n_steps <= MAX_SOBOL_DIMENSION:
-        return replicates("sobol_pca" if pca else "sobol", n_assets, grid, like, seed)
-    return [Noise(n_assets, grid, like, stream(seed, "scramble", k)) for k in range(SCRAMBLES)]
+    if n_drivers * grid.fine.n_steps <= MAX_SOBOL_DIMENSION:
+        return replicates("sobol_pca" if pca else "sobol", n_drivers, grid, like, seed)
+    return [Noise(n_drivers, grid, like, stream(seed, "scramble", k)) for k in range(SCRAMBLES)]
 
 
-def sobol_if_possible(n_assets: int, grid: Grid) -> str:
-    return "sobol" if n_assets * grid.n_steps <= MAX_SOBOL_DIMENSION else "antithetic"
+def sobol_if_possible(n_drivers: int, grid: Grid) -> str:
+    return "sobol" if n_drivers * grid.fine.n_steps <= MAX_SOBOL_DIMENSION else "antithetic"

@@ -1,6 +1,7 @@
 """The public simulator."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,17 +10,9 @@ from torch import Tensor
 from pricing_nn.contracts import Grid
 from pricing_nn.contracts.dates import as_dates
 from pricing_nn.errors import InvalidInput
-from pricing_nn.markets import GBM, check_market
-from pricing_nn.parameters import (
-    MAX_ASSETS,
-    as_tensor,
-    check,
-    check_count,
-    kind,
-    parameters_of,
-    with_asset_axes,
-)
-from pricing_nn.simulation.averaging import MAX_PATHS, average, chunk_paths
+from pricing_nn.markets import Market, check_market
+from pricing_nn.parameters import MAX_ASSETS, as_tensor, check_count, kinds_of, parameters_of
+from pricing_nn.simulation.averaging import MAX_PATHS, average, chunk_paths, path_cost
 from pricing_nn.simulation.noise import Noise, replicates
 from pricing_nn.state import Estimate
 
@@ -27,26 +20,31 @@ MAX_STORED = 2**30  # numbers that `paths` returns at once
 
 
 class Simulator:
-    """Exact paths of one market from `spot`, observed at `times` in years.
+    """Paths of one market from `spot`, observed at `times` in years.
 
     Paths are (paths, dates, d) and begin with today's spot, whether or not `times` lists 0. `sampling` is
     "pseudo", "antithetic", "sobol" (a Brownian bridge) or "sobol_pca". The same seed gives the same paths.
+
+    GBM's are exact. Any other market takes at least `steps_a_year` steps a year between the dates, by default 24.
+    Their bias is not in `expectation`'s error: double the steps to see it, or use `classical_price`, which counts it.
     """
 
     def __init__(
         self,
-        market: GBM,
+        market: Market,
         spot: Any,
         times: Any,
         sampling: str = "pseudo",
         seed: int = 0,
         dtype: torch.dtype = torch.float64,
         device: torch.device | str = "cpu",
+        steps_a_year: int | None = None,
     ) -> None:
         check_market(market)
+        kinds = kinds_of(type(market))
         dates = as_dates("times", torch.atleast_1d(as_tensor("times", times)))
         assert isinstance(dates, tuple)
-        check("maturity", torch.tensor(dates))
+        kinds.check("maturity", torch.tensor(dates))
         if dates[-1] == 0:
             raise InvalidInput("times has only today. Add a later date.")
         if dtype not in (torch.float32, torch.float64):
@@ -54,40 +52,49 @@ class Simulator:
         if torch.device(device).type == "cuda" and not torch.cuda.is_available():
             raise InvalidInput(f"device is {device}, but there is no CUDA device. Use the CPU.")
         check_count("seed", seed, low=0)
+        if steps_a_year is not None:
+            check_count("steps_a_year", steps_a_year, high=10_000)
         given = {
             name: as_tensor(name, value) for name, value in ({"spot": spot} | parameters_of(market)).items()
         }
         self.n_assets = max(value.shape[-1] if value.ndim else 1 for value in given.values())
         check_count("the number of assets", self.n_assets, high=MAX_ASSETS)
-        values = {name: with_asset_axes(name, value, self.n_assets)[None] for name, value in given.items()}
+        values = {
+            name: kinds.with_asset_axes(name, value, self.n_assets)[None] for name, value in given.items()
+        }
         for name, value in values.items():
-            if value.ndim != 1 + kind(name).asset_axes:
+            if value.ndim != 1 + kinds[name].asset_axes:
                 raise InvalidInput(
                     f"{name} has shape {tuple(value.shape[1:])}. A simulator takes one market."
                 )
-            check(name, value)
+            kinds.check(name, value)
         self.spot = values.pop("spot").to(device, dtype)
-        self.grid, self.sampling, self.seed = Grid.of({"times": dates}, dates[-1]), sampling, seed
+        self.grid = Grid.of({"times": dates}, dates[-1]).stepped(
+            market.steps_a_year if steps_a_year is None else steps_a_year
+        )
+        self.sampling, self.seed = sampling, seed
         if self.grid.n_steps != len(dates) - (dates[0] == 0):
             raise InvalidInput("times has two dates within 1e-7 of the last one's size. Remove one.")
         self.times = dates[-1] * self.grid.times(values["rate"].to(device))
-        self._steps = GBM(**{name: value.to(device) for name, value in values.items()}).steps(
-            self.times[None], dtype
-        )
+        self.market = replace(market, **{name: value.to(device, dtype) for name, value in values.items()})
+        self._fine_times = (dates[-1] * self.grid.fine.times(self.times))[None].to(dtype)
         self._noises(1)  # refuses an unknown or impossible sampling now
 
     def _noises(self, *count: int) -> list[Noise]:
-        return replicates(self.sampling, self.n_assets, self.grid, self.spot, self.seed, *count)
+        return replicates(
+            self.sampling, self.market.n_drivers(self.spot), self.grid, self.spot, self.seed, *count
+        )
 
     def from_normals(self, normals: Tensor) -> Tensor:
-        """(d, paths, steps) -> (paths, steps + 1, d)."""
-        return self._steps.growth(self._steps.correlate(normals))[:, 0].mul_(self.spot)
+        """(drivers, paths, substeps) -> (paths, dates, d)."""
+        x = self.market.simulate(self.spot, self._fine_times, normals, self.grid.fine_columns)
+        return x[:, 0, :, : self.n_assets]
 
     def chunks(self, n_paths: int) -> Iterator[Tensor]:
         """The paths a few at a time, in bounded memory. Antithetic chunks mirror their own first half."""
         check_count("n_paths", n_paths, high=2**30 if self.sampling.startswith("sobol") else MAX_PATHS)
         (noise,) = self._noises(1)
-        size = chunk_paths(noise)
+        size = chunk_paths(noise, path_cost(self.market))
         counts = (min(size, n_paths - start) for start in range(0, n_paths, size))
         return (self.from_normals(noise.draw(n + n % 2 * noise.paired))[:n] for n in counts)
 
@@ -114,5 +121,7 @@ class Simulator:
                 )
             return values[:, None]
 
-        estimate = average(integrand, self._noises(), self.spot[:, 0], n_paths, n_paths)
+        estimate = average(
+            integrand, self._noises(), self.spot[:, 0], n_paths, n_paths, path_cost(self.market)
+        )
         return estimate.map(Tensor.item)

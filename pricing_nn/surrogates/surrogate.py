@@ -6,6 +6,7 @@ from torch import nn
 
 from pricing_nn.contracts import Grid
 from pricing_nn.errors import Unsupported
+from pricing_nn.markets import GBM, Market
 from pricing_nn.networks import MAX_NETWORK_SIZE
 from pricing_nn.parameters import MAX_ASSETS
 from pricing_nn.problem import Problem
@@ -22,6 +23,7 @@ class Surrogate(nn.Module):
 
     form: ClassVar[str]
     tolerance: ClassVar[float] = 1.0  # scales the errors at which its validation counts as poor
+    markets: ClassVar[tuple[type[Market], ...]] = (GBM,)  # those that its features can tell apart
     max_assets: ClassVar[int] = MAX_ASSETS
     network: Any
     grid: Grid  # of a surrogate that reads paths
@@ -30,6 +32,12 @@ class Surrogate(nn.Module):
         self, problem: Problem, settings: dict[str, Any], most_weights: int = MAX_NETWORK_SIZE
     ) -> None:
         super().__init__()
+        if not isinstance(problem.market, self.markets):
+            able = " or ".join(market.__name__ for market in self.markets)
+            raise Unsupported(
+                f"The {self.form} form cannot learn {problem.contract.product} under "
+                f"{type(problem.market).__name__}: it serves {able}. See docs/markets.md for a model that can."
+            )
         self.problem, self.settings = problem, settings
 
     @property

@@ -6,7 +6,6 @@ from cases import ranged, recipe_for
 
 import pricing_nn as pn
 from pricing_nn.evaluation.points import hard_trades
-from pricing_nn.parameters import kind
 from pricing_nn.problem import Domain, sample, stream
 from pricing_nn.problem.spec import from_spec, to_spec
 from pricing_nn.surrogates import smoothed_form
@@ -74,7 +73,7 @@ def test_any_ranged_term_is_covered_at_any_scale(payoff):
     problem = pn.Problem(pn.Contract(payoff), pn.GBM(0.2), pn.Range(80, 120))
     trades = sample(problem, 200, stream(0, "test"), edges=True)
     scaled = trades.with_values(
-        **{name: 7 * value for name, value in trades.values().items() if kind(name).money}
+        **{name: 7 * value for name, value in trades.values().items() if trades.kinds[name].money}
     )
     assert Domain(problem).covers(scaled).all()
     assert (smoothed_form(problem) is None) == payoff.path_dependent

@@ -17,7 +17,7 @@ from pricing_nn.contracts import Contract
 from pricing_nn.contracts.dates import is_schedule
 from pricing_nn.errors import InvalidInput, PricingError
 from pricing_nn.markets import GBM
-from pricing_nn.parameters import MAX_ASSETS, faults, kind
+from pricing_nn.parameters import MAX_ASSETS, kinds_of
 from pricing_nn.problem import Trades
 
 _BLOCK = 2**22  # numbers in a batch's correlation matrices
@@ -153,7 +153,7 @@ class BlockReader:
         values, fixings = self._numbers(rows, numeric, d)
         tensors = {name: torch.tensor(value) for name, value in values.items()}
         for name, value in tensors.items():
-            for at, message in faults(name, value).items():
+            for at, message in kinds_of().faults(name, value).items():
                 sheet.refuse([rows[at]], message)
 
         numbers = {name: tensors[name] for name in numeric}
@@ -203,7 +203,7 @@ class BlockReader:
     def _check_levels(self, rows: np.ndarray, values: dict[str, np.ndarray], fixings: np.ndarray) -> None:
         """Strikes, barriers and the like are fractions just where there are initial fixings."""
         sheet = self.sheet
-        levels = [name for name in values if kind(name).money and name != "spot"]
+        levels = [name for name in values if kinds_of()[name].money and name != "spot"]
         for name in levels:
             if sheet.column("initial_fixings")[rows[0]]:
                 advice = "With initial_fixings it is a fraction: write 0.8 or 80%."

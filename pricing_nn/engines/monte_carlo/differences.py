@@ -16,12 +16,13 @@ SPOT_GREEKS = ("delta", "gamma", "gamma_diagonal")
 _STEPS = (1.0, -1.0, 2.0, -2.0)  # in bumps
 _SHARE = 0.15  # of the width over which the price is smooth
 _SHARE_FOR_GAMMA = 0.3  # whose noise is larger, and whose aim is looser
+_STEPPED_PATH_COST = 4  # in prices on paths that are already built
 
 Bumps = dict[str, Tensor]  # h for "spot" (d,), and for each other Greek in its own shape
 
 
 def first_bumps(estimator: Estimator, trade: Trades, names: Collection[str]) -> Bumps:
-    d, vol, maturity = trade.n_assets, trade.market.vol[0], trade.maturity[0]
+    d, vol, maturity = trade.n_assets, trade.typical_vol()[0], trade.maturity[0]
     widths = estimator.smooth_widths(trade).clamp(max=0.5)
     widths = torch.where(widths > 0, widths.clamp(min=1e-5), 1e-4)
     share = _SHARE if "delta" in names else _SHARE_FOR_GAMMA
@@ -34,9 +35,14 @@ def first_bumps(estimator: Estimator, trade: Trades, names: Collection[str]) -> 
         "dividend_rho": carry,
         "theta": torch.minimum(0.05 * maturity, 0.2 * first_date).clamp(min=1e-7),
     }
+    for name, field in trade.greek_inputs().items():
+        if name not in bumps:
+            kind, value = trade.kinds[field], trade.values()[field][0]
+            is_correlation = (kind.low, kind.high) == (-1, 1)
+            bumps[name] = 0.05 * value.abs().clamp(min=0.5 if is_correlation else 0.01)
     if "corr_delta" in names:
         # A singular matrix has no room to move, and its slopes come out as NaN.
-        room = (torch.linalg.eigvalsh(trade.market.corr[0])[0] / 3).clamp(max=0.03)
+        room = (torch.linalg.eigvalsh(trade.values()["corr"][0])[0] / 3).clamp(max=0.03)
         bumps["corr_delta"] = torch.where(room > 1e-6, room, 0.0).expand(d, d)
     return bumps
 
@@ -46,9 +52,13 @@ def prices_a_draw(estimator: Estimator, trade: Trades, names: Collection[str]) -
     d = trade.n_assets
     own = 4 if estimator.follows_one_asset(trade) else 4 * d
     spots = {"delta": own, "gamma_diagonal": own, "gamma": own + 2 * d * (d - 1)}
-    # Moving the market means building the paths again.
-    market = {"vega": 8 * d, "dividend_rho": 8 * d, "rho": 8, "theta": 8, "corr_delta": 4 * d * (d - 1)}
-    return 1 + max(spots.get(name, 0) for name in names) + sum(market.get(name, 0) for name in names)
+    entries = [(1, d, d * (d - 1) // 2)[trade.greek_axes()[name]] for name in names if name not in spots]
+    # Moving the market means building the paths again, and stepping them is dear.
+    stepped = trade.market.steps_a_year > 0
+    in_spots = max(spots.get(name, 0) for name in names)
+    if stepped and not trade.market.scales_with_spot:
+        in_spots *= _STEPPED_PATH_COST
+    return 1 + in_spots + len(_STEPS) * (_STEPPED_PATH_COST if stepped else 2) * sum(entries)
 
 
 def differences(
@@ -96,27 +106,31 @@ def _in_spots(
 
 
 def _in_market(estimator: Estimator, trade: Trades, draw: Draw, name: str, bump: Tensor) -> Tensor:
-    d, market, steps = trade.n_assets, trade.market, bump.new_tensor(_STEPS)
+    d, steps = trade.n_assets, bump.new_tensor(_STEPS)
     four = trade.with_values(spot=trade.spot.expand(4, d))
-
-    def slope(bump: Tensor, **values: Tensor) -> Tensor:
-        return _slopes(estimator.means(four.with_values(**values), draw), bump)
-
     if name == "theta":
         room = (2 * bump - trade.maturity).relu()  # a maturity of 0 can only grow
         return _slopes(estimator.means(four.aged(steps * bump - room), draw), bump)
-    if name == "rho":
-        return slope(bump, rate=market.rate + steps * bump)
+
+    def slope(direction: Tensor) -> Tensor:
+        """In the entries that `direction`, of the bump's shape, marks with 1."""
+        size = (bump * direction).max()
+        moves = steps.view(4, *[1] * direction.ndim) * size * direction
+        if name == "vega":  # a volatility of 0 can only grow
+            moved = four.with_vol_shifted(moves + (2 * size * direction - trade.typical_vol()).relu())
+        else:
+            field = trade.greek_inputs()[name]
+            kind, room = trade.kinds[field], 2 * size * direction
+            centre = trade.values()[field].clamp(kind.low + room, kind.high - room)
+            moved = four.with_values(**{field: centre + moves})
+        return _slopes(estimator.means(moved, draw), size)
+
     eye = torch.eye(d).to(bump)
-    if name == "corr_delta":
-        slopes = bump.new_zeros(2, d, d)
-        for i, j in torch.triu_indices(d, d, 1).T.tolist():
-            move = bump[i, j] * (eye[i].outer(eye[j]) + eye[j].outer(eye[i]))
-            slopes[:, i, j] = slopes[:, j, i] = slope(
-                bump[i, j], corr=market.corr + steps[:, None, None] * move
-            )
-        return slopes
-    field, centre = ("vol", market.vol.maximum(2 * bump)) if name == "vega" else ("dividend", market.dividend)
-    return torch.stack(
-        [slope(bump[i], **{field: centre + steps[:, None] * bump * eye[i]}) for i in range(d)], 1
-    )
+    if bump.ndim == 0:
+        return slope(torch.ones_like(bump))
+    if bump.ndim == 1:
+        return torch.stack([slope(unit) for unit in eye], 1)
+    slopes = bump.new_zeros(2, d, d)
+    for i, j in torch.triu_indices(d, d, 1).T.tolist():
+        slopes[:, i, j] = slopes[:, j, i] = slope(eye[i].outer(eye[j]) + eye[j].outer(eye[i]))
+    return slopes

@@ -47,9 +47,9 @@ class Estimator:
     def smooth_widths(self, trade: Trades) -> Tensor:
         """(d,): about how far each log spot can move before the price's shape changes."""
         years = trade.maturity
-        if not self.is_continuous(trade):  # the first date may hold a jump, and the last may
+        if not trade.payoff.is_continuous():  # the first date may hold a jump, and the last may
             years = years * self.grid.fractions[1] ** 0.5
-        vol = trade.market.vol[0]
+        vol = trade.typical_vol()[0]
         return vol.maximum(0.3 * vol.max()) * years.sqrt()  # the other assets smooth a calm one's price too
 
     def draw(self, normals: Tensor) -> Draw:
@@ -89,7 +89,7 @@ class Estimator:
     def means_with_each_spot(self, trade: Trades, draw: Draw, spots: Tensor) -> Tensor:
         """(k, d): for one trade, with asset i alone moved to spots[k, i]."""
         shape = trade.payoff.shape()
-        if not isinstance(shape, Extreme):
+        if not (self.follows_one_asset(trade) and isinstance(shape, Extreme)):
             alone = torch.eye(trade.n_assets, dtype=torch.bool, device=spots.device)
             moved = torch.where(alone, spots[:, None], trade.spot).flatten(0, 1)
             return self.means(trade.with_values(spot=moved), draw).view(spots.shape)

@@ -18,9 +18,10 @@ from pricing_nn.engines.monte_carlo.differences import (
 from pricing_nn.engines.monte_carlo.estimators import Estimator
 from pricing_nn.engines.monte_carlo.pathwise import PATHWISE, pathwise_means
 from pricing_nn.engines.sampled import Goal, greek_goal, named_means, rare_payment
-from pricing_nn.parameters import eigenvalue_below
+from pricing_nn.parameters import KINDS, eigenvalue_below
 from pricing_nn.problem import Trades
 from pricing_nn.simulation import Noise
+from pricing_nn.simulation.averaging import path_cost
 from pricing_nn.state import Estimate, sigmas
 
 FIRST_PATHS = 2**13
@@ -38,10 +39,10 @@ def simulated_greeks(
     estimator: Estimator, trade: Trades, effort: Effort, noises: Noises
 ) -> dict[str, Estimate]:
     trade = trade.map(lambda value: value.detach().clone())
-    if not (trade.market.vol * trade.maturity).any():
+    if not (trade.typical_vol() * trade.maturity).any():
         return _without_variance(estimator, trade, effort, noises())
     pathwise = set(PATHWISE) if estimator.is_continuous(trade) else set()
-    if eigenvalue_below(trade.market.corr, 1e-6):
+    if pathwise and eigenvalue_below(trade.gbm.corr, 1e-6):
         pathwise.discard("corr_delta")
     greeks = {}
     if names := [name for name in effort.greeks if name in pathwise]:
@@ -55,12 +56,11 @@ def _without_variance(
     estimator: Estimator, trade: Trades, effort: Effort, noises: list[Noise]
 ) -> dict[str, Estimate]:
     """At expiry or at no volatility the price has the payoff's own kinks. On one, gamma is 0, as in the formulas."""
-    if (
-        type(trade.payoff) in PAYOFFS.values()
-    ):  # straight between kinks, so that volatility adds nothing to theta
-        trade = trade.with_values(vol=torch.zeros_like(trade.market.vol))
+    # A built-in payoff is straight between its kinks, so that volatility adds nothing to its theta.
+    if type(trade.payoff) in PAYOFFS.values() and trade.market.has_vol():
+        trade = trade.with_vol_shifted(torch.full_like(trade.spot, -KINDS["vol"].high))
     names = list(effort.greeks)
-    most = FIRST_PATHS if trade.market.vol.any() else 1
+    most = FIRST_PATHS if trade.typical_vol().any() else 1
     greeks, gaps = _with_bumps(
         estimator, trade, names, effort, noises, first_bumps(estimator, trade, names), most
     )
@@ -73,7 +73,7 @@ def _without_variance(
 
 def _most_paths(estimator: Estimator, trade: Trades, effort: Effort, prices: int) -> int:
     """Drawing the normals costs about as much as four prices."""
-    affordable = MOST_WORK // (trade.n_assets * estimator.grid.n_steps * (4 + prices))
+    affordable = MOST_WORK // (trade.n_drivers * estimator.grid.fine.n_steps * (4 + prices))
     return min(effort.max_paths, max(256, affordable))
 
 
@@ -148,7 +148,7 @@ def _with_bumps(
             found[f"gap of {name}"] = (narrow - wide)[None]
         return found
 
-    found = named_means(means, goals, noises, min(FIRST_PATHS, most), most)
+    found = named_means(means, goals, noises, min(FIRST_PATHS, most), most, path_cost(trade.market))
     gaps = {name: found[f"gap of {name}"] for name in names}
     greeks = {}
     for name in names:

@@ -1,17 +1,17 @@
-"""How prices move."""
+"""Geometric Brownian motion."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
 
-from pricing_nn.errors import InvalidInput, Unsupported
-from pricing_nn.parameters import EIGENVALUE_SLACK
+from pricing_nn.markets.correlated import CorrelatedAssets
 from pricing_nn.state import Parameter
 
 
 @dataclass(frozen=True)
-class Steps:
+class LogSteps:
     """A market's exact moves over a grid of times. In memory, time runs fastest and assets slowest."""
 
     drift: Tensor  # of the log spots, (n or 1, d, 1, steps)
@@ -35,12 +35,13 @@ class Steps:
 
 
 @dataclass(frozen=True)
-class GBM:
+class GBM(CorrelatedAssets):
     """Correlated geometric Brownian motion: dS_i / S_i = (rate - dividend_i) dt + vol_i dW_i.
 
     `vol` and `dividend` are one number or one an asset; `corr` is one number or a matrix. Any field may
-    be a `Range`. The methods need a market that is bound to trades, whose fields are tensors with a
-    first axis of n or 1.
+    be a `Range`.
+
+    >>> market = GBM(vol=[0.2, 0.3], rate=0.05, corr=0.5)
     """
 
     vol: Parameter
@@ -48,48 +49,48 @@ class GBM:
     dividend: Parameter = 0.0
     corr: Parameter = 0.0
 
-    def discount(self, time: Tensor) -> Tensor:  # (n,) -> (n,)
-        return torch.exp(-self.rate * time)
+    steps_a_year = 0
 
-    def growth(self) -> Tensor:
-        """The drift of dS / S, (n, d)."""
-        return self.rate[:, None] - self.dividend
+    def n_drivers(self, spot: Tensor) -> int:
+        return spot.shape[1]
 
-    def forward(self, spot: Tensor, time: Tensor) -> Tensor:  # (n, d), (n,) -> (n, d)
-        return spot * torch.exp(self.growth() * time[:, None])
+    def typical_vol(self, spot: Tensor, time: Tensor) -> Tensor:
+        return self.vol
+
+    def shifted_vol(self, change: Tensor) -> Self:
+        return replace(self, vol=(self.vol + change).relu())
+
+    def drift(self, t: Tensor, x: Tensor) -> Tensor:
+        return self.growth() * x
+
+    def diffusion(self, t: Tensor, x: Tensor) -> Tensor:
+        return x[..., None] * self.loadings()
+
+    def state_covariance(self, t: Tensor, x: Tensor) -> Tensor:
+        """With no need to factor the correlations."""
+        return x[..., None] * self.covariance() * x[..., None, :]
+
+    def simulate(self, spot: Tensor, times: Tensor, normals: Tensor, kept: list[int]) -> Tensor:
+        """Exact, and all steps at once."""
+        steps = self.steps(times, normals.dtype)
+        growth = steps.growth(steps.correlate(normals)).permute(1, 3, 0, 2)
+        growth = growth if len(kept) == times.shape[1] else growth[..., kept]
+        return (growth * spot[:, :, None, None]).permute(2, 0, 3, 1)
 
     def covariance(self) -> Tensor:
         """Of log returns, a year: (n, d, d)."""
         return self.vol[:, :, None] * self.corr * self.vol[:, None, :]
-
-    def factor(self) -> Tensor:
-        """F (n, d, d) with F F' = corr, whose first column is the assets' common move.
-
-        Sobol's best coordinate then drives what matters most. Unlike principal components this is smooth
-        in the parameters, as common random numbers need.
-        """
-        if self.corr.shape[-1] == 1:
-            return self.corr
-        eye = torch.eye(self.corr.shape[-1], dtype=torch.float64, device=self.corr.device)
-        # Lets singular matrices through, also those that float32 has rounded.
-        jitter = 2 * EIGENVALUE_SLACK if self.corr.dtype == torch.float64 else 1e-7 * len(eye)
-        lower = torch.linalg.cholesky_ex((self.corr.double() + jitter * eye) / (1 + jitter)).L
-        common = lower.sum(1)
-        common = common / common.norm(dim=1, keepdim=True)
-        mirror = common + torch.where(common[:, :1] < -0.99, -1.0, 1.0) * eye[0]
-        reflection = 2 * mirror[:, :, None] * mirror[:, None, :] / mirror.square().sum(1)[:, None, None] - eye
-        return (lower @ reflection).to(self.corr.dtype)
 
     def loadings(self) -> Tensor:
         """A (n, d, d) with A A' = covariance."""
         return self.vol[:, :, None] * self.factor()
 
     @torch.no_grad()
-    def steps(self, times: Tensor, dtype: torch.dtype) -> Steps:
+    def steps(self, times: Tensor, dtype: torch.dtype) -> LogSteps:
         """`times` is (n or 1, steps + 1). Paths carry no derivatives in the market."""
         step, vol = times.diff()[:, None, None], self.vol[:, :, None, None]
         drift = (self.growth()[:, :, None, None] - vol.square() / 2) * step
-        return Steps(drift.to(dtype), (vol * step.sqrt()).to(dtype), self.factor().to(dtype))
+        return LogSteps(drift.to(dtype), (vol * step.sqrt()).to(dtype), self.factor().to(dtype))
 
     def ratio_variances(self) -> Tensor:
         """The yearly variance of log(S_i / S_j), (n, d + 1, d + 1). The last leg is cash."""
@@ -98,14 +99,3 @@ class GBM:
         own, other = vol[:, :, None], vol[:, None, :]
         # This form has no cancellation at a correlation of 1.
         return (own - other).square() + 2 * own * other * (1 - corr).clamp(min=0)
-
-
-def check_market(market: object) -> None:
-    """Every engine and surrogate assumes lognormal paths, so a subclass's own dynamics would be ignored."""
-    if not isinstance(market, GBM):
-        raise InvalidInput(f"market is {market!r}. Give one such as pn.GBM(vol=0.2, rate=0.05).")
-    if type(market) is not GBM:
-        raise Unsupported(
-            f"market is a {type(market).__name__}, a subclass of GBM, whose own dynamics would be ignored. "
-            "Give a pn.GBM."
-        )
