@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pricing_nn import progress
 from pricing_nn.problem import Trades, stream
 from pricing_nn.simulation import Noise, average
 from pricing_nn.state import Estimate
@@ -70,6 +71,7 @@ def _dual(
         martingale = martingale + (reached - expected)[..., 0]
         if date + 1 == grid.n_steps or network.allowed[date + 1]:
             best = best.maximum(discount[date + 1] * claim[..., date + 1] - martingale)
+        progress.tick()
     return best
 
 

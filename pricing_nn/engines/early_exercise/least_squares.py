@@ -19,6 +19,7 @@ from pricing_nn.engines.early_exercise.refinement import Solution, aim, bounded
 from pricing_nn.engines.early_exercise.rule import fit_rule
 from pricing_nn.engines.early_exercise.schedule import Schedule
 from pricing_nn.engines.early_exercise.structure import (
+    is_convex,
     kink_vol,
     pool_like_assets,
     unbounded_in,
@@ -148,56 +149,74 @@ class _Simulation:
 
 
 def _unseen(name: str, value: Tensor, trade: Trades, n_paths: int) -> Tensor:
-    """What the paths may have missed altogether: a rare exercise, or the soaring that carries a vast variance."""
+    """What the paths may have missed altogether: a rare exercise, or the soaring that carries a vast variance.
+
+    An asset's mean comes from as many standard deviations out as its width, and paths reach about 3.5.
+    """
     width = trade.market.vol * trade.maturity.sqrt()
-    soaring = cdf(2 * ((width * unbounded_in(trade)).amax() - 3.5))
-    size = (trade.spot.amax() / trade.level()).clamp(min=1)
+    soaring = cdf(2 * (width - 3.5)) * unbounded_in(trade)
+    sizes = (trade.spot * getattr(trade.payoff.shape(), "weights", 1.0)).abs() / trade.level()
+    share = (soaring * sizes).sum() + 3 / n_paths * sizes.amax().clamp(min=1)
     if name == "price":
-        return (
-            soaring + 3 / n_paths * width.amax().clamp(max=1)
-        ) * size * trade.level() + soaring * value.abs()
-    unit = 1e3 * greek_aim(name, torch.zeros_like(value), trade)  # the level, for a unit move of the input
-    return (soaring * trade.maturity.clamp(min=1) + 3 / n_paths) * size * unit + soaring * value.abs()
+        unit = trade.level() * width.amax().clamp(max=1)
+    else:  # the level, for a unit move of the input
+        unit = 1e3 * greek_aim(name, torch.zeros_like(value), trade) * trade.maturity.clamp(min=1)
+    return share * unit + soaring.amax() * value.abs()
 
 
-def _solve(trade: Trades, names: Sequence[str], effort: Effort) -> Solution:
+def _judged(
+    name: str, means: dict[str, Tensor], trade: Trades, weight: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A quantity's value (1, ...), its statistical error, and its bias. `weight` is the schedule's."""
+    best, sparse, crude = means[name].unflatten(0, (3, GROUPS))
+    extrapolated = best + weight * (best - sparse)
+    value = extrapolated.mean(0, True)
+    noise = sigmas(GROUPS - 1) * extrapolated.std(0, keepdim=True) / math.sqrt(GROUPS)
+    missing_dates = 0.5 * weight * (best - sparse).mean(0).abs()
+    misfit = (sparse - crude).mean(0).abs()
+    if name == "price":
+        shared = _PREMIUM_SHARE * means["premium"].mean().abs()
+    else:
+        shared = _BIAS_SHARE * greek_aim(name, value, trade)
+    # The exercise region of a payoff that is not convex may be thin, and then the basis fits it less well.
+    return value, noise, (missing_dates + misfit + shared) * (1 if is_convex(trade) else 2)
+
+
+def _holding_on(simulation: _Simulation, effort: Effort) -> Solution:
     """Takes batches of paths until the noise meets each aim, or is lost in the bias."""
-    simulation = _Simulation(trade, names, effort)
-    weight = simulation.schedule.weight
+    trade, names = simulation.trade, simulation.names
     rng = stream(effort.seed, "paths")
     doubts = simulation.doubts(rng)
     totals: dict[str, Tensor] = {}
+    solution = {}
     for count in range(1, simulation.most // simulation.batch + 1):
         totals = {name: totals.get(name, 0) + sample for name, sample in simulation.sample(rng).items()}
-        means = pool_like_assets(
-            trade, {name: (total / count).flatten(0, 1) for name, total in totals.items()}
-        )
-        solution, settled = {}, True
+        means = {name: (total / count).flatten(0, 1) for name, total in totals.items()}
+        means = pool_like_assets(trade, means)
+        settled = {}
         for name in dict.fromkeys(["price", *names]):
-            best, sparse, crude = means[name].unflatten(0, (3, GROUPS))
-            extrapolated = best + weight * (best - sparse)
-            value = extrapolated.mean(0, True)
-            noise = sigmas(GROUPS - 1) * extrapolated.std(0, keepdim=True) / math.sqrt(GROUPS)
-            bias = 0.5 * weight * (best - sparse).mean(0).abs() + (sparse - crude).mean(0).abs()
-            if name == "price":
-                bias = bias + _PREMIUM_SHARE * means["premium"].mean().abs()
-            else:
-                bias = bias + _BIAS_SHARE * greek_aim(name, value, trade)
+            value, noise, bias = _judged(name, means, trade, simulation.schedule.weight)
             bias = bias + doubts.get(name, 0) + _unseen(name, value, trade, count * simulation.batch)
             solution[name] = bounded(value, noise + bias)
-            if name in names:
-                settled &= bool(
-                    ((noise + bias <= aim(name, value, trade, effort)) | (noise < bias / 2)).all()
-                )
-        if settled:
+            settled[name] = ((noise + bias <= aim(name, value, trade, effort)) | (noise < bias / 2)).all()
+        if all(settled[name] for name in names):
             break
-    holding = solution["price"].value
-    if "price" not in names and exercised_today(trade, holding, trade.rows(simulation.schedule.fine[0])):
-        claimed = payoff_greeks(trade, {name: solution[name].value for name in names})
-        solution = {
-            name: bounded(value, solution[name].error + (value - solution[name].value).abs())
-            for name, value in claimed.items()
-        }
+    return solution
+
+
+def _solve(trade: Trades, names: Sequence[str], effort: Effort) -> Solution:
+    simulation = _Simulation(trade, names, effort)
+    solution = _holding_on(simulation, effort)
+    if "price" not in names and trade.contract.can_be_claimed_today:
+        holding, wait = solution["price"], trade.rows(simulation.schedule.fine[0])
+        exercised = exercised_today(trade, holding.value, wait)
+        # Either choice may be the right one. With dates close together, `doubts` has counted that already.
+        close = (trade.payoff(trade.spot) - holding.value).abs() < holding.error
+        open_ = close & (exercised | (simulation.schedule.weight == 0))
+        for name, claimed in payoff_greeks(trade, {name: solution[name].value for name in names}).items():
+            held = solution[name]
+            error = held.error + open_ * (claimed - held.value).abs()
+            solution[name] = bounded(claimed if exercised else held.value, error)
     return within_bounds(trade, {name: solution[name] for name in names})
 
 
