@@ -78,11 +78,7 @@ def evaluate_on_labels(pricer: Pricer, labels: HeldOut) -> Evaluation:
     """Against the labels that neither trained the network nor chose its weights."""
     test = labels.test
     prices = in_chunks(pricer.value, test.trades, pricer.surrogate.row_size)
-    evidence: dict[str, Any] = {
-        "follows_gbm": False,
-        "label_spans": pricer.label_spans,
-        "reference": HELD_OUT_LABELS,
-    }
+    evidence = labels.reach(pricer.problem) | {"reference": HELD_OUT_LABELS}
     evidence |= _price_evidence(pricer, test, prices, len(prices))
     trades = test.trades[:MOST_LABELLED_GREEKS]
     greeks = pricer_greeks(pricer, trades)

@@ -30,13 +30,16 @@ def greek_evidence(
     """The first `n_uniform` trades are uniform, and the rest hard. A trade counts with its worst entry."""
     with torch.no_grad():
         jump = gamma_jump(trades, pricer.value(trades))
+    # Two assets worth 0 sit on a kink of no width, where no Greek has a value.
+    has_spots = trades.spot.amin(1) > 1e-12 * pricer.problem.spot.high
     found: dict[str, Any] = {"greeks": {}, "greek_bars": {}}
     for name, estimate in reference.items():
         misses = (greeks[name] - estimate.value).reshape(len(trades), -1)
         noise = estimate.error.reshape(len(trades), -1)
-        # At expiry the Greeks are the payoff's, and an engine gives NaN for one that has no meaning.
-        usable = (misses + noise).isfinite().all(1)
-        alive = usable & (trades.maturity > 0)
+        usable = has_spots & (misses + noise).isfinite().all(
+            1
+        )  # an engine gives NaN for a Greek with no meaning
+        alive = usable & (trades.maturity > 0)  # at expiry the Greeks are the payoff's own
         if not (alive.any() and usable[:n_uniform].any()):
             continue
         sizes = misses.hypot(noise).amax(1)

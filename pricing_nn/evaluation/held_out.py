@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from pricing_nn.engines import reference_price
 from pricing_nn.evaluation.points import Scored, default_count, effort_for
-from pricing_nn.pricer.labelled_domain import Spans, spans_of
+from pricing_nn.pricer.labelled_domain import coverage
 from pricing_nn.problem import Problem, Trades
 from pricing_nn.state import Estimate
 
@@ -39,8 +40,17 @@ class HeldOut:
     def validation(self) -> Scored:
         return self._scored(slice(self.n_test, self.n_test + self.n_validation))
 
-    def spans(self, problem: Problem) -> Spans:
-        return {name: spans_of(name, input_columns(self.trades, name).flatten()) for name in problem.ranges}
+    def reach(self, problem: Problem) -> dict[str, Any]:
+        """The evidence that keeps a pricer to where these labels lie, and from all that holds only under GBM."""
+        found = {
+            name: coverage(name, input_columns(self.trades, name).flatten(), allowed)
+            for name, allowed in problem.ranges.items()
+        }
+        return {
+            "follows_gbm": False,
+            "label_spans": {name: span for name, (span, _) in found.items()},
+            "label_gaps": {name: gaps for name, (_, gaps) in found.items() if gaps},
+        }
 
     def follows_gbm(self, problem: Problem, seed: int) -> bool:
         """Whether the labels are the engines' prices, but for rounding or the noise of a simulation."""

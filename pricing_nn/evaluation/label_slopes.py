@@ -29,8 +29,7 @@ def label_greeks(pricer: Pricer, labels: HeldOut, greeks: dict[str, Tensor]) -> 
     inputs = {name: input_columns(trades, name) for name in pricer.problem.ranges}
     inputs = {name: columns for name, columns in inputs.items() if columns.min() < columns.max()}
     names = [name for name, columns in inputs.items() for _ in range(columns.shape[1])]
-    has_lone_values = any(low == high for name in inputs for low, high in pricer.label_spans[name])
-    if "spot" not in inputs or has_lone_values or len(trades) < LABELS_AN_AXIS ** len(names):
+    if "spot" not in inputs or pricer.evidence["label_gaps"] or len(trades) < LABELS_AN_AXIS ** len(names):
         return {}
     misses = in_chunks(pricer.value, trades, pricer.surrogate.row_size) - labels.prices[:MOST_LABELS]
     fit = _local_quadratics(torch.cat(list(inputs.values()), 1), misses, len(greeks["delta"]))

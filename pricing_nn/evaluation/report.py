@@ -15,7 +15,7 @@ from pricing_nn.files import write_text
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.cells import MATURITY, MONEYNESS
 from pricing_nn.pricer.error_bars import error_unit
-from pricing_nn.pricer.labelled_domain import in_words
+from pricing_nn.pricer.labelled_domain import LabelledDomain
 
 POOR = (
     "POOR VALIDATION: the network's prices are far from the reference. "
@@ -40,10 +40,11 @@ def warning(pricer: Pricer) -> str:
 def _reference_rows(pricer: Pricer) -> dict[str, str]:
     evidence = pricer.evidence
     count = evidence["price_bp"]["uniform"]["count"]
-    if not pricer.label_spans:
+    domain = pricer.domain
+    if not isinstance(domain, LabelledDomain):
         accuracy = f"itself within {evidence['reference_error_bp']:.1g} bp"
         return {"reference": f"{evidence['reference']} on {count:,} fresh points, {accuracy}"}
-    spans = "; ".join(f"{name} {in_words(own)}" for name, own in pricer.label_spans.items())
+    spans = "; ".join(f"{name} {domain.in_words(name)}" for name in domain.stretches)
     rows = {
         "reference": f"{count:,} held-out labels, which neither trained the network nor chose its weights",
         "the labels": "are not GBM's prices, so no Greek comes from GBM, and no engine stands in",

@@ -13,7 +13,7 @@ from pricing_nn.pricer.cells import cell_of
 from pricing_nn.pricer.derivatives import network_greeks, unknown_greeks
 from pricing_nn.pricer.error_bars import error_unit, greek_error
 from pricing_nn.pricer.exercise_bounds import exercise_bounds
-from pricing_nn.pricer.labelled_domain import LabelledDomain, Spans, unvaried
+from pricing_nn.pricer.labelled_domain import LabelledDomain, Spans
 from pricing_nn.pricer.monte_carlo import Simulation, simulate
 from pricing_nn.problem import Domain, Trades
 from pricing_nn.simulation import joined
@@ -40,7 +40,9 @@ class PricerCore:
         # Only a pricer that was judged on held-out labels has these.
         self.label_spans: Spans = self.evidence.get("label_spans", {})
         self.domain = (
-            LabelledDomain(self.problem, self.label_spans) if self.label_spans else Domain(self.problem)
+            LabelledDomain(self.problem, self.label_spans, self.evidence.get("label_gaps", {}))
+            if self.label_spans
+            else Domain(self.problem)
         )
         self._can_expire = self.problem.ends("maturity")[0] == 0
 
@@ -79,7 +81,10 @@ class PricerCore:
         """(n,): present values."""
         price = self.unbounded_value(trades)
         lower, upper = self.price_bounds(trades)
-        price = torch.where(price < lower, lower, torch.where(price > upper, upper, price))
+        # At a spot of 0 the price meets its upper bound but not that bound's slope, so rounding must not swap them.
+        excess = (price - upper).relu().detach()
+        price = torch.where(excess > 1e-6 * trades.basis_point(), upper, price - excess)
+        price = torch.where(price < lower, lower, price)
         return torch.where(trades.maturity > 0, price, trades.at_expiry()) if self._can_expire else price
 
     def measured_error(self, trades: Trades) -> Tensor:
@@ -91,7 +96,8 @@ class PricerCore:
 
     def sensitivities(self, trades: Trades, names: Collection[str] = tuple(GREEKS)) -> Greeks:
         """Those of `names` that it knows, with the errors that were measured. "gamma_diagonal" is (n, d)."""
-        reasons = unknown_greeks(self.surrogate, self.follows_gbm, unvaried(self.label_spans))
+        unvaried = self.domain.unvaried if isinstance(self.domain, LabelledDomain) else []
+        reasons = unknown_greeks(self.surrogate, self.follows_gbm, unvaried)
         whole = {name: name.removesuffix("_diagonal") for name in names}
         wanted = {greek for greek in whole.values() if greek not in reasons}
         values = network_greeks(self.value, self.problem, trades, wanted, self.follows_gbm)

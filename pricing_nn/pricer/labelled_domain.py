@@ -1,23 +1,26 @@
 """The domain of a pricer that knows only its labels."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import torch
 from torch import Tensor
 
 from pricing_nn.problem import Domain, Problem
 from pricing_nn.problem.domain import SLACK
+from pricing_nn.state import Range
 
-# For each range, the intervals [low, high] in which labels lie, in order and in the problem's money.
-Spans = dict[str, list[list[float]]]
+# Both are by the name of a range, and in the problem's money.
+Spans = dict[str, list[float]]  # [low, high] of the labels
+Gaps = dict[str, list[list[float]]]  # [low, high] of each stretch within that which has none
 
 WIDEST_GAP = 0.112  # between labels, as a share of their whole span: ten evenly spaced values leave no gap
 WIDEST_RATIO = 2.5  # of one listed maturity to the one before
 ROUNDING = 0.002  # of that span: about a day in a year, by which day counts differ
 
 
-def spans_of(name: str, values: Tensor) -> list[list[float]]:
-    """Where the labels' `values` (n,) of one input lie.
+def coverage(name: str, values: Tensor, allowed: Range) -> tuple[list[float], list[list[float]]]:
+    """The span and the gaps of the labels' `values` (n,) of one input.
 
     Held-out labels say nothing of the prices beyond the last label, or between a few listed maturities. A
     random sample of n leaves gaps of about 1 / n by chance, at its ends too, and those do not count.
@@ -30,48 +33,54 @@ def spans_of(name: str, values: Tensor) -> list[list[float]]:
     is_gap = levels.diff() > span * max(WIDEST_GAP, by_chance)
     if is_grid and name == "maturity":  # towards expiry, prices change with the ratio of maturities
         is_gap |= levels[1:] > WIDEST_RATIO * levels[:-1]
-    gaps = is_gap.nonzero()[:, 0]
-    return [[part[0].item() - margin, part[-1].item() + margin] for part in levels.tensor_split(gaps + 1)]
-
-
-def unvaried(spans: Spans) -> list[str]:
-    """The ranges that are mostly gaps, or have one value, so that the labels give the price no slope in them."""
-    return [
-        name
-        for name, own in spans.items()
-        if 2 * sum(high - low for low, high in own) <= own[-1][1] - own[0][0]
-    ]
-
-
-def in_words(spans: list[list[float]]) -> str:
-    return ", ".join(f"{low:.4g}" if low == high else f"{low:.4g} to {high:.4g}" for low, high in spans)
+    gaps = torch.stack([levels[:-1][is_gap] + margin, levels[1:][is_gap] - margin], 1)
+    low = max(allowed.low, levels[0].item() - margin)
+    high = min(allowed.high, levels[-1].item() + margin)
+    return [low, high], gaps.tolist()
 
 
 class LabelledDomain(Domain):
     """The part of a problem's ranges that the labels reach. Elsewhere no error was, or could be, measured."""
 
-    def __init__(self, problem: Problem, spans: Spans) -> None:
+    def __init__(self, problem: Problem, spans: Spans, gaps: Gaps) -> None:
         super().__init__(problem)
-        self.spans = spans
+        self.stretches: dict[str, list[tuple[float, float]]] = {}  # in which labels lie
+        for name, (low, high) in spans.items():
+            ends = [low, *chain(*gaps.get(name, [])), high]
+            self.stretches[name] = list(zip(ends[::2], ends[1::2]))
+
+    @property
+    def unvaried(self) -> list[str]:
+        """The ranges that are mostly gaps, or have one value, so that the labels give the price no slope in them."""
+        return [
+            name
+            for name, stretches in self.stretches.items()
+            if 2 * sum(high - low for low, high in stretches) <= stretches[-1][1] - stretches[0][0]
+        ]
+
+    def in_words(self, name: str) -> str:
+        return ", ".join(
+            f"{low:.4g}" if low == high else f"{low:.4g} to {high:.4g}" for low, high in self.stretches[name]
+        )
 
     def breaches(self, rescaled: dict[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
         for name, rows in super().breaches(rescaled):
-            yield name, rows | self._unlabelled(name, rescaled[name]) if name in self.spans else rows
+            yield name, rows | self._unlabelled(name, rescaled[name]) if name in self.stretches else rows
 
     def _unlabelled(self, name: str, value: Tensor) -> Tensor:
-        """(n, ...) -> (n,): the rows with an entry in none of the spans."""
-        spans = self.spans[name]
-        least, greatest = spans[0][0], spans[-1][1]
+        """(n, ...) -> (n,): the rows with an entry in no stretch."""
+        stretches = self.stretches[name]
+        least, greatest = stretches[0][0], stretches[-1][1]
         slack = ROUNDING * (greatest - least) + SLACK * max(abs(least), abs(greatest))
-        inside = torch.stack([(value >= low - slack) & (value <= high + slack) for low, high in spans]).any(0)
+        inside = torch.stack(
+            [(value >= low - slack) & (value <= high + slack) for low, high in stretches]
+        ).any(0)
         if name == "corr":
             inside = inside | torch.eye(value.shape[-1], dtype=torch.bool, device=value.device)
         return ~(inside.flatten(1).all(1) if value.ndim > 1 else inside)
 
     def explain(self, name: str, value: Tensor) -> str:
         reason = super().explain(name, value)
-        return (
-            f"{reason} only where its labels lie: {in_words(self.spans[name])}"
-            if name in self.spans
-            else reason
-        )
+        if name not in self.stretches:
+            return reason
+        return f"{reason} only where its labels lie: {self.in_words(name)}"

@@ -6,7 +6,14 @@ from typing import Any
 import torch
 
 from pricing_nn.pricer.cells import MATURITY, MONEYNESS
-from pricing_nn.pricer.error_bars import MISSED_ONE_IN, cell_bar, expiry_growth, money_unit, widening
+from pricing_nn.pricer.error_bars import (
+    FEW_POINTS,
+    MISSED_ONE_IN,
+    cell_bar,
+    expiry_growth,
+    money_unit,
+    widening,
+)
 from pricing_nn.problem import Domain, sample, stream
 from pricing_nn.state import SIGMAS
 
@@ -31,11 +38,13 @@ def upgraded(evidence: dict[str, Any], origin: dict[str, Any], domain: Domain) -
     }
 
 
-def _cells(tables: dict[str, Any], units: dict[str, float]) -> list[tuple[float, float]]:
+def _cells(
+    tables: dict[str, Any], units: dict[str, float], most: float = math.inf
+) -> list[tuple[float, float]]:
     """Each cell's likely number of points, and a bound on its largest error.
 
     The tables hold only the totals of rows and of columns. A cell's largest error is at most that of either.
-    `units` has the least `error_unit` in each column.
+    `units` has the least `error_unit` in each column. No error is taken to be above `most`.
     """
     total = tables["uniform"]["count"] + tables["hard"]["count"]
     cells = []
@@ -43,7 +52,7 @@ def _cells(tables: dict[str, Any], units: dict[str, float]) -> list[tuple[float,
         row = tables["moneyness"].get(moneyness, _NO_POINTS)
         for maturity in MATURITY:
             column = tables["maturity"].get(maturity, _NO_POINTS)
-            largest = min(row["max"], column["max"]) / units[maturity]
+            largest = min(row["max"], column["max"], most) / units[maturity]
             cells.append((row["count"] * column["count"] / total, largest))
     return cells
 
@@ -71,5 +80,8 @@ def _greek_bars(name: str, tables: dict[str, Any], domain: Domain) -> list[float
     # The reference's own noise was stored relative to the Greek, as was the pricer's error.
     noise = tables["uniform"]["rms"] * tables["reference_rel_l2"] / (tables["rel_l2"] or 1)
     reference_error = SIGMAS * noise / money.item()
-    bars = _bars(_cells(tables, dict(zip(MATURITY, units.tolist()))))
+    # That release's delta was wrong at a spot of exactly 0, which only the hard points reach.
+    is_tainted = name == "delta" and problem.spot.low == 0
+    most = widening(FEW_POINTS) * tables["uniform"]["max"] if is_tainted else math.inf
+    bars = _bars(_cells(tables, dict(zip(MATURITY, units.tolist())), most))
     return [math.hypot(bar, reference_error) for bar in bars]

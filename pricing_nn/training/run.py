@@ -170,8 +170,7 @@ class Run:
             "settings": {key: self.settings[key] for key in ("model", "network", "optimizer")},
         }
         labels = self.foreign_labels
-        judged_on = {"follows_gbm": False, "label_spans": labels.spans(recipe.problem)} if labels else {}
-        pricer = Pricer(model.surrogate.cpu(), judged_on, origin)
+        pricer = Pricer(model.surrogate.cpu(), labels.reach(recipe.problem) if labels else {}, origin)
         evaluation = (
             evaluate_on_labels(pricer, labels)
             if labels

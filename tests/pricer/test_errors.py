@@ -112,6 +112,23 @@ def test_errors_grow_with_the_greeks_far_closer_to_expiry_than_was_measured(call
         assert (ours.gamma_error.reshape(3, -1).max(1) < abs(true.gamma).reshape(3, -1).max(1)).all()
 
 
+@pytest.mark.parametrize(
+    ("payoff", "delta"), [(pn.Call(), 0), (pn.Put(), -1), (pn.AssetOrNothingPut(), 1)], ids=repr
+)
+def test_the_delta_at_a_spot_of_zero_is_its_limit(payoff, delta):
+    pricer = untrained(pn.Problem(pn.Contract(payoff), pn.GBM(0.3, 0.03), pn.Range(0, 5)))
+    assert pricer.greeks(spot=0, maturity=0.5).delta == pytest.approx(delta, abs=1e-9)
+
+
+def test_errors_are_small_on_a_domain_that_reaches_spots_of_zero():
+    problem = pn.Problem(pn.Contract(pn.Exchange()), pn.GBM([0.2, 0.3], 0.03), pn.Range(0, 5))
+    pricer = quick_fit(problem, test_points=2000)
+    trades = sample(problem, 300, stream(0, "test"))
+    greeks = pricer.sensitivities(trades)
+    assert greeks.delta_error.max() < 0.01
+    assert (greeks.gamma_error <= greek_aim("gamma", greeks.gamma, trades)).double().mean() > 0.8
+
+
 def test_only_the_greeks_that_are_asked_for_are_given(exchange_pricer):
     trades = sample(exchange_pricer.problem, 5, stream(0, "test"))
     whole = exchange_pricer.sensitivities(trades)
