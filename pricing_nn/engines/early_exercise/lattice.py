@@ -13,10 +13,11 @@ from torch import Tensor
 
 from pricing_nn.calculus.tolerances import greek_aim
 from pricing_nn.contracts import American, Bermudan
+from pricing_nn.engines.early_exercise.axes import turned_factor
 from pricing_nn.engines.early_exercise.induction import Sweeps
 from pricing_nn.engines.early_exercise.layout import MOST_ASSETS, Layout
 from pricing_nn.engines.early_exercise.pathwise import regular
-from pricing_nn.engines.early_exercise.refinement import Solution, bounded, last_level, refine
+from pricing_nn.engines.early_exercise.refinement import Limit, Solution, bounded, last_level, refine
 from pricing_nn.engines.early_exercise.structure import (
     has_ridge,
     is_convex,
@@ -26,7 +27,7 @@ from pricing_nn.engines.early_exercise.structure import (
 )
 from pricing_nn.engines.early_exercise.today import boundary_doubts, by_row, exercised_today, payoff_greeks
 from pricing_nn.engines.engine import Effort, Engine
-from pricing_nn.problem import Trades, stream
+from pricing_nn.problem import Trades
 from pricing_nn.simulation import joined
 from pricing_nn.state import Estimate
 
@@ -38,10 +39,7 @@ _SAFETY = 1.5  # on the levels' spread, since a kink's place among the nodes mak
 
 
 def _sweeps(layout: Layout, trades: Trades, level: int) -> Sweeps:
-    """Each level turns its axes another way, so that no kink lies along those of all."""
-    normals = stream(level, "axes").standard_normal((trades.n_assets, trades.n_assets))
-    rotation = torch.linalg.qr(torch.from_numpy(normals)).Q.to(trades.spot)
-    return Sweeps(trades, layout.meshes(level), trades.market.factor() @ rotation, layout.tilt)
+    return Sweeps(trades, layout.meshes(level), turned_factor(trades, level), layout.tilt)
 
 
 def _doubts(layout: Layout, sweeps: Sweeps, rule: list[Tensor]) -> dict[str, Tensor]:
@@ -122,7 +120,7 @@ def _solve_greeks(effort: Effort, layout: Layout, trades: Trades, level: int) ->
         doubts["gamma_diagonal"] = doubts["gamma"].diagonal(0, 1, 2)
     greeks["gamma_diagonal"] = greeks["gamma"].diagonal(0, 1, 2)
     greeks = pool_like_assets(trades, {name: greeks[name] for name in effort.greeks})
-    floor = 0.1 * min(1, effort.greek_tolerance)  # of the aim
+    floor = 0.2 * min(1, effort.greek_tolerance)  # of the aim
     return {
         name: bounded(value, doubts.get(name, 0) + floor * greek_aim(name, value, trades))
         for name, value in greeks.items()
@@ -135,20 +133,29 @@ def _finest_nodes(levels: Sequence[int], values: list[Tensor]) -> tuple[Tensor, 
     return value, _SAFETY * spread
 
 
-def _every_date(trades: Trades, levels: Sequence[int], values: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """An American's `Limit`. With m dates a convex payoff falls short by a multiple of 1 / m.
-
-    Dates miss a ridge by a multiple of 1 / sqrt(m), which is taken out in turn. A user's payoff may have one.
-    """
+def _every_date(
+    order: float, safety: float, levels: Sequence[int], values: list[Tensor]
+) -> tuple[Tensor, Tensor]:
+    """An American's `Limit`, if with m dates the values are off by a multiple of 1 / m^order."""
     extrapolated = [
-        fine + (fine - coarse) * few / (many - few)
+        fine + (fine - coarse) / ((many / few) ** order - 1)
         for few, many, coarse, fine in zip(levels, levels[2:], values, values[2:])
     ]
     value, spread = last_level(levels, extrapolated)
-    error = _SAFETY * spread * (1 if is_convex(trades) else 2) + 0.1 * (value - values[-1]).abs()
-    if has_ridge(trades):
-        value = value + (value - extrapolated[-3]) / (math.sqrt(2) - 1)
-    return value, error
+    return value, safety * spread + 0.1 * (value - values[-1]).abs()
+
+
+def _limit(trades: Trades, of_price: bool) -> Limit:
+    """The order is 1 for a convex payoff, and a half on a ridge.
+
+    Where it may be either, or the Greeks' noise would swamp an extrapolation of the lower order, the error is
+    doubled instead.
+    """
+    if isinstance(trades.contract.exercise, Bermudan):
+        return _finest_nodes
+    if of_price and has_ridge(trades):
+        return partial(_every_date, 0.5, _SAFETY)
+    return partial(_every_date, 1.0, _SAFETY if is_convex(trades) else 2 * _SAFETY)
 
 
 def _in_blocks(
@@ -161,15 +168,16 @@ def _in_blocks(
     return {name: joined([part[name] for part in parts]) for name in parts[0]}
 
 
-def _solve(
-    solve: Callable[[Layout, Trades, int], Solution], trades: Trades, effort: Effort, sweeps: int, bumps: int
-) -> Solution:
-    """A level costs as much as `sweeps` backward sweeps, and on a degenerate layout that for each bump too."""
+def _solve(trades: Trades, effort: Effort, of_price: bool) -> Solution:
+    """The price, or else the Greeks."""
+    solve = _solve_price if of_price else partial(_solve_greeks, effort)
+    limit = _limit(trades, of_price)
     parts, order = [], []
     for layout, rows in Layout.groups(trades):
-        cost = sweeps * (1 + bumps * layout.degenerate)
+        cost = 1 if of_price else 3  # in backward sweeps
+        if not of_price and layout.degenerate and _wants_gamma(effort):
+            cost *= 1 + 2 * trades.n_assets
         levels = layout.levels(_NODES_A_PATH * effort.max_paths / cost)
-        limit = partial(_every_date, trades) if layout.dates is None else _finest_nodes
         solver = partial(_in_blocks, solve, layout)
         parts.append(refine(solver, levels, limit, trades[rows], effort, layout.least_levels))
         order.append(rows)
@@ -192,8 +200,7 @@ class Lattice(Engine):
         return covered
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
-        return _solve(_solve_price, trades, effort, sweeps=1, bumps=0)["price"]
+        return _solve(trades, effort, of_price=True)["price"]
 
     def _greeks(self, trades: Trades, effort: Effort) -> Solution:
-        bumps = 2 * trades.n_assets if _wants_gamma(effort) else 0
-        return _solve(partial(_solve_greeks, effort), regular(trades), effort, sweeps=3, bumps=bumps)
+        return _solve(regular(trades), effort, of_price=False)
