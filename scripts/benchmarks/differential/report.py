@@ -68,7 +68,7 @@ def _by_quantity(scores: pd.DataFrame) -> None:
 
 def _by_method(scores: pd.DataFrame) -> None:
     print("\nEach pair is of prices, then of Greeks.\n")
-    header("Method", "Trades", "Within, %", "Worst ratio", "Reached aim, %", "Too coarse, %", "CPU seconds")
+    header("Method", "Trades", "Within, %", "Worst ratio", "Reached aim, %", "Too coarse", "CPU seconds")
     for method, lines in scores.groupby("method"):
         prices, greeks = _prices_and_greeks(lines)
         pairs = [
@@ -76,7 +76,7 @@ def _by_method(scores: pd.DataFrame) -> None:
                 _percent(part["within"]),
                 part["ratio"].max(),
                 _percent(part["reached"]),
-                _percent(part["coarse"]),
+                part["coarse"].sum(),
             )
             for part in (prices, greeks)
         ]

@@ -24,7 +24,9 @@ _FINAL_NODES = {2: (800, 1100), 3: (110, 140)}
 def american(trade: Trade) -> Reference:
     """A call, a put or an exchange."""
     put = _as_put(trade)
-    if put.dividend[0] < put.rate < 0:  # two boundaries, which QuantLib refuses
+    # QuantLib refuses a put with two boundaries, which rho's bumps must not reach either.
+    bumped = [_as_put(replace(trade, rate=trade.rate + change)) for change in np.linspace(-2e-4, 2e-4, 9)]
+    if any(other.dividend[0] < other.rate < 0 for other in bumped):
         return by_differences(_limit_of_bermudans, trade)
     # After nine standard deviations of drift no path comes back to the boundary, so maturity is as good as never.
     if trade.payoff != "exchange" and put.rate > 0 and put.drift[0] * np.sqrt(put.maturity) > 9 * put.vol[0]:
