@@ -36,9 +36,8 @@ def greek_evidence(
     for name, estimate in reference.items():
         misses = (greeks[name] - estimate.value).reshape(len(trades), -1)
         noise = estimate.error.reshape(len(trades), -1)
-        usable = has_spots & (misses + noise).isfinite().all(
-            1
-        )  # an engine gives NaN for a Greek with no meaning
+        # An engine gives NaN for a Greek that has no meaning, as in a singular market.
+        usable = has_spots & (misses + noise).isfinite().all(1)
         alive = usable & (trades.maturity > 0)  # at expiry the Greeks are the payoff's own
         if not (alive.any() and usable[:n_uniform].any()):
             continue
