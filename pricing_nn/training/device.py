@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import torch
+from torch.types import Storage
 
 from pricing_nn.errors import InvalidInput
 from pricing_nn.models import Model
@@ -85,7 +86,7 @@ def _device_of(checkpoint: Path) -> str:
     """Where the checkpoint's tensors were when it was written."""
     locations = []
 
-    def note(storage: torch.UntypedStorage, location: str) -> torch.UntypedStorage:
+    def note(storage: Storage, location: str) -> Storage:
         locations.append(location)
         return storage
 
