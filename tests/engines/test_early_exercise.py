@@ -276,6 +276,17 @@ def test_thousands_of_dates_on_many_assets_are_thinned_and_show_progress():
     assert abs(estimate.value - quantlib_american(-1, 0.95, 1, 0.25, 0.05, 0)) < estimate.error < 0.005
 
 
+def test_greeks_that_would_miss_a_jump_are_refused():
+    @dataclass(frozen=True)
+    class GapPut(pn.Payoff):
+        def __call__(self, spot):
+            return (spot.mean(-1) < 0.9) * (1 - spot.mean(-1))
+
+    for spot in ([1.0], [1.0] * 5):
+        with pytest.raises(pn.Unsupported, match="the payoff jumps"):
+            pn.classical_greeks(pn.Contract(GapPut(), pn.Bermudan(4)), pn.GBM(0.2, 0.05), spot, 1)
+
+
 def test_bad_dates_and_combinations_are_refused():
     with pytest.raises(pn.InvalidInput, match="rising order"):
         pn.Bermudan([1, 0.5])

@@ -16,7 +16,7 @@ from pricing_nn.contracts import American, Bermudan
 from pricing_nn.engines.early_exercise.axes import turned_factor
 from pricing_nn.engines.early_exercise.induction import Sweeps
 from pricing_nn.engines.early_exercise.layout import MOST_ASSETS, Layout
-from pricing_nn.engines.early_exercise.pathwise import regular
+from pricing_nn.engines.early_exercise.pathwise import check_slopes, regular
 from pricing_nn.engines.early_exercise.refinement import Limit, Solution, bounded, last_level, refine
 from pricing_nn.engines.early_exercise.structure import (
     has_ridge,
@@ -203,4 +203,5 @@ class Lattice(Engine):
         return _solve(trades, effort, of_price=True)["price"]
 
     def _greeks(self, trades: Trades, effort: Effort) -> Solution:
+        check_slopes(trades)
         return _solve(regular(trades), effort, of_price=False)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from pricing_nn.calculus.tolerances import greek_aim
 from pricing_nn.contracts import American, Bermudan
-from pricing_nn.engines.early_exercise.pathwise import Payouts, claim_and_exposure, regular
+from pricing_nn.engines.early_exercise.pathwise import Payouts, check_slopes, claim_and_exposure, regular
 from pricing_nn.engines.early_exercise.refinement import Solution, aim, bounded
 from pricing_nn.engines.early_exercise.rule import fit_rule
 from pricing_nn.engines.early_exercise.schedule import Schedule
@@ -100,13 +100,14 @@ class _Simulation:
             greeks["theta"] = market.rate * price - (exposure * speed).sum((0, 2))
         return {"price": price} | {name: greeks[name] for name in self.names if name in greeks}
 
-    def _gammas(self, up: Stops, down: Stops, start: Tensor, move: Tensor) -> dict[str, Tensor]:
+    def _gammas(self, bumped: list[Stops], start: Tensor, move: Tensor) -> dict[str, Tensor]:
         """Each path moves every spot at once, with random signs (Spall, 1992), so two walks give all of gamma."""
 
         def delta(stops: Stops, start: Tensor) -> Tensor:
             exposure = claim_and_exposure(self.trade, _grouped(stops.spot))[1]
             return self._discount(stops)[..., None] * exposure / _grouped(start)
 
+        up, down = bumped
         change = (delta(up, start + move) - delta(down, start - move)) / 2
         gammas = {"gamma_diagonal": (change / _grouped(move)).sum(0)}
         if "gamma" in self.names:
@@ -129,9 +130,9 @@ class _Simulation:
         means = [self._means(stops, paths) for stops in paths.stops[:n_rules]]
         best, sparse, crude = means[0], means[-2], means[-1]
         if curved:
-            gammas = self._gammas(*paths.stops[-4:-2], start, move)
+            gammas = self._gammas(paths.stops[-4:-2], start, move)
             best, sparse = best | gammas, sparse | gammas
-            crude = crude | self._gammas(*paths.stops[-2:], start, 1.5 * move)
+            crude = crude | self._gammas(paths.stops[-2:], start, 1.5 * move)
         european = trade.discount() * trade.payoff(_grouped(start * paths.last_growth)).mean(0)
         samples = {name: torch.stack([best[name], sparse[name], crude[name]]) for name in best}
         return samples | {"premium": samples["price"] - european}
@@ -205,6 +206,8 @@ def _holding_on(simulation: _Simulation, effort: Effort) -> Solution:
 
 
 def _solve(trade: Trades, names: Sequence[str], effort: Effort) -> Solution:
+    if "price" not in names:
+        check_slopes(trade)
     simulation = _Simulation(trade, names, effort)
     solution = _holding_on(simulation, effort)
     if "price" not in names and trade.contract.can_be_claimed_today:

@@ -11,10 +11,12 @@ import torch
 from torch import Tensor
 
 from pricing_nn.calculus.pde import gradient
-from pricing_nn.problem import Trades
+from pricing_nn.errors import Unsupported
+from pricing_nn.problem import Trades, stream
 
 _LEAST_SPOT = 1e-9  # of the level
 _LEAST_EIGENVALUE = 1e-6  # of the correlations
+_POINTS_A_RAY = 256
 
 
 def regular(trades: Trades) -> Trades:
@@ -34,6 +36,29 @@ def claim_and_exposure(trades: Trades, spot: Tensor) -> tuple[Tensor, Tensor]:
         claim = trades.map(lambda value: value.clone() if value.is_inference() else value).payoff(leaf)
         (slope,) = gradient(claim, [leaf], create_graph=False)
     return claim.detach(), slope * spot
+
+
+def check_slopes(trades: Trades) -> None:
+    """Refuses a user's payoff that moves by more than its slopes explain, since its Greeks would miss that part.
+
+    It is tried along rays from today's spots, out past where they may be at maturity.
+    """
+    if trades.payoff.is_continuous():
+        return
+    market = trades.market
+    normals = torch.from_numpy(stream(0, "rays").standard_normal((16, trades.n_assets))).to(trades.spot)
+    shocks = torch.einsum("nij,rj->rni", market.loadings(), torch.cat([normals, -normals]))
+    rays = market.growth() * trades.maturity[:, None] + 3 * shocks * trades.maturity.sqrt()[:, None]
+    step = rays.clamp(-30, 30) / _POINTS_A_RAY
+    ranks = torch.arange(_POINTS_A_RAY).to(step)[:, None, None, None]
+    claim, exposure = claim_and_exposure(trades, trades.spot * torch.exp(ranks * step))
+    rise = (exposure * step).abs().sum(-1)
+    unexplained = claim.diff(dim=0).abs() - 2 * (rise[1:] + rise[:-1])
+    if (unexplained > 1e-6 * claim.abs().amax(0)).any():
+        raise Unsupported(
+            f"The Greeks of {trades.contract.product} are not supported: the payoff jumps, or torch cannot "
+            "differentiate it. With early exercise, write a jump as a ramp, in torch operations."
+        )
 
 
 class Payouts(NamedTuple):
