@@ -18,7 +18,7 @@ from pricing_nn.networks import TooManyWeights
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.problem.domain import trial_payments
 from pricing_nn.problem.spec import from_spec, to_spec
-from pricing_nn.surrogates import FORMS, Surrogate, check_path_size
+from pricing_nn.surrogates import FORMS, Surrogate
 
 FORMAT = 1
 N_PROBES = 8
@@ -97,12 +97,10 @@ def _unpack(path: str | Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
 
 
 def _rebuild(problem: Problem, header: dict[str, Any], weights: dict[str, Tensor]) -> Surrogate:
-    """The header is believed only as far as the stored weights, and the limits of training, bear it out."""
+    """The header is believed only as far as the stored weights bear it out."""
     form = choose("form", header["form"], FORMS)
     if problem.n_assets > form.max_assets:
         raise InvalidInput(f"its form {form.form} takes at most {form.max_assets} assets. Train again.")
-    if problem.contract.payoff.path_dependent:
-        check_path_size(sample(problem, 1, stream(0, "probes")).grid().n_steps, problem.n_assets)
     # The initial weights must not use up the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
         surrogate = form(problem, header["network"], sum(weight.numel() for weight in weights.values()))

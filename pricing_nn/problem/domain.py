@@ -134,8 +134,13 @@ def trial_payments(trades: Trades, scale: float = 1.0) -> Tensor:
     """The payoff near the domain and far beyond it, with every amount of money scaled."""
     trades = trades.with_values(**{k: v * scale for k, v in trades.values().items() if kind(k).money})
     grid = trades.grid() if trades.payoff.path_dependent else Grid()
-    shape = (len(trades), trades.n_assets, 8, grid.n_steps)
-    # Not a random generator's numbers, which may change between releases: pricer files keep these payments.
-    noise = torch.arange(math.prod(shape), dtype=torch.float64).square().sin().view(shape)
+    shape = (trades.n_assets, 8, grid.n_steps)
     reach = torch.logspace(-1, 1, 8, dtype=torch.float64)[:, None]
-    return trades.discounted_payoff(trades.path(grid, reach * noise))
+    payments, start = [], 0
+    for part in trades.chunks(2**22 // math.prod(shape)):
+        stop = start + len(part) * math.prod(shape)
+        # Not a random generator's numbers, which may change between releases: pricer files keep these payments.
+        noise = torch.arange(start, stop, dtype=torch.float64).square().sin().view(-1, *shape)
+        payments.append(part.discounted_payoff(part.path(grid, reach * noise)))
+        start = stop
+    return torch.cat(payments, 1)

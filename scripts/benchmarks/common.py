@@ -1,7 +1,6 @@
 """What the suites share."""
 
 import re
-import resource
 import sys
 import time
 from argparse import Namespace
@@ -86,4 +85,6 @@ def one_thread() -> Iterator[None]:
 
 def peak_gb() -> float:
     """This process's peak memory so far."""
+    import resource  # which Windows lacks, and the other figures do not need
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)

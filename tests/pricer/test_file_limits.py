@@ -12,6 +12,7 @@ from cases import ROOT
 from torch.overrides import TorchFunctionMode
 
 import pricing_nn as pn
+from pricing_nn.surrogates import PlainSurrogate
 
 STORED = ROOT / "tests/data/format_1"
 
@@ -72,7 +73,6 @@ def test_an_entry_is_read_no_further_than_its_stated_size(tmp_path, compression)
 
 
 MARKET = {"vol": 0.2, "rate": 0, "dividend": 0, "corr": 0.3}
-DAILY_NOTE = {"observation_dates": 4, "monitoring_dates": 3000}
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,6 @@ DAILY_NOTE = {"observation_dates": 4, "monitoring_dates": 3000}
         ("stopping", {"network": {"width": 4096, "blocks": 8}}, "damaged"),
         ("regression", {"network": {"steps": 10**7}}, "steps is 10000000"),
         ("rainbow", {"problem": {"n_assets": 100, "market": MARKET}}, "at most 10 assets"),
-        ("regression", {"problem": {"n_assets": 200, "market": MARKET, "payoff": DAILY_NOTE}}, "too large"),
         (
             "plain",
             {
@@ -99,6 +98,15 @@ DAILY_NOTE = {"observation_dates": 4, "monitoring_dates": 3000}
 )
 def test_a_header_that_asks_for_more_than_the_file_holds_is_refused(tmp_path, form, header, message):
     assert_refused_in_little_memory(rewritten(tmp_path, form, header=header), message)
+
+
+def test_a_pricer_that_is_past_todays_limits_of_training_still_opens(tmp_path):
+    problem = pn.Problem(
+        pn.Contract(pn.WorstOfBarrierPut(monitoring_dates=1300)), pn.GBM(0.2), maturity=1, n_assets=120
+    )
+    stored = pn.Pricer(PlainSurrogate(problem, {"width": 2, "depth": 1, "activation": "tanh"}))
+    stored.save(tmp_path / "large.pricer")
+    assert pn.Pricer.load(tmp_path / "large.pricer").price(spot=1) == stored.price(spot=1)
 
 
 def test_a_file_with_many_probes_is_refused(tmp_path):
