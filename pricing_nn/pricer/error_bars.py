@@ -57,7 +57,7 @@ def cell_bar(count: float, largest: float, overall: float) -> float:
     """From a cell's own errors and, if those are few, from the bar of all cells together."""
     if count >= FEW_POINTS:
         return widening(count) * largest
-    return max(widening(FEW_POINTS) * largest, overall)
+    return max(largest, overall)
 
 
 def _largest(sizes: Tensor) -> float:
