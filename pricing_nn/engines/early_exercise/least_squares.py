@@ -37,6 +37,9 @@ MOST_DATES = 64
 GROUPS = 32  # of paths, whose spread gives the statistical error
 _PREMIUM_SHARE = 0.01  # of the early-exercise premium: what all three rules may lose alike
 _BIAS_SHARE = 0.5  # of a Greek's aim, likewise
+_SKEW = (
+    1.3  # on a Greek's error: the few paths whose decision is close carry it, so its misses are not normal
+)
 
 
 def _path_counts(trade: Trades, n_dates: int, effort: Effort) -> tuple[int, int, int]:
@@ -180,7 +183,9 @@ def _judged(
     else:
         shared = _BIAS_SHARE * greek_aim(name, value, trade)
     # The exercise region of a payoff that is not convex may be thin, and then the basis fits it less well.
-    return value, noise, (missing_dates + misfit + shared) * (1 if is_convex(trade) else 2)
+    bias = (missing_dates + misfit + shared) * (1 if is_convex(trade) else 2)
+    safety = 1 if name == "price" else _SKEW
+    return value, safety * noise, safety * bias
 
 
 def _holding_on(simulation: _Simulation, effort: Effort) -> Solution:
