@@ -4,8 +4,6 @@ from pricing_nn.calculus.forward import forward_residual
 from pricing_nn.calculus.greeks import (
     GREEK_OF,
     autograd_greeks,
-    bumped_market_greeks,
-    bumped_spot_greeks,
     complete_european,
 )
 from pricing_nn.calculus.pde import PriceFunction, residual
@@ -15,8 +13,6 @@ __all__ = [
     "GREEK_OF",
     "PriceFunction",
     "autograd_greeks",
-    "bumped_market_greeks",
-    "bumped_spot_greeks",
     "complete_european",
     "forward_residual",
     "greek_aim",

@@ -50,7 +50,6 @@ class Grid:
 
     fractions: tuple[float, ...] = (0.0, 1.0)
     maturity: float = 1.0
-    delay: float = 0.0  # of every date but today, as a fraction of the maturity: for theta
 
     @classmethod
     def of(cls, schedules: dict[str, Dates], maturity: float) -> "Grid":
@@ -85,7 +84,7 @@ class Grid:
 @torch.inference_mode(False)  # or a later derivative could not use it
 def _on_device(grid: Grid, dates: Dates | None, dtype: torch.dtype, device: torch.device) -> Tensor:
     if dates is None:
-        values = np.array([0, *(np.array(grid.fractions[1:]) + grid.delay)]) / (1 + grid.delay)
+        values = np.array(grid.fractions)
     else:
         values = np.bincount(grid.columns(dates), minlength=grid.n_steps + 1) > 0
     return torch.tensor(values, dtype=dtype, device=device)

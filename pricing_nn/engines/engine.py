@@ -30,17 +30,21 @@ class Effort:
         check_count("seed", self.seed, low=0)
 
 
+def _narrowest_width(trades: Trades) -> Tensor:
+    """(n,): the least standard deviation across a kink. Digits are lost as it shrinks."""
+    variances = trades.market.ratio_variances().flatten(1) * trades.maturity[:, None]
+    return torch.where(variances > 0, variances, 1.0).amin(1).sqrt().clamp(1e-6, 1)
+
+
 def rounding(trades: Trades, price: Tensor) -> Tensor:
     """(n,): a standard error that stands for the last digits of float64."""
-    spots_in_notionals = trades.spot.sum(1) / trades.level()
-    return 1e-15 * (1e4 * trades.basis_point() * (1 + spots_in_notionals) + 10 * price.abs())
+    size = 1e4 * trades.basis_point() * (1 + trades.spot.sum(1) / trades.level()) + 10 * price.abs()
+    return 1e-15 * size * (1 + 0.1 / _narrowest_width(trades))
 
 
 def greek_rounding(name: str, value: Tensor, trades: Trades) -> Tensor:
-    """Likewise for a Greek (n, ...). Digits are lost as the narrowest kink's width shrinks."""
-    variances = trades.market.ratio_variances().flatten(1) * trades.maturity[:, None]
-    narrowest = torch.where(variances > 0, variances, 1.0).amin(1).sqrt().clamp(1e-6, 1)
-    return 1e-11 * greek_aim(name, value, trades) / narrowest.view(-1, *[1] * (value.ndim - 1))
+    """Likewise for a Greek (n, ...)."""
+    return 5e-11 * greek_aim(name, value, trades) / _narrowest_width(trades).view(-1, *[1] * (value.ndim - 1))
 
 
 def gathered(parts: list[tuple[Tensor, Estimate]]) -> Estimate:
@@ -74,8 +78,6 @@ class Engine:
     def greeks(self, trades: Trades, effort: Effort) -> dict[str, Estimate]:
         """Each of `effort.greeks`, with its error."""
         found = self._greeks(trades, effort)
-        found = {k: v if isinstance(v, Estimate) else Estimate(v, 1e-12 + 0 * v) for k, v in found.items()}
-        found.setdefault("corr_delta", found["gamma"].map(torch.zeros_like)) if "gamma" in found else None
         if "gamma" in found:
             found["gamma_diagonal"] = found["gamma"].map(lambda gamma: gamma.diagonal(0, 1, 2))
         return {name: found[name] for name in effort.greeks}

@@ -20,7 +20,7 @@ from pricing_nn.engines.first_passage import LEAST_WIDTH, lookback_level
 from pricing_nn.problem import Trades
 from pricing_nn.state import GREEKS, SIGMAS, Estimate
 
-COARSE, FINE = 3.0, 4.5  # nodes to the standard deviation of the shortest step
+COARSE, FINE = 4.0, 6.0  # nodes to the standard deviation of the shortest step
 MOST_WORK = 4e9  # multiplications a pass. Dates that are minutes apart need more, and are simulated
 _ROUNDING = 1e-14  # of a value, after a pass
 
@@ -174,7 +174,7 @@ class Convolution(Engine):
         ]
         coarse, fine = trades.spot.new_tensor(prices).T
         # The two may agree by chance.
-        floor = 1e-3 * trades.basis_point() + 1e-7 * fine.abs()
+        floor = 5e-3 * trades.basis_point() + 1e-7 * fine.abs()
         return Estimate(fine.relu(), ((fine - coarse).abs() + floor) / SIGMAS)
 
     def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Estimate]:

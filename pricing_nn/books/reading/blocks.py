@@ -121,9 +121,7 @@ class BlockReader:
             raise InvalidInput(f"{', '.join(missing[:-1])} and {missing[-1]} are missing. Fill them in.")
         if payoff.path_dependent:
             for row in rows[self.elapsed[rows] > 0].tolist():
-                if cause := missing_history(
-                    payoff, terms, given, self.maturity[row], self.holdings.never_hit[row]
-                ):
+                if cause := missing_history(payoff, terms, given, self.holdings.never_hit[row]):
                     column = "issue_date" if self.sheet.column("issue_date")[row] else "elapsed"
                     self.sheet.refuse([row], f"{column} says that it began before today, and {cause}")
         size = max(1, _BLOCK // d**2)

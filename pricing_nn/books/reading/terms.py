@@ -67,7 +67,7 @@ def _numbers(name: str, cell: str, style: NumberStyle) -> list[float]:
 
 
 def missing_history(
-    payoff: type[Payoff], terms: Mapping[str, Term], given: Collection[str], maturity: float, never_hit: bool
+    payoff: type[Payoff], terms: Mapping[str, Term], given: Collection[str], never_hit: bool
 ) -> str | None:
     """Why a trade that began before today cannot be priced from the terms `given`, or None if it can."""
     own = {field.name for field in fields(payoff)}
@@ -78,18 +78,10 @@ def missing_history(
     for record in own & {"running_min", "running_max"}:
         return None if record in given else f"its prices so far would be left out. Give {record}."
     if "barrier" in own:
-        if never_hit or _looks_only_at_maturity(terms, maturity):
+        # A schedule holds no past dates, so only a continuous barrier has been watched since the issue.
+        if never_hit or terms.get("monitoring") != "continuous":
             return None
         return "its barrier may have been hit since. If it was not, add a column knocked_in that says no."
     if "elapsed" in own:
         return None
     return "its fixings so far would be left out. Book only what remains, with the terms adjusted and no issue date."
-
-
-def _looks_only_at_maturity(terms: Mapping[str, Term], maturity: float) -> bool:
-    dates = terms.get("monitoring_dates")
-    if terms.get("monitoring") == "continuous":
-        return False
-    if isinstance(dates, tuple):
-        return len(dates) == 1 and dates[0] > maturity - 7 / 365  # the last fixing may precede the payment
-    return dates == 1

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pricing_nn import progress
 from pricing_nn.contracts import Extreme, Grid, Path
+from pricing_nn.contracts.path import log
 from pricing_nn.engines.monte_carlo.motion import Motion, log_returns
 from pricing_nn.engines.monte_carlo.tilting import dates_with_measures, measure_of_each_path, tilted
 from pricing_nn.problem import Trades
@@ -49,8 +50,13 @@ class Estimator:
         years = trade.maturity
         if not self.is_continuous(trade):  # the first date may hold a jump, and the last may
             years = years * self.grid.fractions[1] ** 0.5
-        vol = trade.market.vol[0]
-        return vol.maximum(0.3 * vol.max()) * years.sqrt()  # the other assets smooth a calm one's price too
+        shape = trade.payoff.shape()
+        if not isinstance(shape, Extreme):
+            return trade.market.vol[0] * years.sqrt()
+        # There is a kink against each other asset and the strike. One that is out of reach is as good as wide.
+        legs = log(torch.cat([trade.forward()[0], trade.rows(shape.strike)]))
+        widths = (trade.market.ratio_variances()[0] * years).sqrt().maximum((legs[:, None] - legs).abs() / 5)
+        return widths.fill_diagonal_(torch.inf).amin(1)[:-1]
 
     def draw(self, normals: Tensor) -> Draw:
         if self.tilting is None:
