@@ -14,11 +14,12 @@ from torch import Tensor
 
 from pricing_nn.calculus.tolerances import greek_aim
 from pricing_nn.contracts import American, Bermudan
-from pricing_nn.engines.early_exercise.pathwise import Payouts, claim_and_exposure, regular
+from pricing_nn.engines.early_exercise.pathwise import Payouts, check_slopes, claim_and_exposure, regular
 from pricing_nn.engines.early_exercise.refinement import Solution, aim, bounded
 from pricing_nn.engines.early_exercise.rule import fit_rule
 from pricing_nn.engines.early_exercise.schedule import Schedule
 from pricing_nn.engines.early_exercise.structure import (
+    is_convex,
     kink_vol,
     pool_like_assets,
     unbounded_in,
@@ -36,6 +37,9 @@ MOST_DATES = 64
 GROUPS = 32  # of paths, whose spread gives the statistical error
 _PREMIUM_SHARE = 0.01  # of the early-exercise premium: what all three rules may lose alike
 _BIAS_SHARE = 0.5  # of a Greek's aim, likewise
+_SKEW = (
+    1.3  # on a Greek's error: the few paths whose decision is close carry it, so its misses are not normal
+)
 
 
 def _path_counts(trade: Trades, n_dates: int, effort: Effort) -> tuple[int, int, int]:
@@ -99,13 +103,14 @@ class _Simulation:
             greeks["theta"] = market.rate * price - (exposure * speed).sum((0, 2))
         return {"price": price} | {name: greeks[name] for name in self.names if name in greeks}
 
-    def _gammas(self, up: Stops, down: Stops, start: Tensor, move: Tensor) -> dict[str, Tensor]:
+    def _gammas(self, bumped: list[Stops], start: Tensor, move: Tensor) -> dict[str, Tensor]:
         """Each path moves every spot at once, with random signs (Spall, 1992), so two walks give all of gamma."""
 
         def delta(stops: Stops, start: Tensor) -> Tensor:
             exposure = claim_and_exposure(self.trade, _grouped(stops.spot))[1]
             return self._discount(stops)[..., None] * exposure / _grouped(start)
 
+        up, down = bumped
         change = (delta(up, start + move) - delta(down, start - move)) / 2
         gammas = {"gamma_diagonal": (change / _grouped(move)).sum(0)}
         if "gamma" in self.names:
@@ -128,9 +133,9 @@ class _Simulation:
         means = [self._means(stops, paths) for stops in paths.stops[:n_rules]]
         best, sparse, crude = means[0], means[-2], means[-1]
         if curved:
-            gammas = self._gammas(*paths.stops[-4:-2], start, move)
+            gammas = self._gammas(paths.stops[-4:-2], start, move)
             best, sparse = best | gammas, sparse | gammas
-            crude = crude | self._gammas(*paths.stops[-2:], start, 1.5 * move)
+            crude = crude | self._gammas(paths.stops[-2:], start, 1.5 * move)
         european = trade.discount() * trade.payoff(_grouped(start * paths.last_growth)).mean(0)
         samples = {name: torch.stack([best[name], sparse[name], crude[name]]) for name in best}
         return samples | {"premium": samples["price"] - european}
@@ -148,56 +153,78 @@ class _Simulation:
 
 
 def _unseen(name: str, value: Tensor, trade: Trades, n_paths: int) -> Tensor:
-    """What the paths may have missed altogether: a rare exercise, or the soaring that carries a vast variance."""
+    """What the paths may have missed altogether: a rare exercise, or the soaring that carries a vast variance.
+
+    An asset's mean comes from as many standard deviations out as its width, and paths reach about 3.5.
+    """
     width = trade.market.vol * trade.maturity.sqrt()
-    soaring = cdf(2 * ((width * unbounded_in(trade)).amax() - 3.5))
-    size = (trade.spot.amax() / trade.level()).clamp(min=1)
+    soaring = cdf(2 * (width - 3.5)) * unbounded_in(trade)
+    sizes = (trade.spot * getattr(trade.payoff.shape(), "weights", 1.0)).abs() / trade.level()
+    share = (soaring * sizes).sum() + 3 / n_paths * sizes.amax().clamp(min=1)
     if name == "price":
-        return (
-            soaring + 3 / n_paths * width.amax().clamp(max=1)
-        ) * size * trade.level() + soaring * value.abs()
-    unit = 1e3 * greek_aim(name, torch.zeros_like(value), trade)  # the level, for a unit move of the input
-    return (soaring * trade.maturity.clamp(min=1) + 3 / n_paths) * size * unit + soaring * value.abs()
+        unit = trade.level() * width.amax().clamp(max=1)
+    else:  # the level, for a unit move of the input
+        unit = 1e3 * greek_aim(name, torch.zeros_like(value), trade) * trade.maturity.clamp(min=1)
+    return share * unit + soaring.amax() * value.abs()
 
 
-def _solve(trade: Trades, names: Sequence[str], effort: Effort) -> Solution:
+def _judged(
+    name: str, means: dict[str, Tensor], trade: Trades, weight: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A quantity's value (1, ...), its statistical error, and its bias. `weight` is the schedule's."""
+    best, sparse, crude = means[name].unflatten(0, (3, GROUPS))
+    extrapolated = best + weight * (best - sparse)
+    value = extrapolated.mean(0, True)
+    noise = sigmas(GROUPS - 1) * extrapolated.std(0, keepdim=True) / math.sqrt(GROUPS)
+    missing_dates = 0.5 * weight * (best - sparse).mean(0).abs()
+    misfit = (sparse - crude).mean(0).abs()
+    if name == "price":
+        shared = _PREMIUM_SHARE * means["premium"].mean().abs()
+    else:
+        shared = _BIAS_SHARE * greek_aim(name, value, trade)
+    # The exercise region of a payoff that is not convex may be thin, and then the basis fits it less well.
+    bias = (missing_dates + misfit + shared) * (1 if is_convex(trade) else 2)
+    safety = 1 if name == "price" else _SKEW
+    return value, safety * noise, safety * bias
+
+
+def _holding_on(simulation: _Simulation, effort: Effort) -> Solution:
     """Takes batches of paths until the noise meets each aim, or is lost in the bias."""
-    simulation = _Simulation(trade, names, effort)
-    weight = simulation.schedule.weight
+    trade, names = simulation.trade, simulation.names
     rng = stream(effort.seed, "paths")
     doubts = simulation.doubts(rng)
     totals: dict[str, Tensor] = {}
+    solution = {}
     for count in range(1, simulation.most // simulation.batch + 1):
         totals = {name: totals.get(name, 0) + sample for name, sample in simulation.sample(rng).items()}
-        means = pool_like_assets(
-            trade, {name: (total / count).flatten(0, 1) for name, total in totals.items()}
-        )
-        solution, settled = {}, True
+        means = {name: (total / count).flatten(0, 1) for name, total in totals.items()}
+        means = pool_like_assets(trade, means)
+        settled = {}
         for name in dict.fromkeys(["price", *names]):
-            best, sparse, crude = means[name].unflatten(0, (3, GROUPS))
-            extrapolated = best + weight * (best - sparse)
-            value = extrapolated.mean(0, True)
-            noise = sigmas(GROUPS - 1) * extrapolated.std(0, keepdim=True) / math.sqrt(GROUPS)
-            bias = 0.5 * weight * (best - sparse).mean(0).abs() + (sparse - crude).mean(0).abs()
-            if name == "price":
-                bias = bias + _PREMIUM_SHARE * means["premium"].mean().abs()
-            else:
-                bias = bias + _BIAS_SHARE * greek_aim(name, value, trade)
+            value, noise, bias = _judged(name, means, trade, simulation.schedule.weight)
             bias = bias + doubts.get(name, 0) + _unseen(name, value, trade, count * simulation.batch)
             solution[name] = bounded(value, noise + bias)
-            if name in names:
-                settled &= bool(
-                    ((noise + bias <= aim(name, value, trade, effort)) | (noise < bias / 2)).all()
-                )
-        if settled:
+            settled[name] = ((noise + bias <= aim(name, value, trade, effort)) | (noise < bias / 2)).all()
+        if all(settled[name] for name in names):
             break
-    holding = solution["price"].value
-    if "price" not in names and exercised_today(trade, holding, trade.rows(simulation.schedule.fine[0])):
-        claimed = payoff_greeks(trade, {name: solution[name].value for name in names})
-        solution = {
-            name: bounded(value, solution[name].error + (value - solution[name].value).abs())
-            for name, value in claimed.items()
-        }
+    return solution
+
+
+def _solve(trade: Trades, names: Sequence[str], effort: Effort) -> Solution:
+    if "price" not in names:
+        check_slopes(trade)
+    simulation = _Simulation(trade, names, effort)
+    solution = _holding_on(simulation, effort)
+    if "price" not in names and trade.contract.can_be_claimed_today:
+        holding, wait = solution["price"], trade.rows(simulation.schedule.fine[0])
+        exercised = exercised_today(trade, holding.value, wait)
+        # Either choice may be the right one. With dates close together, `doubts` has counted that already.
+        close = (trade.payoff(trade.spot) - holding.value).abs() < holding.error
+        open_ = close & (exercised | (simulation.schedule.weight == 0))
+        for name, claimed in payoff_greeks(trade, {name: solution[name].value for name in names}).items():
+            held = solution[name]
+            error = held.error + open_ * (claimed - held.value).abs()
+            solution[name] = bounded(claimed if exercised else held.value, error)
     return within_bounds(trade, {name: solution[name] for name in names})
 
 
