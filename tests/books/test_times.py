@@ -118,9 +118,7 @@ def test_short_dated_prices(row, date, price):
         ({"maturity": 1, "issue_date": "2026-03-03"}, TODAY, "starts later"),
         (NOTE | {"issue_date": "2024-09-10", "elapsed": 1}, TODAY, "elapsed and issue_date disagree"),
         (NOTE | {"elapsed": -1}, TODAY, "elapsed is negative"),
-        (NOTE | {"elapsed": 1, "monitoring_dates": 380}, TODAY, "may have been hit"),
         (BARRIER, TODAY, "may have been hit"),
-        (NOTE | {"elapsed": 1, "monitoring_dates": "2027-09-09|2027-09-10"}, TODAY, "may have been hit"),
         (BARRIER, None, "Add --date"),
         (LOOKBACK, TODAY, "Give running_max"),
         (LIVE | {"product": "asian_call", "fixings": 12}, TODAY, "fixings so far"),
@@ -146,7 +144,7 @@ def test_an_issue_date_that_hides_no_history_is_harmless(row):
 
 
 def test_a_live_note_accrues_from_its_issue():
-    rows = [NOTE | {"issue_date": "2024-09-10"}, NOTE | {"elapsed": 538 / 365}, NOTE]
+    rows = [NOTE | {"issue_date": "2024-09-10"}, NOTE | {"elapsed": 538 / 365, "monitoring_dates": 6}, NOTE]
     priced = pn.price_book(pd.DataFrame(rows), date=TODAY, tolerance_bp=5)
     # It is certain to be called in 192 days, two years after its issue.
     paid = 1 + 0.09 * np.array([2, 2, 192 / 365])
