@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from pricing_nn.errors import BadPricerFile, InvalidInput, OutOfDomain, PricingError, Unsupported
-from pricing_nn.state import Estimate, Greeks, Parameter, Range
+from pricing_nn.values import Estimate, Greeks, Parameter, Range
 
 # Imported on first use: torch takes a second and Lightning three, which `--help` and pricing need not pay.
 _LAZY = {

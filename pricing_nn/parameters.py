@@ -1,23 +1,20 @@
 """The named numbers of a trade: their shapes, and the values that make sense."""
 
-import math
-from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cache
-from numbers import Integral, Real
-from typing import Any, TypeVar
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pricing_nn.errors import InvalidInput, choose
-from pricing_nn.state import Parameter, Range
+from pricing_nn.errors import InvalidInput
+from pricing_nn.settings import LARGEST
+from pricing_nn.values import Parameter, Range
 
-T = TypeVar("T")
 _NUMERIC = (float, Parameter, "float", "Parameter", "pn.Parameter")  # annotations of a numeric field
 MAX_ASSETS = 500
-LARGEST = 1e30  # squares and products of amounts must not overflow
 EIGENVALUE_SLACK = 1e-11  # the rounding that a singular correlation matrix is forgiven
 
 
@@ -179,29 +176,3 @@ def kinds_of(*holders: type) -> Kinds:
     """For trades in these classes of payoff and market."""
     own = (entry for holder in holders for entry in fields(holder))
     return Kinds(KINDS | {entry.name: entry.metadata["kind"] for entry in own if "kind" in entry.metadata})
-
-
-def check_count(name: str, value: Any, low: int = 1, high: float = math.inf) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        span = f"{low:,} or more" if high == math.inf else f"from {low:,} to {high:,}"
-        raise InvalidInput(f"{name} is {value!r}. Give a whole number, {span}.")
-
-
-def check_number(name: str, value: Any, low: float = 0, high: float = LARGEST, strict: bool = False) -> None:
-    """`strict` leaves out both ends."""
-    if not isinstance(value, Real) or not low <= float(value) <= high or (strict and value in (low, high)):
-        span = f"above {low:g}" if strict else f"of {low:g} or more"
-        top = "" if high == LARGEST else f" and {'below' if strict else 'at most'} {high:g}"
-        raise InvalidInput(f"{name} is {value!r}. Give a number {span}{top}.")
-
-
-def settings(holder: type[T], prefix: str, given: Mapping[str, Any], **defaults: Any) -> T:
-    """A dataclass from a user's mapping, in which None asks for the default."""
-    known = {entry.name: entry for entry in fields(holder)}  # type: ignore[arg-type]
-    chosen = {key: value for key, value in given.items() if value is not None}
-    for key in chosen:
-        choose(f"{prefix} setting", key, known)
-    for name, entry in known.items():
-        if entry.default is MISSING and entry.default_factory is MISSING and name not in defaults | chosen:
-            raise InvalidInput(f"{prefix}.{name} has no default. Give a value.")
-    return holder(**defaults | chosen)

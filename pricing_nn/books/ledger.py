@@ -8,7 +8,7 @@ import pandas as pd
 from torch import Tensor
 
 from pricing_nn.books.book import Book
-from pricing_nn.parameters import LARGEST
+from pricing_nn.settings import LARGEST
 
 RESULTS = ("price", "value", "method", "error", "status")
 BOOK_GREEKS = ("delta", "gamma", "vega", "theta", "rho")

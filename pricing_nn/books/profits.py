@@ -49,7 +49,7 @@ class ProfitJobs:
         columns = self.scenarios.columns(ledger.book, rows, trades.n_assets)
         misnamed = rows[columns[:, 0] < 0]
         ledger.abandon(ledger.profits_due, misnamed, "underlyings must name each of its assets, with |.")
-        vols = trades.rows(trades.market.vol, trades.n_assets).numpy()
+        vols = trades.rows(trades.gbm.vol, trades.n_assets).numpy()
         highest = KINDS["vol"].high
         for at, scenario in self._pairs(part, _LISTED // trades.n_assets):
             spot_change, vol_change = self.scenarios.changes_of(columns[at], scenario)

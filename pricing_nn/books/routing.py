@@ -8,11 +8,11 @@ from torch import Tensor
 from pricing_nn.books.methods import ByEngine, Method, method_of
 from pricing_nn.contracts import American
 from pricing_nn.engines import Effort, assign
-from pricing_nn.parameters import check_number
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Trades
+from pricing_nn.settings import check_number
 from pricing_nn.simulation.noise import SCRAMBLES
-from pricing_nn.state import sigmas
+from pricing_nn.values import sigmas
 
 DEFAULT_TOLERANCE_BP = 0.5
 

@@ -144,5 +144,5 @@ class Scenarios:
 
     def shocked(self, trades: Trades, columns: np.ndarray, scenarios: np.ndarray) -> Trades:
         spot_change, vol_change = torch.from_numpy(self.changes_of(columns, scenarios))
-        vol = (trades.market.vol + vol_change).relu()  # rounding may leave it just below 0
+        vol = (trades.gbm.vol + vol_change).relu()  # rounding may leave it just below 0
         return trades.with_values(spot=trades.spot * (1 + spot_change), vol=vol)

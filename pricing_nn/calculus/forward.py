@@ -19,7 +19,7 @@ PartsFunction = Callable[[Trades], Sequence[Tensor]]
 
 
 def _jets(parts: PartsFunction, trades: Trades) -> list[Jet]:
-    spot, maturity, market = trades.spot, trades.maturity, trades.market
+    spot, maturity, market = trades.spot, trades.maturity, trades.gbm
     shocks = (spot[:, :, None] * market.loadings()).permute(2, 0, 1).contiguous()
     inputs: dict[str, Any] = {
         "spot": Jet(spot, shocks, -market.growth() * spot),

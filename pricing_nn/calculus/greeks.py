@@ -50,7 +50,7 @@ def complete_european(trades: Trades, greeks: dict[str, Tensor]) -> dict[str, Te
     The price is a discounted function of the forwards and of covariance x maturity alone, and the PDE
     ties its slope in the covariance to gamma.
     """
-    market, spot, maturity = trades.market, trades.spot, trades.maturity
+    market, spot, maturity = trades.gbm, trades.spot, trades.maturity
     exposure = spot * greeks["delta"]
     convexity = spot[:, :, None] * greeks["gamma"] * spot[:, None, :]
     carry = market.rate * greeks["price"] - (market.growth() * exposure).sum(1)

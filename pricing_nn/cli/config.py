@@ -5,12 +5,13 @@ from typing import Any
 from pricing_nn.contracts import PAYOFFS, Contract
 from pricing_nn.errors import InvalidInput, choose
 from pricing_nn.markets import MARKETS
-from pricing_nn.parameters import MAX_ASSETS, check_count, check_number, settings
+from pricing_nn.parameters import MAX_ASSETS
 from pricing_nn.problem import Problem
 from pricing_nn.problem.problem import moneyness_unit
 from pricing_nn.problem.spec import from_plain
-from pricing_nn.state import Range
+from pricing_nn.settings import check_count, check_number, settings
 from pricing_nn.training import Recipe, TrainerOptions
+from pricing_nn.values import Range
 
 
 def build_problem(asset: dict[str, Any], market: dict[str, Any]) -> Problem:

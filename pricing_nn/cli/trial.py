@@ -17,7 +17,7 @@ from pricing_nn.errors import PricingError, Unsupported
 from pricing_nn.evaluation.comparison import RANKED_BY, RECORD
 from pricing_nn.evaluation.report import summary, table, warning
 from pricing_nn.files import write_json
-from pricing_nn.parameters import settings
+from pricing_nn.settings import settings
 from pricing_nn.training import Recipe, Result, Run
 from pricing_nn.training.environment import local_rank
 from pricing_nn.training.path_reduction import EvaluationCall, study

@@ -16,10 +16,10 @@ from pricing_nn.errors import InvalidInput
 from pricing_nn.evaluation.evidence import evaluate
 from pricing_nn.evaluation.metrics import rms
 from pricing_nn.evaluation.report import summary, table
-from pricing_nn.parameters import check_count, check_number
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Trades, sample, stream
-from pricing_nn.state import SIGMAS
+from pricing_nn.settings import check_count, check_number
+from pricing_nn.values import SIGMAS
 
 _OTHER_MODEL = (
     "This pricer learnt the prices of a model other than GBM, so the classical engines cannot judge it."

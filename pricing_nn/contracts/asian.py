@@ -8,7 +8,7 @@ from torch import Tensor
 from pricing_nn.contracts.dates import Dates
 from pricing_nn.contracts.path import Path, PathPayoff, Running, log
 from pricing_nn.errors import InvalidInput, choose
-from pricing_nn.state import Parameter
+from pricing_nn.values import Parameter
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,8 @@ from pricing_nn.contracts.path import PathPayoff
 from pricing_nn.contracts.payoff import Payoff
 from pricing_nn.contracts.shapes import Jump
 from pricing_nn.errors import InvalidInput, Unsupported, choose
-from pricing_nn.parameters import parameters_of, settings
+from pricing_nn.parameters import parameters_of
+from pricing_nn.settings import settings
 
 PATH_DEPENDENT = "depends on the path"
 STYLES = ("european", "bermudan", "american")

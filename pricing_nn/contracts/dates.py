@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from pricing_nn.errors import InvalidInput
-from pricing_nn.parameters import as_tensor, check_count
+from pricing_nn.parameters import as_tensor
+from pricing_nn.settings import check_count
 
 # A count m, for the dates k T / m with k = 1 to m; or the dates themselves, in years from today.
 Dates = int | tuple[float, ...]

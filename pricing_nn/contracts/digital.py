@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pricing_nn.contracts.payoff import Payoff
 from pricing_nn.contracts.shapes import Jump
-from pricing_nn.state import Parameter
+from pricing_nn.values import Parameter
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from torch import Tensor
 from pricing_nn.contracts.dates import Dates, Grid, as_dates, is_schedule
 from pricing_nn.contracts.payoff import Payoff
 from pricing_nn.errors import InvalidInput
-from pricing_nn.state import Parameter, Range
+from pricing_nn.values import Parameter, Range
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from pricing_nn.contracts.shapes import Extreme, Linear, Shape
-from pricing_nn.state import Parameter
+from pricing_nn.values import Parameter
 
 
 @dataclass(frozen=True)

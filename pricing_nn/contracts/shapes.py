@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pricing_nn.state import Parameter
+from pricing_nn.values import Parameter
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pricing_nn.contracts.dates import Dates
 from pricing_nn.contracts.path import Path, PathPayoff, Running, log
-from pricing_nn.state import Parameter
+from pricing_nn.values import Parameter
 
 
 def quarters_to(maturity: float) -> tuple[float, ...]:

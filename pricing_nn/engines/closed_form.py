@@ -15,7 +15,7 @@ from pricing_nn.engines import first_passage, formulas
 from pricing_nn.engines.engine import Effort, Engine, greek_rounding, rounding
 from pricing_nn.parameters import eigenvalue_below
 from pricing_nn.problem import Trades
-from pricing_nn.state import GREEKS, Estimate
+from pricing_nn.values import GREEKS, Estimate
 
 _NODES = (24, 12)  # of Johnson's quadrature
 _CANCELLATION = 100  # the path formulas subtract terms that are larger than their result
@@ -64,7 +64,7 @@ class Johnson(Engine):
     def covers(self, trades: Trades) -> Tensor:
         if trades.n_assets != 3 or not isinstance(trades.payoff.shape(), Extreme):
             return self.everywhere(trades, False)
-        market = trades.market
+        market = trades.gbm
         regular = ~eigenvalue_below(market.corr, 1e-3) & (market.vol.amin(1) > 0.02 * market.vol.amax(1))
         return regular & self.everywhere(trades, type(trades.payoff) in CLOSED_FORMS)
 

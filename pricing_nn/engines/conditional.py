@@ -18,7 +18,7 @@ from pricing_nn.engines.sampled import Goal, greek_goal, named_means, price_goal
 from pricing_nn.normal import cdf, pdf
 from pricing_nn.problem import Trades, stream
 from pricing_nn.simulation.noise import SCRAMBLES, scrambles
-from pricing_nn.state import Estimate
+from pricing_nn.values import Estimate
 
 _REACH = 12.0  # standard deviations beyond which a root is as good as none
 _LARGE_REST_VARIANCE = 1.0  # above which the points are tilted
@@ -50,8 +50,8 @@ def _unit_amounts(trades: Trades) -> Tensor:
 def _split(trades: Trades) -> _Split:
     shape = trades.payoff.shape()
     assert isinstance(shape, Linear)
-    amount, width = _unit_amounts(trades) * trades.spot, trades.market.vol * trades.maturity.sqrt()[:, None]
-    factor = trades.market.factor().expand(len(trades), -1, -1)
+    amount, width = _unit_amounts(trades) * trades.spot, trades.gbm.vol * trades.maturity.sqrt()[:, None]
+    factor = trades.gbm.factor().expand(len(trades), -1, -1)
 
     def unit(vector: Tensor) -> Tensor:
         return vector / vector.norm(dim=1, keepdim=True).clamp(min=1e-300)
@@ -138,7 +138,7 @@ class Conditional(Engine):
         size = split.amount.abs()
         # A singular market may have no direction that moves every asset the right way.
         crosses = (size * split.main.abs()).sum(1) > 0.01 * (size * split.rest.norm(dim=2)).sum(1) + 1e-100
-        return crosses & (trades.market.vol.amax(1).square() * trades.maturity < _LARGEST_VARIANCE)
+        return crosses & (trades.gbm.vol.amax(1).square() * trades.maturity < _LARGEST_VARIANCE)
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
         split = _ordered(_split(trades))

@@ -9,9 +9,9 @@ from torch import Tensor
 from pricing_nn.calculus import greek_aim
 from pricing_nn.contracts import Contract
 from pricing_nn.markets import GBM, Market
-from pricing_nn.parameters import check_count, check_number
 from pricing_nn.problem import Trades
-from pricing_nn.state import GREEKS, Estimate
+from pricing_nn.settings import check_count, check_number
+from pricing_nn.values import GREEKS, Estimate
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,13 @@ _SERIES_DECAYS = (-8.0, 0.01)  # for which those terms are exact to rounding, an
 
 
 def _width(trades: Trades) -> Tensor:
-    return trades.market.vol[:, 0] * trades.maturity.sqrt()
+    return trades.gbm.vol[:, 0] * trades.maturity.sqrt()
 
 
 def _drift_and_decay(trades: Trades) -> tuple[Tensor, Tensor]:
     """The log spot's drift over its variance, mu; and (mu^2 vol^2 / 2 + rate) maturity."""
-    variance = trades.market.vol[:, 0].square()
-    drift = trades.market.growth()[:, 0] / variance - 0.5
+    variance = trades.gbm.vol[:, 0].square()
+    drift = trades.gbm.growth()[:, 0] / variance - 0.5
     return drift, (drift.square() * variance / 2 + trades.market.rate) * trades.maturity
 
 
@@ -128,12 +128,12 @@ def _overshoot(trades: Trades, level: Tensor) -> Tensor:
     """
     payoff: Any = trades.payoff
     side, spot = payoff.side, trades.spot[:, 0]
-    variance = trades.market.vol[:, 0].square() * trades.maturity
+    variance = trades.gbm.vol[:, 0].square() * trades.maturity
     random = (variance > LEAST_WIDTH**2) & (spot > 0) & (level > 0)
     s = torch.where(random, variance, 1.0).sqrt()
     k = (log(level) - log(spot)) / s
     d = s / 2 - k
-    carry = trades.market.growth()[:, 0] * trades.maturity / s
+    carry = trades.gbm.growth()[:, 0] * trades.maturity / s
 
     def terms(e: Tensor) -> tuple[Tensor, Tensor]:
         return scaled_cdf(e * s, side * (d + e)), scaled_cdf(2 * e * k, side * (d - e))

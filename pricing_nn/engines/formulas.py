@@ -37,7 +37,7 @@ def signed_black(sign: int, own: Tensor, other: Tensor, variance: Tensor) -> Ten
 
 def vanilla(trades: Trades, sign: int, strike: Tensor) -> Tensor:
     """A call (sign 1) or a put (-1) on the trades' one asset."""
-    variance = trades.market.vol[:, 0].square() * trades.maturity
+    variance = trades.gbm.vol[:, 0].square() * trades.maturity
     return trades.discount() * signed_black(sign, trades.forward()[:, 0], strike, variance)
 
 
@@ -50,11 +50,11 @@ def black_scholes(trades: Trades) -> Tensor:
 def geometric_asian(trades: Trades, grid: Grid) -> Tensor:
     """A geometric average is lognormal, and so is its ratio to the last spot (Kemna and Vorst, 1990)."""
     payoff: Any = trades.payoff
-    spot, vol = trades.spot[:, 0], trades.market.vol[:, 0]
+    spot, vol = trades.spot[:, 0], trades.gbm.vol[:, 0]
     marks, steps = grid.marks(payoff.fixings, spot), trades.times(grid).diff()
     still_open = 1 - (marks.cumsum(0) / marks.sum())[:-1]  # the share of the average that each step moves
     variance = vol.square() * (steps @ still_open.square())
-    drift = (trades.market.growth()[:, 0] - vol.square() / 2) * (steps @ still_open)
+    drift = (trades.gbm.growth()[:, 0] - vol.square() / 2) * (steps @ still_open)
     average = spot * (drift + variance / 2).exp()
     if hasattr(payoff, "strike"):
         return trades.discount() * signed_black(payoff.sign, average, payoff.strike, variance)
@@ -65,7 +65,7 @@ def geometric_asian(trades: Trades, grid: Grid) -> Tensor:
 def digital(trades: Trades) -> Tensor:
     shape = trades.payoff.shape()
     assert isinstance(shape, Jump)
-    forward, variance = trades.forward()[:, 0], trades.market.vol[:, 0].square() * trades.maturity
+    forward, variance = trades.forward()[:, 0], trades.gbm.vol[:, 0].square() * trades.maturity
     amount, shift = (forward, 0.5) if shape.cash is None else (shape.cash, -0.5)
     return (
         trades.discount()
@@ -76,16 +76,14 @@ def digital(trades: Trades) -> Tensor:
 
 def margrabe(trades: Trades) -> Tensor:
     received, given = (trades.forward() * trades.values()["quantities"]).unbind(1)
-    return trades.discount() * black(
-        received, given, trades.market.ratio_variances()[:, 0, 1] * trades.maturity
-    )
+    return trades.discount() * black(received, given, trades.gbm.ratio_variances()[:, 0, 1] * trades.maturity)
 
 
 def rainbow(trades: Trades, n_nodes: int = 24) -> Tensor:
     """Stulz's formula on two assets, and Johnson's on three, which takes `n_nodes` of quadrature."""
     shape = trades.payoff.shape()
     assert isinstance(shape, Extreme)
-    strike, variances = trades.rows(shape.strike), trades.market.ratio_variances()
+    strike, variances = trades.rows(shape.strike), trades.gbm.ratio_variances()
     legs = torch.cat([trades.forward(), strike[:, None]], 1)
     with_strike = _expected_extreme(legs, variances, trades.maturity, shape.side, n_nodes)
     if shape.struck_as_a_leg:

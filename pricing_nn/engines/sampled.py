@@ -13,7 +13,7 @@ from pricing_nn.engines.engine import Effort
 from pricing_nn.problem import Trades
 from pricing_nn.problem.domain import trial_payments
 from pricing_nn.simulation import Noise, average
-from pricing_nn.state import Estimate, sigmas
+from pricing_nn.values import Estimate, sigmas
 
 # From rows (m,) and normals (d, paths, steps): each named number's mean (m, ...) over those paths.
 Means = Callable[[Tensor, Tensor], Mapping[str, Tensor]]

@@ -13,7 +13,7 @@ from pricing_nn.engines.monte_carlo import ConditionalMonteCarlo, MonteCarlo, So
 from pricing_nn.engines.watched import Convolution
 from pricing_nn.errors import Unsupported
 from pricing_nn.problem import Trades
-from pricing_nn.state import Estimate
+from pricing_nn.values import Estimate
 
 ENGINES: tuple[Engine, ...] = (
     ClosedForm(),

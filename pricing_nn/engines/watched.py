@@ -18,7 +18,7 @@ from pricing_nn.engines.convolution import Claim, Mesh, Payment, Walk, dead_side
 from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.engines.first_passage import LEAST_WIDTH, lookback_level
 from pricing_nn.problem import Trades
-from pricing_nn.state import GREEKS, SIGMAS, Estimate
+from pricing_nn.values import GREEKS, SIGMAS, Estimate
 
 COARSE, FINE = 4.0, 6.0  # nodes to the standard deviation of the shortest step
 MOST_WORK = 4e9  # multiplications a pass. Dates that are minutes apart need more, and are simulated
@@ -159,7 +159,7 @@ class Convolution(Engine):
         if not built_in or trades.n_assets > 1 or getattr(payoff, "monitoring", None) == "continuous":
             return self.everywhere(trades, False)
         level = lookback_level(trades)[0] if type(payoff) in LOOKBACKS else payoff.barrier
-        width = trades.market.vol[:, 0] * trades.maturity.sqrt()
+        width = trades.gbm.vol[:, 0] * trades.maturity.sqrt()
         covered = (width > LEAST_WIDTH) & (trades.spot[:, 0] > 0) & (level > 0)
         if covered.any():
             meshes = ((one.mesh(FINE), one.walk) for one in _watched(trades[covered]))

@@ -24,8 +24,8 @@ from pricing_nn.evaluation.points import (
 from pricing_nn.evaluation.variance import bounds_evidence, monte_carlo_evidence
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.error_bars import error_unit, measure_bars
-from pricing_nn.state import Estimate
 from pricing_nn.surrogates import StoppingSurrogate
+from pricing_nn.values import Estimate
 
 POOR_RMS_BP = 3.0
 POOR_MAX_BP = 30.0

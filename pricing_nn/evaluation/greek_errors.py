@@ -11,7 +11,7 @@ from pricing_nn.evaluation.points import greek_effort_for
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.error_bars import error_unit, gamma_jump, measure_bars
 from pricing_nn.problem import Trades
-from pricing_nn.state import Estimate
+from pricing_nn.values import Estimate
 
 
 def pricer_greeks(pricer: Pricer, trades: Trades) -> dict[str, Tensor]:

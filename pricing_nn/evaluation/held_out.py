@@ -11,7 +11,7 @@ from pricing_nn.engines import reference_price
 from pricing_nn.evaluation.points import Scored, default_count, effort_for
 from pricing_nn.pricer.labelled_domain import coverage
 from pricing_nn.problem import Problem, Trades
-from pricing_nn.state import Estimate
+from pricing_nn.values import Estimate
 
 AGREEMENT_BP = 1.0  # a third of the rms error at which a run is POOR
 STRAY_SHARE = 0.005  # of the labels may differ by more

@@ -7,7 +7,7 @@ from pricing_nn.calculus import GREEK_OF
 from pricing_nn.evaluation.held_out import HeldOut, input_columns
 from pricing_nn.evaluation.metrics import in_chunks
 from pricing_nn.pricer import Pricer
-from pricing_nn.state import Estimate, sigmas
+from pricing_nn.values import Estimate, sigmas
 
 LABELS_AN_AXIS = 20  # with k inputs there must be this many to the power of k, or no label is near another
 NEIGHBOURS_A_TERM = 3

@@ -9,7 +9,7 @@ import torch
 from pricing_nn.contracts import Linear
 from pricing_nn.engines import Effort, Engine, assign, reference_price
 from pricing_nn.problem import Problem, Trades, sample, stream
-from pricing_nn.state import Estimate
+from pricing_nn.values import Estimate
 
 ONE_DAY = 1 / 365
 NOISY_BP = 0.3
@@ -131,7 +131,7 @@ def hard_trades(problem: Problem, n: int, rng: np.random.Generator, soonest: flo
         trades = trades.with_values(maturity=torch.where(torch.arange(n) % 3 > 0, short, trades.maturity))
     if "strike" in problem.ranges:  # its range may be tied to the spots
         return trades
-    width = trades.market.vol.mean(1) * trades.maturity.sqrt()
+    width = trades.gbm.vol.mean(1) * trades.maturity.sqrt()
     pull = (width * torch.from_numpy(rng.standard_normal(n))).exp() / trades.moneyness()
     pull = torch.where(torch.arange(n) % 2 == 0, pull, 1.0)[:, None]
     shape = trades.payoff.shape()

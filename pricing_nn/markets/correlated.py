@@ -5,7 +5,7 @@ from torch import Tensor
 
 from pricing_nn.markets.market import Diffusion
 from pricing_nn.parameters import EIGENVALUE_SLACK
-from pricing_nn.state import Parameter
+from pricing_nn.values import Parameter
 
 
 class CorrelatedAssets(Diffusion):

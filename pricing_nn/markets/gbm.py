@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.markets.correlated import CorrelatedAssets
-from pricing_nn.state import Parameter
+from pricing_nn.values import Parameter
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from torch import Tensor
 from pricing_nn.markets.correlated import CorrelatedAssets
 from pricing_nn.normal import cdf
 from pricing_nn.parameters import Kind, number
-from pricing_nn.state import Parameter
+from pricing_nn.values import Parameter
 
 _VARIANCE = Kind(1, low=0, high=25, advice="It is a volatility squared, from 0 to 25: write 0.04 for 20%.")
 _SWITCH = 1.5  # Andersen's: the variance over the squared mean above which the next variance may be 0

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.errors import Unsupported
-from pricing_nn.state import Parameter
+from pricing_nn.values import Parameter
 
 
 class Market:

@@ -13,8 +13,8 @@ from torch.nn.utils import parameters_to_vector
 
 from pricing_nn.errors import Unsupported
 from pricing_nn.optim import Stage
-from pricing_nn.parameters import settings
 from pricing_nn.problem import Problem, stream
+from pricing_nn.settings import settings
 from pricing_nn.surrogates import Surrogate
 
 T = TypeVar("T")

@@ -30,7 +30,7 @@ def payoff_misses(
         batch += misses("payoffs", surrogate, part, paid(part.spot), weight * share)
         if slope_weight:
             signs = torch.from_numpy(rng.choice([-1.0, 1.0], tuple(part.spot.shape))).to(part.spot)
-            move = signs * part.spot * (part.market.vol * part.maturity.sqrt()[:, None]).clamp(max=1)
+            move = signs * part.spot * (part.gbm.vol * part.maturity.sqrt()[:, None]).clamp(max=1)
             scale = (slope_weight / len(trades)) ** 0.5 / surrogate.error_scale(part)
             slope_miss = _pathwise if part.payoff.is_continuous() else _across_jumps
             batch.append(("slopes", slope_miss(surrogate, part, paid, move, scale)))

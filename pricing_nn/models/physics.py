@@ -12,8 +12,8 @@ from pricing_nn.calculus import forward_residual, residual
 from pricing_nn.errors import Unsupported, choose
 from pricing_nn.models.least_squares import Residuals
 from pricing_nn.models.targets import misses
-from pricing_nn.parameters import check_number
 from pricing_nn.problem import Problem, Trades
+from pricing_nn.settings import check_number
 from pricing_nn.surrogates import Gated, PlainSurrogate, RainbowSurrogate
 from pricing_nn.surrogates.smoothing import shocks
 

@@ -10,8 +10,8 @@ from pricing_nn.contracts.european import Call, Put
 from pricing_nn.errors import Unsupported
 from pricing_nn.models.least_squares import LeastSquares, Residuals
 from pricing_nn.models.physics import Physics, PhysicsOptions
-from pricing_nn.parameters import settings
 from pricing_nn.problem import Problem, stream
+from pricing_nn.settings import settings
 
 
 class PINN(LeastSquares):

@@ -15,8 +15,8 @@ from pricing_nn.errors import InvalidInput, Unsupported
 from pricing_nn.models.model import Model, architecture
 from pricing_nn.models.sizes import path_size
 from pricing_nn.optim import Stage, plan
-from pricing_nn.parameters import check_count, check_number, settings
 from pricing_nn.problem import Problem, Trades, sample, stream
+from pricing_nn.settings import check_count, check_number, settings
 from pricing_nn.simulation import Noise
 from pricing_nn.surrogates import RegressionSurrogate
 

@@ -15,9 +15,9 @@ from pricing_nn.errors import Unsupported, choose
 from pricing_nn.models.model import Model, architecture
 from pricing_nn.models.regression import Residual, noisy_plan
 from pricing_nn.models.sizes import path_size
-from pricing_nn.parameters import check_count
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.problem.trades import AMERICAN_DATES
+from pricing_nn.settings import check_count
 from pricing_nn.simulation import Noise
 from pricing_nn.surrogates import StoppingSurrogate
 
@@ -73,7 +73,7 @@ class Stopping(Model):
         )
         spot = path.spot.contiguous()
         outlook, claim = surrogate.outlook(trades, spot[:, :, :-1], dates), surrogate.claim(trades, spot)
-        control = outlook.control(shocks.permute(2, 0, 3, 1), trades.market.corr)
+        control = outlook.control(shocks.permute(2, 0, 3, 1), trades.gbm.corr)
         with torch.no_grad():
             discount = torch.exp(-trades.market.rate[:, None] * path.times.diff())
             stops, trust = (

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from pricing_nn.errors import choose
 from pricing_nn.networks.dense import Dense
 from pricing_nn.networks.limits import MAX_NETWORK_SIZE, check_weights
-from pricing_nn.parameters import check_count
+from pricing_nn.settings import check_count
 
 
 @dataclass(frozen=True)

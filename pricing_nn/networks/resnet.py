@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from pricing_nn.errors import choose
 from pricing_nn.networks.limits import MAX_NETWORK_SIZE, check_weights
 from pricing_nn.networks.mlp import ACTIVATIONS
-from pricing_nn.parameters import check_count, check_number
+from pricing_nn.settings import check_count, check_number
 
 
 class ResNet(nn.Module):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pricing_nn.errors import InvalidInput, choose
 from pricing_nn.optim.levenberg_marquardt import LevenbergMarquardt
-from pricing_nn.parameters import check_count, check_number, settings
+from pricing_nn.settings import check_count, check_number, settings
 
 _FIRST_ORDER = {"steps": 5000, "batch_size": 512, "resample_every": 1, "check_every": 100}
 DEFAULTS: dict[str, dict[str, Any]] = {

@@ -14,7 +14,7 @@ from pricing_nn.parameters import kinds_of, parameters_of
 from pricing_nn.problem import Batch, Trades
 from pricing_nn.problem.problem import check_types, count_assets
 from pricing_nn.problem.trades import default_weights
-from pricing_nn.state import Estimate, Greeks, Range
+from pricing_nn.values import Estimate, Greeks, Range
 
 
 def trade_batch(contract: Contract, market: Market, spot: Any, maturity: Any) -> Batch:

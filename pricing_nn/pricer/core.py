@@ -17,8 +17,8 @@ from pricing_nn.pricer.labelled_domain import LabelledDomain, Spans
 from pricing_nn.pricer.monte_carlo import Simulation, simulate
 from pricing_nn.problem import Domain, Trades
 from pricing_nn.simulation import joined
-from pricing_nn.state import GREEKS, Estimate, Greeks
 from pricing_nn.surrogates import Gated, StoppingSurrogate, Surrogate
+from pricing_nn.values import GREEKS, Estimate, Greeks
 
 
 class PricerCore:

@@ -89,7 +89,7 @@ def gamma_jump(trades: Trades, price: Tensor) -> Tensor:
         or trades.n_assets > 1
     ):
         return torch.zeros_like(price)
-    market = trades.market
+    market = trades.gbm
     spot = trades.spot[:, 0]
     held = trades.rows(shape.weights, 1)[:, 0] * spot
     earned = (shape.sign * (market.dividend[:, 0] * held - market.rate * shape.strike)).relu()

@@ -9,8 +9,8 @@ from torch import Tensor
 from pricing_nn import progress
 from pricing_nn.problem import Trades, stream
 from pricing_nn.simulation import Noise, average
-from pricing_nn.state import Estimate
 from pricing_nn.surrogates import StoppingSurrogate
+from pricing_nn.values import Estimate
 
 RELATIVE_ERROR = 3e-4
 LEAST_PRICE_BP = 100  # a price below this is given the error of this
@@ -30,7 +30,7 @@ def _collected(network: StoppingSurrogate, trade: Trades, normals: Tensor) -> Te
     dates = slice(network.grid.n_steps)
     outlook, claim = network.outlook(trade, spot[:, :, :-1], dates), network.claim(trade, spot)
     holds = network.stops(claim[..., :-1], outlook.holding, dates).cumsum(2) == 0
-    control = (holds * discount[:-1] * outlook.control(shocks, trade.market.corr)).sum(2)
+    control = (holds * discount[:-1] * outlook.control(shocks, trade.gbm.corr)).sum(2)
     return (claim * discount).gather(2, holds.sum(2, keepdim=True))[..., 0] - control
 
 
@@ -63,7 +63,7 @@ def _dual(
             torch.special.ndtri(shifted.clamp(2**-24, 1 - 2**-24)) @ steps.factor[0].T
         )  # (inner, paths, 1, 1, d)
         moved = here * torch.exp(steps.drift[0, :, 0, date] + steps.width[0, :, 0, date] * shocks)
-        control = network.outlook(trade, here, slice(date, date + 1)).control(shocks, trade.market.corr)
+        control = network.outlook(trade, here, slice(date, date + 1)).control(shocks, trade.gbm.corr)
         expected = (
             discount[date + 1] * _value(network, trade, moved, date + 1) - discount[date] * control
         ).mean(0)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pricing_nn.problem import Domain, Problem
 from pricing_nn.problem.domain import SLACK
-from pricing_nn.state import Range
+from pricing_nn.values import Range
 
 # Both are by the name of a range, and in the problem's money.
 Spans = dict[str, list[float]]  # [low, high] of the labels

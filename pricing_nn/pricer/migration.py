@@ -15,7 +15,7 @@ from pricing_nn.pricer.error_bars import (
     widening,
 )
 from pricing_nn.problem import Domain, sample, stream
-from pricing_nn.state import SIGMAS
+from pricing_nn.values import SIGMAS
 
 _NO_POINTS = {"count": 0, "max": 0.0}
 

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from pricing_nn.engines.sampled import rare_payment
 from pricing_nn.errors import InvalidInput
-from pricing_nn.parameters import check_count, check_number
 from pricing_nn.problem import Trades
+from pricing_nn.settings import check_count, check_number
 from pricing_nn.simulation import MAX_PATHS, average, replicates
-from pricing_nn.state import Estimate
 from pricing_nn.surrogates import RegressionSurrogate, Surrogate
+from pricing_nn.values import Estimate
 
 DEFAULT_PATHS = 10_000
 MOST_FOR_A_TOLERANCE = 2**24

@@ -9,14 +9,15 @@ from torch import Tensor
 
 from pricing_nn.contracts import Payoff
 from pricing_nn.errors import InvalidInput, OutOfDomain, Unsupported
-from pricing_nn.parameters import as_tensor, check_count
+from pricing_nn.parameters import as_tensor
 from pricing_nn.pricer import file
 from pricing_nn.pricer.core import PricerCore
 from pricing_nn.pricer.migration import upgraded
 from pricing_nn.pricer.monte_carlo import Simulation
 from pricing_nn.problem import Batch, Trades
-from pricing_nn.state import Array, Estimate, Greeks
+from pricing_nn.settings import check_count
 from pricing_nn.surrogates import AmericanSurrogate
+from pricing_nn.values import Array, Estimate, Greeks
 
 
 class Pricer(PricerCore):

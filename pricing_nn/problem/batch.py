@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pricing_nn.errors import InvalidInput
 from pricing_nn.parameters import Kinds, as_tensor
-from pricing_nn.state import GREEKS, Array, Estimate, Greeks
+from pricing_nn.values import GREEKS, Array, Estimate, Greeks
 
 
 class Batch:

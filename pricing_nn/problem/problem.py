@@ -10,9 +10,10 @@ from torch import Tensor
 from pricing_nn.contracts import Contract
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM, Market, check_market
-from pricing_nn.parameters import MAX_ASSETS, Kinds, as_tensor, check_count, kinds_of, parameters_of
+from pricing_nn.parameters import MAX_ASSETS, Kinds, as_tensor, kinds_of, parameters_of
 from pricing_nn.problem.trades import Trades, check_field_names, default_weights
-from pricing_nn.state import Parameter, Range
+from pricing_nn.settings import check_count
+from pricing_nn.values import Parameter, Range
 
 
 @dataclass(frozen=True)

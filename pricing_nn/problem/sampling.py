@@ -7,7 +7,7 @@ from torch import Tensor
 from pricing_nn.errors import InvalidInput
 from pricing_nn.problem.problem import Problem
 from pricing_nn.problem.trades import Trades
-from pricing_nn.state import Range
+from pricing_nn.values import Range
 
 # With more assets than this, independent draws nearly always average to the middle of their range.
 FEW_ASSETS = 5

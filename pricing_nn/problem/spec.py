@@ -10,7 +10,7 @@ from pricing_nn.contracts.worst_of import Autocallable, quarters_to
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM, MARKETS, Market
 from pricing_nn.problem.problem import Problem
-from pricing_nn.state import Range
+from pricing_nn.values import Range
 
 
 def _plain(value: Any) -> Any:

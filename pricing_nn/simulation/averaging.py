@@ -9,7 +9,7 @@ from torch import Tensor
 from pricing_nn import progress
 from pricing_nn.markets import Market
 from pricing_nn.simulation.noise import Noise
-from pricing_nn.state import Estimate
+from pricing_nn.values import Estimate
 
 MAX_PATHS = 2**33
 

@@ -11,10 +11,11 @@ from pricing_nn.contracts import Grid
 from pricing_nn.contracts.dates import as_dates
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import Market, check_market
-from pricing_nn.parameters import MAX_ASSETS, as_tensor, check_count, kinds_of, parameters_of
+from pricing_nn.parameters import MAX_ASSETS, as_tensor, kinds_of, parameters_of
+from pricing_nn.settings import check_count
 from pricing_nn.simulation.averaging import MAX_PATHS, average, chunk_paths, path_cost
 from pricing_nn.simulation.noise import Noise, replicates
-from pricing_nn.state import Estimate
+from pricing_nn.values import Estimate
 
 MAX_STORED = 2**30  # numbers that `paths` returns at once
 

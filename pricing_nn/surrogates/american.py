@@ -27,7 +27,7 @@ class AmericanSurrogate(KinkSurrogate):
     form = "american"
 
     def raw_parts(self, trades: Trades) -> Parts:
-        market, maturity, (sign, _, strike) = trades.market, trades.maturity, kink_terms(trades)
+        market, maturity, (sign, _, strike) = trades.gbm, trades.maturity, kink_terms(trades)
         spot, strike = floored(trades.spot[:, 0]), floored(strike)
         vol, rate, dividend = map(trades.rows, (market.vol[:, 0], market.rate, market.dividend[:, 0]))
         width, gap = (vol.square() * maturity + LEAST_VARIANCE).sqrt(), (spot / strike).log()
@@ -54,7 +54,7 @@ class AmericanSurrogate(KinkSurrogate):
     def training_points(self, n: int, rng: np.random.Generator) -> Trades:
         """Half near the strike, and half anywhere, since the exercise boundary may lie far from it."""
         trades = ageing_points(self.problem, n, rng)
-        width = trades.market.vol * trades.maturity.sqrt()[:, None]
+        width = trades.gbm.vol * trades.maturity.sqrt()[:, None]
         near = (
             trades.level()[:, None]
             * (1.8 * width.clamp(max=0.4) * torch.from_numpy(rng.standard_normal((n, 1)))).exp()

@@ -47,7 +47,7 @@ class KinkSurrogate(Gated):
         super().__init__(problem, network, most_weights)
 
     def _legs(self, trades: Trades) -> Legs:
-        market, (sign, weights, strike) = trades.market, kink_terms(trades)
+        market, (sign, weights, strike) = trades.gbm, kink_terms(trades)
         forward = floored(trades.forward())
         held, owed = weights.relu() * forward, (-weights).relu() * forward
         long = held.sum(1) + (strike.relu() - strike) + 1e-30
@@ -83,7 +83,7 @@ class KinkSurrogate(Gated):
         The moments of a sum of lognormals expand in graphs, with a share on each vertex and a covariance
         on each edge. These are the smallest graphs, in units of the ratio's variance.
         """
-        market, p, unit = trades.market, legs.shares, 1 / legs.variance[:, None]
+        market, p, unit = trades.gbm, legs.shares, 1 / legs.variance[:, None]
         cov = market.covariance()
         double = cov * cov
         # Each is what hangs from a vertex: an edge, a path of two, a double edge and a triple edge.

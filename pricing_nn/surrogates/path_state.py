@@ -45,7 +45,7 @@ def steps_of(trades: Trades, path: Path, shocks: Tensor, unit: float, alike: boo
 
     `unit` is the size of the strike, and `alike` says that every asset has the same volatility.
     """
-    payoff, market, d = trades.payoff, trades.market, trades.n_assets
+    payoff, market, d = trades.payoff, trades.gbm, trades.n_assets
     running = payoff.running(path) if isinstance(payoff, PathPayoff) else Running()
     spot = path.spot[:, :, :-1].permute(3, 0, 1, 2)  # (d, paths, n, steps), as all that follows
     shock = shocks.permute(1, 2, 0, 3)
@@ -98,7 +98,7 @@ def _basket(
     """A weighted sum as one asset: its gap to the strike, its volatility, its shock and a step's size."""
     held = spot * trades.rows(shape.weights, trades.n_assets).T[:, None, :, None] / unit
     risk = held * vol
-    corr = trades.market.corr.expand(len(trades), -1, -1)
+    corr = trades.gbm.corr.expand(len(trades), -1, -1)
     width = ((torch.einsum("nij,jpnt->ipnt", corr, risk) * risk).sum(0).relu() + 1e-12).sqrt()
     gap = held.sum(0) - trades.rows(shape.strike)[:, None] / unit
     return gap, width, (risk * shock).sum(0) / width, width * step.sqrt()

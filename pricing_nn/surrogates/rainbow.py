@@ -38,7 +38,7 @@ class RainbowSurrogate(Gated):
         assert isinstance(shape, Extreme)
         strike = trades.rows(shape.strike)
         legs = floored(torch.cat([trades.forward(), strike[:, None]], 1))
-        variances = trades.market.ratio_variances() + LEAST_VARIANCE
+        variances = trades.gbm.ratio_variances() + LEAST_VARIANCE
         base, gate, features = _extreme(legs, variances, trades.maturity, shape.side)
         if shape.struck_as_a_leg:
             base = base - strike
@@ -63,7 +63,7 @@ class RainbowSurrogate(Gated):
         )
         # Some legs, the strike among them, drop far behind and leave the race to the others.
         behind = torch.from_numpy(rng.exponential(2, (n, d + 1)) * (rng.random((n, d + 1)) < 0.5 / (d + 1)))
-        reach = trades.market.vol.amax(1, keepdim=True) * trades.maturity.sqrt()[:, None]
+        reach = trades.gbm.vol.amax(1, keepdim=True) * trades.maturity.sqrt()[:, None]
         gaps = gaps - shape.side * (reach * (behind[:, :-1] - behind[:, -1:])).clamp(-2, 2)
         growth = trades.market.forward(torch.ones_like(gaps), trades.maturity)
         return trades.with_values(spot=level * gaps.exp() / growth)

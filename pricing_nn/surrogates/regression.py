@@ -9,8 +9,8 @@ from pricing_nn.contracts import Path
 from pricing_nn.contracts.dates import MAX_DATES
 from pricing_nn.contracts.path import log
 from pricing_nn.networks import MAX_NETWORK_SIZE, ResNet
-from pricing_nn.parameters import check_count
 from pricing_nn.problem import Problem, Trades, sample, stream
+from pricing_nn.settings import check_count
 from pricing_nn.simulation import replicates
 from pricing_nn.surrogates.path_state import Steps, stack, steps_of
 from pricing_nn.surrogates.surrogate import Surrogate, payment_size

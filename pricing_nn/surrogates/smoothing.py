@@ -42,4 +42,4 @@ def ageing_points(problem: Problem, n: int, rng: np.random.Generator) -> Trades:
 def shocks(trades: Trades, time: Tensor, rng: np.random.Generator) -> Tensor:
     """Random log returns (n, d) over `time` (n,), without drift."""
     normals = torch.from_numpy(rng.standard_normal((*trades.spot.shape, 1)))
-    return (trades.market.loadings() @ normals)[:, :, 0] * time.sqrt()[:, None]
+    return (trades.gbm.loadings() @ normals)[:, :, 0] * time.sqrt()[:, None]

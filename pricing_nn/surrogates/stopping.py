@@ -9,8 +9,8 @@ from pricing_nn.contracts import Linear
 from pricing_nn.contracts.dates import MAX_DATES
 from pricing_nn.contracts.path import log
 from pricing_nn.networks import MAX_NETWORK_SIZE, ResNet
-from pricing_nn.parameters import check_count
 from pricing_nn.problem import Problem, Trades, sample, stream
+from pricing_nn.settings import check_count
 from pricing_nn.surrogates.path_state import MAX_RANKS
 from pricing_nn.surrogates.surrogate import Surrogate
 
@@ -109,7 +109,7 @@ class StoppingSurrogate(Surrogate):
             by_rank = [torch.zeros_like(spot).scatter(-1, order, weights) for weights in by_rank]
         # Scaled so that the outputs are a delta, a gamma and its cross term, each near 1.
         step = self.fractions.diff()[dates].to(spot) * trades.maturity[:, None]
-        move = trades.market.vol[:, None] * step.sqrt()[..., None]
+        move = trades.gbm.vol[:, None] * step.sqrt()[..., None]
         linear = by_rank[0] * spot + self.unit * sum(
             pools[..., k, None] * weights for k, weights in enumerate(pooled)
         )

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from pricing_nn.evaluation.report import warning
-from pricing_nn.parameters import settings
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Problem
+from pricing_nn.settings import settings
 from pricing_nn.training.plain import plain
 from pricing_nn.training.recipe import Recipe, TrainerOptions
 from pricing_nn.training.run import Result, Run

@@ -14,9 +14,9 @@ from pricing_nn.files import write_json
 from pricing_nn.markets import GBM
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Problem
-from pricing_nn.state import Range
 from pricing_nn.training.recipe import Recipe
 from pricing_nn.training.run import Run
+from pricing_nn.values import Range
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pricing_nn.errors import InvalidInput, choose
-from pricing_nn.parameters import check_count
 from pricing_nn.problem import Problem
+from pricing_nn.settings import check_count
 
 
 @dataclass(frozen=True)

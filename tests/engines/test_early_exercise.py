@@ -13,7 +13,7 @@ from pricing_nn import progress
 from pricing_nn.engines import Effort
 from pricing_nn.engines.early_exercise import Lattice, LeastSquares
 from pricing_nn.pricer.classical import checked_trades, trade_batch
-from pricing_nn.state import GREEKS
+from pricing_nn.values import GREEKS
 
 AMERICAN = pn.American()
 PUT = pn.Contract(pn.Put(), AMERICAN)

@@ -17,8 +17,8 @@ from pricing_nn.evaluation.greek_errors import greek_evidence
 from pricing_nn.evaluation.points import scored
 from pricing_nn.pricer.error_bars import measure_bars
 from pricing_nn.problem import sample, stream
-from pricing_nn.state import Estimate
 from pricing_nn.surrogates import PlainSurrogate, smoothed_form
+from pricing_nn.values import Estimate
 
 SMALL = {"width": 4, "depth": 2, "activation": "tanh"}
 

@@ -27,8 +27,8 @@ def turned_factor(trades: Trades, level: int) -> Tensor:
     """F (n, d, d) with F F' = corr. What the main kink leaves free is turned another way at each level."""
     d, unit = trades.n_assets, torch.nn.functional.normalize
     normals = torch.from_numpy(stream(level, "axes").standard_normal((d, d)))
-    factor = trades.market.factor() @ torch.linalg.qr(normals).Q.to(trades.spot)
-    across = unit(((trades.market.vol * _across_main_kink(trades))[:, None] @ factor)[:, 0], eps=1e-300)
+    factor = trades.gbm.factor() @ torch.linalg.qr(normals).Q.to(trades.spot)
+    across = unit(((trades.gbm.vol * _across_main_kink(trades))[:, None] @ factor)[:, 0], eps=1e-300)
     wanted = unit(_RATIOS[d] ** torch.arange(d).to(factor), dim=0)
     mirror = unit(across - wanted)
     return factor - 2 * (factor @ mirror[:, :, None]) * mirror[:, None]

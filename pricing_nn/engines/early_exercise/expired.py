@@ -7,7 +7,7 @@ from pricing_nn.contracts import American, Bermudan
 from pricing_nn.engines.early_exercise.refinement import Solution, bounded
 from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.problem import Trades
-from pricing_nn.state import Estimate
+from pricing_nn.values import Estimate
 
 
 def _rounded(value: Tensor) -> Estimate:

@@ -25,7 +25,7 @@ class Features(NamedTuple):
 
 def _of_basket(trade: Trades, shape: Linear, spot: Tensor) -> Features:
     """The basket's own yield and volatility change with its mix."""
-    market = trade.market
+    market = trade.gbm
     weights = trade.rows(shape.weights, trade.n_assets)
     amounts = shape.sign * weights * spot / trade.level()
     size = amounts.abs().sum(1, True).clamp(min=1e-100)
@@ -43,7 +43,7 @@ def _of_basket(trade: Trades, shape: Linear, spot: Tensor) -> Features:
 
 def _of_rainbow(trade: Trades, spot: Tensor, horizons: tuple[float, float]) -> Features:
     """Holding on is worth most when a rival is close: each counts as an option to exchange the leader for it."""
-    market, shape, side = trade.market, trade.payoff.shape(), trade.payoff.leader()
+    market, shape, side = trade.gbm, trade.payoff.shape(), trade.payoff.leader()
     best, order = spot.topk(min(trade.n_assets, _RANKS), largest=side > 0)
     leader, rivals = order[:, :1], order[:, 1:]
     logs = best.clamp(min=1e-100).log()

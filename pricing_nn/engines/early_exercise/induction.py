@@ -46,12 +46,12 @@ class Sweeps:
 
     @cached_property
     def drift(self) -> Tensor:
-        market = self.trades.market
+        market = self.trades.gbm
         return (market.growth() - market.vol.square() / 2) * self.trades.maturity[:, None]
 
     @cached_property
     def loadings(self) -> Tensor:
-        return (self.trades.market.vol * self.trades.maturity.sqrt()[:, None])[:, :, None] * self.factor
+        return (self.trades.gbm.vol * self.trades.maturity.sqrt()[:, None])[:, :, None] * self.factor
 
     def _centre(self, mesh: Mesh) -> Tensor:
         return self.trades.spot.log() + self.drift * mesh.time

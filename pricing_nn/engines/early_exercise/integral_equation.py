@@ -23,7 +23,7 @@ from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.engines.formulas import black
 from pricing_nn.normal import cdf
 from pricing_nn.problem import Trades
-from pricing_nn.state import Estimate
+from pricing_nn.values import Estimate
 
 LEVELS = (6, 9, 13, 18, 26, 38)  # nodes of the boundary
 _LEAST_VARIANCE = 1e-18  # over the option's life: it stands for none, and is worth 4e-6 bp
@@ -44,7 +44,7 @@ class _Legs(NamedTuple):
 
 def _legs(trades: Trades) -> _Legs:
     """Cash is a leg whose yield is the rate."""
-    market, terms = trades.market, trades.values()
+    market, terms = trades.gbm, trades.values()
     if isinstance(trades.payoff, Exchange):
         amounts = (trades.spot * terms["quantities"]).unbind(1)
         yields = market.dividend.unbind(1)

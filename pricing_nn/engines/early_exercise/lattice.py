@@ -29,7 +29,7 @@ from pricing_nn.engines.early_exercise.today import boundary_doubts, by_row, exe
 from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.problem import Trades
 from pricing_nn.simulation import joined
-from pricing_nn.state import Estimate
+from pricing_nn.values import Estimate
 
 _NODES_A_PATH = 24  # what `max_paths` buys: by default 1e8 nodes on the finest lattice, or a few seconds
 _MOST_WORK = 2e8  # of the coarsest lattices that give an error; past it, least squares is the better engine

@@ -31,7 +31,7 @@ _WORST_CONDITION = 300.0  # of the covariance, up to which gamma is read off the
 
 
 def _is_degenerate(trades: Trades) -> Tensor:
-    variances = torch.linalg.eigvalsh(trades.market.covariance()) * trades.maturity[:, None]
+    variances = torch.linalg.eigvalsh(trades.gbm.covariance()) * trades.maturity[:, None]
     flat = variances[:, 0] < (variances[:, -1] / _WORST_CONDITION).clamp(min=1e-9)
     return flat | (trades.spot.amin(1) < 1e-3 * trades.level())
 
@@ -51,7 +51,7 @@ class Layout:
         """Each layout with its rows. A row's does not depend on the other rows."""
         american = isinstance(trades.contract.exercise, American)
         dates = None if american else trades.grid().fractions[1:]
-        width = (trades.market.vol * unbounded_in(trades)).amax(1) * trades.maturity.sqrt()
+        width = (trades.gbm.vol * unbounded_in(trades)).amax(1) * trades.maturity.sqrt()
         gradings = grading(trades) if american else torch.zeros_like(width)
         columns = torch.stack([(2 * width).round() / 2, gradings, _is_degenerate(trades)], 1)
         keys, group = columns.unique(dim=0, return_inverse=True)

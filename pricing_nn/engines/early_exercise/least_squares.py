@@ -31,7 +31,7 @@ from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.normal import cdf
 from pricing_nn.problem import Trades, stream
 from pricing_nn.simulation import joined, power_of_two
-from pricing_nn.state import Estimate, sigmas
+from pricing_nn.values import Estimate, sigmas
 
 MOST_DATES = 64
 GROUPS = 32  # of paths, whose spread gives the statistical error
@@ -63,7 +63,7 @@ class _Simulation:
     def __init__(self, trade: Trades, names: Sequence[str], effort: Effort) -> None:
         self.trade = trade
         self.names = names
-        self.factor = trade.market.factor()
+        self.factor = trade.gbm.factor()
         self.schedule = Schedule.of(trade, MOST_DATES if effort.max_paths > 2**18 else MOST_DATES // 2)
         fine, coarse = self.schedule.fine, self.schedule.coarse
         n_paths, self.batch, self.most = _path_counts(trade, len(fine), effort)
@@ -89,7 +89,7 @@ class _Simulation:
 
     def _means(self, stops: Stops, paths: Walk) -> dict[str, Tensor]:
         """(GROUPS, ...): the price and first-order Greeks of holding on today."""
-        trade, market = self.trade, self.trade.market
+        trade, market = self.trade, self.trade.gbm
         spot, years, discount = _grouped(stops.spot), _grouped(stops.years), self._discount(stops)
         price = (discount * trade.payoff(spot)).sum(0) - _grouped(stops.hedge).mean(0)
         if "price" in self.names:
@@ -147,7 +147,7 @@ class _Simulation:
             return {}
         wait = self.schedule.fine[min(3, len(self.schedule.fine) - 2)]
         normals = torch.from_numpy(rng.standard_normal((self.batch, trade.n_assets))).to(trade.spot)
-        spot = trade.spot * torch.exp(math.sqrt(wait) * normals @ trade.market.loadings()[0].T)
+        spot = trade.spot * torch.exp(math.sqrt(wait) * normals @ trade.gbm.loadings()[0].T)
         stopping = self.best[wait](trade, spot)[0]
         return boundary_doubts(trade, trade.rows(wait), stopping.to(normals).mean()[None])
 
@@ -157,7 +157,7 @@ def _unseen(name: str, value: Tensor, trade: Trades, n_paths: int) -> Tensor:
 
     An asset's mean comes from as many standard deviations out as its width, and paths reach about 3.5.
     """
-    width = trade.market.vol * trade.maturity.sqrt()
+    width = trade.gbm.vol * trade.maturity.sqrt()
     soaring = cdf(2 * (width - 3.5)) * unbounded_in(trade)
     sizes = (trade.spot * getattr(trade.payoff.shape(), "weights", 1.0)).abs() / trade.level()
     share = (soaring * sizes).sum() + 3 / n_paths * sizes.amax().clamp(min=1)

@@ -21,7 +21,7 @@ _POINTS_A_RAY = 256
 
 def regular(trades: Trades) -> Trades:
     """The nearest trades whose spots and correlation factors can be divided by."""
-    corr = trades.market.corr
+    corr = trades.gbm.corr
     blend = (_LEAST_EIGENVALUE - torch.linalg.eigvalsh(corr)[:, :1, None]).relu()
     return trades.with_values(
         spot=trades.spot.maximum(_LEAST_SPOT * trades.level()[:, None]),
@@ -45,7 +45,7 @@ def check_slopes(trades: Trades) -> None:
     """
     if trades.payoff.is_continuous():
         return
-    market = trades.market
+    market = trades.gbm
     normals = torch.from_numpy(stream(0, "rays").standard_normal((16, trades.n_assets))).to(trades.spot)
     shocks = torch.einsum("nij,rj->rni", market.loadings(), torch.cat([normals, -normals]))
     rays = market.growth() * trades.maturity[:, None] + 3 * shocks * trades.maturity.sqrt()[:, None]
@@ -89,7 +89,7 @@ class Payouts(NamedTuple):
 
     def greeks(self, trades: Trades, factor: Tensor) -> dict[str, Tensor]:
         """All but gamma. This theta scales every date with the maturity, so it is not that of listed dates."""
-        market = trades.market
+        market = trades.gbm
         vega = (factor * self.exposure_by_motion).sum(2) - market.vol * self.exposure_by_time
         rho = self.exposure_by_time.sum(1) - self.claim_by_time
         dividend_rho = -self.exposure_by_time

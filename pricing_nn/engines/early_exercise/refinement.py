@@ -9,7 +9,7 @@ from pricing_nn import progress
 from pricing_nn.calculus.tolerances import greek_aim
 from pricing_nn.engines.engine import Effort
 from pricing_nn.problem import Trades
-from pricing_nn.state import SIGMAS, Estimate
+from pricing_nn.values import SIGMAS, Estimate
 
 # Values by name, each with the part of its error that no comparison of levels would show.
 Solution = dict[str, Estimate]

@@ -104,7 +104,7 @@ def fit_rule(
     The paths are drawn backwards along a Brownian bridge, so only one date's are ever held. They begin
     dispersed, so that the first dates' rule is right on all sides of today's spot.
     """
-    market, d = trade.market, trade.n_assets
+    market, d = trade.gbm, trade.n_assets
     loadings = market.loadings()[0]
     drift = market.growth() - market.vol.square() / 2
     head_start = _HEAD_START * years[(len(years) - 1) // 2]

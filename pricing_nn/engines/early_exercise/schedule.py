@@ -15,7 +15,7 @@ from pricing_nn.problem import Trades
 
 def grading(trades: Trades) -> Tensor:
     """(n,): how much to crowd the dates near today, where a drift that swamps the noise decides the rule."""
-    growth, amounts = trades.market.growth(), crossing_amounts(trades)
+    growth, amounts = trades.gbm.growth(), crossing_amounts(trades)
     across = (amounts * growth).sum(1).abs() / basket_vol(trades, amounts).clamp(min=1e-100)
     fastest = (growth.abs() / kink_vol(trades)).amax(1)
     speed = torch.where(amounts.any(1), across, fastest) * trades.maturity.sqrt()

@@ -8,7 +8,7 @@ from torch import Tensor
 from pricing_nn.contracts import American, Extreme, Linear
 from pricing_nn.engines.early_exercise.pathwise import claim_and_exposure
 from pricing_nn.problem import Trades
-from pricing_nn.state import Estimate
+from pricing_nn.values import Estimate
 
 
 def is_convex(trades: Trades) -> bool:
@@ -43,7 +43,7 @@ def crossing_amounts(trades: Trades) -> Tensor:
 
 def basket_vol(trades: Trades, amounts: Tensor) -> Tensor:
     """(n,): the yearly standard deviation of holding these amounts (n, d) of money in the assets."""
-    return (amounts[:, None] @ trades.market.covariance() @ amounts[:, :, None])[:, 0, 0].relu().sqrt()
+    return (amounts[:, None] @ trades.gbm.covariance() @ amounts[:, :, None])[:, 0, 0].relu().sqrt()
 
 
 def kink_vol(trades: Trades) -> Tensor:
@@ -53,7 +53,7 @@ def kink_vol(trades: Trades) -> Tensor:
     """
     d = trades.n_assets
     itself = torch.eye(d, d + 1, dtype=torch.bool, device=trades.spot.device)
-    vol = trades.market.ratio_variances()[:, :d].masked_fill(itself, torch.inf).amin(2).sqrt()
+    vol = trades.gbm.ratio_variances()[:, :d].masked_fill(itself, torch.inf).amin(2).sqrt()
     if not trades.payoff.leader():
         amounts = crossing_amounts(trades)
         vol = torch.where(amounts != 0, basket_vol(trades, amounts)[:, None] / amounts.abs(), vol)
@@ -73,7 +73,7 @@ def worth_stopping(trades: Trades, spot: Tensor, claim: Tensor, wait: Tensor) ->
 
 def pool_like_assets(trades: Trades, greeks: dict[str, Tensor]) -> dict[str, Tensor]:
     """Averages each Greek (n, ...) over the assets that could change places without changing the trade."""
-    shape, market, d = trades.payoff.shape(), trades.market, trades.n_assets
+    shape, market, d = trades.payoff.shape(), trades.gbm, trades.n_assets
     if shape is None or d == 1:
         return greeks
     marks = [trades.spot, market.vol, market.dividend, market.corr.sort(2).values.cumsum(2).sum(2)]

@@ -43,7 +43,7 @@ def boundary_doubts(trades: Trades, wait: Tensor, chance: Tensor) -> dict[str, T
     or its value at the boundary, which the PDE gives from the income that holding on forgoes. The other Greeks are
     in doubt by that gamma, times the distance, times how fast their input moves the boundary.
     """
-    market, maturity = trades.market, trades.maturity
+    market, maturity = trades.gbm, trades.maturity
     claim, exposure = claim_and_exposure(trades, trades.spot)
     beside = (chance > _BESIDE[0]) & (chance < _BESIDE[1])
     income = (market.rate * claim - (market.growth() * exposure).sum(1)).abs()

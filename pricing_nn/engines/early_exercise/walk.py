@@ -34,7 +34,7 @@ def walk(
     trade: Trades, years: list[float], starts: Sequence[tuple[Rule, Tensor]], rng: np.random.Generator
 ) -> Walk:
     """Each rule has its own spots (k, d) to start from. The second half of the paths mirrors the first."""
-    market, (n_paths, d) = trade.market, starts[0][1].shape
+    market, (n_paths, d) = trade.gbm, starts[0][1].shape
     loadings = market.loadings()[0]
     motion = trade.spot.new_zeros(n_paths, d)
     first_motion = motion

@@ -17,7 +17,7 @@ from pricing_nn.engines.sampled import named_means, price_goal, rare_payment
 from pricing_nn.problem import Trades, stream
 from pricing_nn.simulation import Noise, joined
 from pricing_nn.simulation.noise import scrambles
-from pricing_nn.state import Estimate
+from pricing_nn.values import Estimate
 
 MOST_PATH_STEPS = 2**30  # paths x assets x steps, for a price
 
@@ -28,7 +28,7 @@ def _noises(trades: Trades, grid: Grid, seed: int) -> list[Noise]:
 
 
 def _has_large_variance(trades: Trades) -> Tensor:
-    return trades.market.vol.amax(1).square() * trades.maturity > LARGE_VARIANCE
+    return trades.gbm.vol.amax(1).square() * trades.maturity > LARGE_VARIANCE
 
 
 class MonteCarlo(Engine):
@@ -103,6 +103,6 @@ class Sobol(MonteCarlo):
             return super()._greeks(trades, effort)
         names = dict.fromkeys("gamma" if name == "corr_delta" else name for name in effort.greeks)
         greeks = super()._greeks(trades, replace(effort, greeks=tuple(names)))
-        move = trades.market.vol * trades.spot * trades.maturity.sqrt()[:, None]
+        move = trades.gbm.vol * trades.spot * trades.maturity.sqrt()[:, None]
         pairs = move[:, :, None] * move[:, None, :] * (1 - torch.eye(trades.n_assets).to(move))
         return greeks | {"corr_delta": greeks["gamma"].map(pairs.mul)}

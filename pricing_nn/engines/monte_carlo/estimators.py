@@ -55,7 +55,7 @@ class Estimator:
             return trade.typical_vol()[0] * years.sqrt()
         # There is a kink against each other asset and the strike. One that is out of reach is as good as wide.
         legs = log(torch.cat([trade.forward()[0], trade.rows(shape.strike)]))
-        widths = (trade.market.ratio_variances()[0] * years).sqrt().maximum((legs[:, None] - legs).abs() / 5)
+        widths = (trade.gbm.ratio_variances()[0] * years).sqrt().maximum((legs[:, None] - legs).abs() / 5)
         return widths.fill_diagonal_(torch.inf).amin(1)[:-1]
 
     def draw(self, normals: Tensor) -> Draw:
@@ -77,7 +77,7 @@ class Estimator:
 
     def means_on(self, trades: Trades, paths: Paths, draw: Draw) -> Tensor:
         """(n,)."""
-        market = trades.market
+        market = trades.gbm
         unit = Path(
             paths.returns.permute(2, 0, 3, 1), trades.times(self.grid), self.grid, market.vol, market.rate
         )

@@ -22,7 +22,7 @@ from pricing_nn.parameters import KINDS, eigenvalue_below
 from pricing_nn.problem import Trades
 from pricing_nn.simulation import Noise
 from pricing_nn.simulation.averaging import path_cost
-from pricing_nn.state import Estimate, sigmas
+from pricing_nn.values import Estimate, sigmas
 
 FIRST_PATHS = 2**13
 MOST_WORK = 2**32  # paths x assets x steps x prices: some tens of seconds

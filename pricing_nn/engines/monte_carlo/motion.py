@@ -62,7 +62,7 @@ def _delay_map(grid: Grid) -> Tensor:
 
 def log_returns(trades: Trades, motion: Motion) -> Tensor:
     """(n or 1, d, paths, steps): log(spot on each date after today / today's spot)."""
-    market, brownian = trades.market, motion.at_dates_of(trades)
+    market, brownian = trades.gbm, motion.at_dates_of(trades)
     loadings = market.loadings() * motion.horizon(trades).sqrt()[:, None, None]
     drift = (market.growth() - market.vol.square() / 2)[:, :, None] * trades.times(motion.grid)[:, None, 1:]
     if trades.n_assets == 1:

@@ -23,7 +23,7 @@ from pricing_nn.problem import Trades
 from pricing_nn.simulation import Noise, joined
 from pricing_nn.simulation.averaging import path_cost
 from pricing_nn.simulation.noise import scrambles
-from pricing_nn.state import Estimate, sigmas
+from pricing_nn.values import Estimate, sigmas
 
 MOST_NORMALS = 2**30  # for a price
 MOST_HALVINGS = 5

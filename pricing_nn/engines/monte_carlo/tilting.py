@@ -49,8 +49,8 @@ def tilted(returns: Tensor, trades: Trades, times: Tensor, measures: Tensor) -> 
     d, measures = trades.n_assets, measures.to(returns.device)
     dates = dates_with_measures(d, times.shape[1]).to(measures)
     asset, date = measures % d, dates[measures // d]
-    covariance = trades.market.covariance()[:, :, asset] * (measures >= 0)
+    covariance = trades.gbm.covariance()[:, :, asset] * (measures >= 0)
     returns = returns + covariance[..., None] * torch.minimum(times[:, None], times[:, date, None])[:, None]
-    carry = trades.market.growth()[:, :, None] * times[:, None, dates]
+    carry = trades.gbm.growth()[:, :, None] * times[:, None, dates]
     log_martingales = returns[..., dates].mT - carry[..., None]
     return returns, mixture_weights(log_martingales.flatten(1, 2))

@@ -26,7 +26,7 @@ _CERTAIN = 38.0  # a threshold that z never passes
 
 def _common_direction(trades: Trades) -> tuple[Tensor, Tensor]:
     """(n or 1, d): the unit mix of the drivers that moves all log spots alike; and that move's volatility."""
-    loadings = trades.market.loadings().detach()
+    loadings = trades.gbm.loadings().detach()
     mix = torch.linalg.solve_ex(loadings, torch.ones_like(loadings[:, :, :1])).result[:, :, 0]
     size = mix.norm(dim=1, keepdim=True)
     return mix / size, 1 / size[:, 0]
@@ -36,7 +36,7 @@ def has_common_move(trades: Trades) -> Tensor:
     """(n,): the rows that `WorstOf` serves. By exact type, since a subclass may pay something else."""
     if type(trades.payoff) not in (Autocallable, WorstOfBarrierPut):
         return trades.rows(0).bool()
-    vol, common = trades.market.vol, _common_direction(trades)[1]
+    vol, common = trades.gbm.vol, _common_direction(trades)[1]
     wide = (common > _LEAST_COMMON_SHARE * vol.amax(1) / trades.n_assets**0.5) & (
         common * trades.maturity.sqrt() > 1e-7
     )
@@ -55,7 +55,7 @@ class WorstOf(Estimator):
     def smooth_widths(self, trade: Trades) -> Tensor:
         """An event is sharp at the standard deviation to its date, if the asset can reach its level by then."""
         payoff: Any = trade.payoff
-        market, times = trade.market, trade.times(self.grid)[0, 1:]
+        market, times = trade.gbm, trade.times(self.grid)[0, 1:]
         widths = market.vol.T * times.sqrt()
         medians = log(trade.spot.T) + (market.growth() - market.vol.square() / 2).T * times
         sharpest = widths[:, -1:]
@@ -91,7 +91,7 @@ class WorstOf(Estimator):
         """
         payoff: Any = trades.payoff
         # The direction is held still under derivatives, so the assets' slopes then differ.
-        common = (trades.market.loadings() @ _common_direction(trades)[0][:, :, None])[:, :, 0]
+        common = (trades.gbm.loadings() @ _common_direction(trades)[0][:, :, None])[:, :, 0]
         profile = self._profile.at_dates_of(trades.to("cpu")).to(spot)[:, :, 0]
         slopes = (common * self._profile.horizon(trades).sqrt()[:, None])[:, :, None] * profile
 
