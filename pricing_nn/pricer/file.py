@@ -14,6 +14,7 @@ from torch import Tensor
 from pricing_nn.contracts import Payoff
 from pricing_nn.errors import BadPricerFile, InvalidInput, Unsupported, choose
 from pricing_nn.files import replacing
+from pricing_nn.markets import Market
 from pricing_nn.networks import TooManyWeights
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.problem.domain import trial_payments
@@ -110,7 +111,7 @@ def _rebuild(problem: Problem, header: dict[str, Any], weights: dict[str, Tensor
 
 @torch.inference_mode(False)  # or the weights could never give Greeks
 def read(
-    path: str | Path, payoffs: Iterable[type[Payoff]]
+    path: str | Path, payoffs: Iterable[type[Payoff]], markets: Iterable[type[Market]]
 ) -> tuple[Surrogate, dict[str, Any], dict[str, Any]]:
     """The surrogate, the evidence and the origin."""
     header, arrays = _unpack(path)
@@ -119,7 +120,7 @@ def read(
         return {key.split("/")[1]: value for key, value in arrays.items() if key.startswith(f"{name}/")}
 
     try:
-        problem = from_spec(header["problem"], payoffs)
+        problem = from_spec(header["problem"], payoffs, markets)
         surrogate = _rebuild(problem, header, section("weights"))
         probes = problem.bind(section("probes"))
         if probes.spot.shape != (N_PROBES, problem.n_assets):

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pricing_nn.contracts import Payoff
 from pricing_nn.errors import InvalidInput, OutOfDomain, Unsupported
+from pricing_nn.markets import Market
 from pricing_nn.parameters import as_tensor
 from pricing_nn.pricer import file
 from pricing_nn.pricer.core import PricerCore
@@ -106,9 +107,11 @@ class Pricer(PricerCore):
         file.write(path, self.surrogate, self.evidence, self.origin)
 
     @classmethod
-    def load(cls, path: str | Path, payoffs: Iterable[type[Payoff]] = ()) -> "Pricer":
-        """`payoffs` has the class of a payoff that is not built in."""
-        pricer = cls(*file.read(path, payoffs))
+    def load(
+        cls, path: str | Path, payoffs: Iterable[type[Payoff]] = (), markets: Iterable[type[Market]] = ()
+    ) -> "Pricer":
+        """`payoffs` and `markets` have the class of a payoff, or of a market, that is not built in."""
+        pricer = cls(*file.read(path, payoffs, markets))
         pricer.evidence = upgraded(pricer.evidence, pricer.origin, pricer.domain)
         return pricer
 
