@@ -96,7 +96,7 @@ class ProfitJobs:
 
     def _pass_on(self, method: Method, part: Part) -> None:
         """For trades that a shock takes out of the method's reach."""
-        if isinstance(method, ByNetwork) and not method.pricer.follows_gbm:
+        if isinstance(method, ByNetwork) and not method.pricer.follows_its_market:
             reason = (
                 f"takes it out of the domain of the {label(method.pricer)}, whose model no engine follows"
             )

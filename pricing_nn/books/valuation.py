@@ -71,7 +71,7 @@ class PriceJobs:
         other_models = [
             pricer
             for pricer in self.router.pricers
-            if not pricer.follows_gbm and pricer.problem.contract.product == trades.contract.product
+            if not pricer.follows_its_market and pricer.problem.contract.product == trades.contract.product
         ]
         for method, batch in part.shared_out(self.router.routes(trades)):
             if other_models and isinstance(method, ByEngine):

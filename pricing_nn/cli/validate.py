@@ -42,7 +42,7 @@ def run(options: Namespace) -> int:
     pricer = Pricer.load(options.pricer)
     if options.book:
         excess = _compare(pricer, _book_cases(pricer, options), options.tolerance, seed)
-    elif not pricer.follows_gbm:
+    elif not pricer.follows_its_market:
         raise InvalidInput(f"{_OTHER_MODEL} Give a book with that model's prices in a column price.")
     elif pricer.is_instant:
         evidence = evaluate(pricer, options.points, seed, "validate").evidence
@@ -66,7 +66,7 @@ def run(options: Namespace) -> int:
 
 def _book_cases(pricer: Pricer, options: Namespace) -> list[Cases]:
     book = Book(options.book, options.date, keep=options.keep)
-    if not pricer.follows_gbm and "price" not in book.table:
+    if not pricer.follows_its_market and "price" not in book.table:
         raise InvalidInput(f"{_OTHER_MODEL} Add that model's prices to {book.table.name}, in a column price.")
     cases = list(_covered(pricer, book))
     faults = [book.sheet.faults[row] for row in sorted(book.sheet.faults)]
@@ -79,7 +79,7 @@ def _book_cases(pricer: Pricer, options: Namespace) -> list[Cases]:
     print(f"{count:,} of {len(book.table):,} rows are in the domain; {len(faults):,} could not be read.")
     for fault in faults[:10]:
         print(fault)
-    if not pricer.follows_gbm:
+    if not pricer.follows_its_market:
         print("The pricer does not follow GBM, so it is compared with the column price.")
     return cases
 
@@ -88,7 +88,7 @@ def _covered(pricer: Pricer, book: Book) -> Iterator[Cases]:
     for block in book.blocks:
         chosen = pricer.domain.covers(block.trades).numpy()
         given = None
-        if not pricer.follows_gbm:
+        if not pricer.follows_its_market:
             prices = np.full(len(block.rows), np.nan)
             prices[chosen] = book.sheet.numbers("price", block.rows[chosen])
             chosen = np.isfinite(prices)

@@ -37,7 +37,7 @@ def parity_gaps(pricer: Pricer, trades: Trades) -> Tensor:
     put-call symmetry. It needs GBM, and the mirrored trade must be in the domain.
     """
     shape = trades.payoff.shape()
-    if not isinstance(shape, Linear) or trades.contract.traits or not pricer.follows_gbm:
+    if not isinstance(shape, Linear) or trades.contract.traits or not pricer.follows_its_market:
         return trades.spot.new_zeros(0)
     held = trades.rows(shape.weights, trades.n_assets) * trades.forward()
     terms = torch.cat([held, -trades.rows(shape.strike)[:, None]], 1)

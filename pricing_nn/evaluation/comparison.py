@@ -34,7 +34,7 @@ def _trial(folder: Path) -> dict[str, Any]:
         if trial["status"] == "finished":
             metrics = json.loads((folder / "metrics.json").read_bytes())
             trial |= {name: metrics[name] for name in MEASURES}
-            trial["judged_on"] = "engines" if metrics.get("follows_gbm", True) else "held-out labels"
+            trial["judged_on"] = "engines" if metrics.get("follows_its_market", True) else "held-out labels"
         return trial
     except (OSError, ValueError, KeyError, TypeError):
         return {

@@ -43,7 +43,7 @@ class Evaluation:
 
 def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose: str = "test") -> Evaluation:
     """Against the engines. Headline figures come from uniform points. The tables add half as many hard ones."""
-    if not pricer.follows_gbm:
+    if not pricer.follows_its_market:
         raise Unsupported(
             "This pricer learnt labels that are not GBM's prices, so the classical engines cannot check it. "
             "`pricing-nn info` shows the errors that were measured in training."
@@ -54,7 +54,7 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
     uniform = scored(problem, n, seed, purpose)
     every = _join(uniform, scored(problem, n // 2 + 1, seed, f"hard {purpose}", hard=True))
     prices = in_chunks(pricer.value, every.trades, row_size)
-    evidence = {"follows_gbm": True, "reference": engine_names(every.trades)}
+    evidence = {"follows_its_market": True, "reference": engine_names(every.trades)}
     evidence |= _price_evidence(pricer, every, prices, n)
 
     m = greek_count(problem, n, row_size)

@@ -107,7 +107,11 @@ def greek_curves(pricer: Pricer) -> Figure:
     trades = central_trades(problem, spot, spot.new_tensor([sum(problem.ends("maturity")) / 2]))
     ours = pricer.sensitivities(trades, ("delta", "gamma_diagonal", "theta"))
     sparse = trades[3 :: 24 if problem.n_assets > 10 or has_costly_greeks(problem) else 6]
-    theirs = reference_greeks(sparse, greek_effort_for(problem, ours.known, 0)) if pricer.follows_gbm else {}
+    theirs = (
+        reference_greeks(sparse, greek_effort_for(problem, ours.known, 0))
+        if pricer.follows_its_market
+        else {}
+    )
 
     def first_entry(greek: torch.Tensor) -> torch.Tensor:
         return greek.reshape(len(greek), -1)[:, 0]

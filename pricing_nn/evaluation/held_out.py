@@ -47,12 +47,12 @@ class HeldOut:
             for name, allowed in problem.ranges.items()
         }
         return {
-            "follows_gbm": False,
+            "follows_its_market": False,
             "label_spans": {name: span for name, (span, _) in found.items()},
             "label_gaps": {name: gaps for name, (_, gaps) in found.items() if gaps},
         }
 
-    def follows_gbm(self, problem: Problem, seed: int) -> bool:
+    def follows_its_market(self, problem: Problem, seed: int) -> bool:
         """Whether the labels are the engines' prices, but for rounding or the noise of a simulation."""
         count = min(len(self.prices), default_count(problem), MOST_COMPARED)
         trades = self.trades[:count]

@@ -57,9 +57,9 @@ class PricerCore:
         return bool(self.evidence.get("poor"))
 
     @property
-    def follows_gbm(self) -> bool:
+    def follows_its_market(self) -> bool:
         """False if it learnt labels from another model, for which no classical engine can stand in."""
-        return bool(self.evidence.get("follows_gbm", True))
+        return bool(self.evidence.get("follows_its_market", True))
 
     def chunk_size(self, cost: int = 1) -> int:
         return max(16, 2**19 // (cost * self.surrogate.row_size))
@@ -97,10 +97,10 @@ class PricerCore:
     def sensitivities(self, trades: Trades, names: Collection[str] = tuple(GREEKS)) -> Greeks:
         """Those of `names` that it knows, with the errors that were measured. "gamma_diagonal" is (n, d)."""
         unvaried = self.domain.unvaried if isinstance(self.domain, LabelledDomain) else []
-        reasons = unknown_greeks(self.surrogate, self.follows_gbm, unvaried)
+        reasons = unknown_greeks(self.surrogate, self.follows_its_market, unvaried)
         whole = {name: name.removesuffix("_diagonal") for name in names}
         wanted = {greek for greek in whole.values() if greek not in reasons}
-        values = network_greeks(self.value, self.problem, trades, wanted, self.follows_gbm)
+        values = network_greeks(self.value, self.problem, trades, wanted, self.follows_its_market)
         errors = {
             greek: greek_error(greek, bars, values, trades, self.domain)
             for greek, bars in self.evidence.get("greek_bars", {}).items()
@@ -143,7 +143,7 @@ class PricerCore:
             raise Unsupported(
                 f"{trades.contract.product} has no unbiased simulation. Use bounds, from model=stopping."
             )
-        if not self.follows_gbm:
+        if not self.follows_its_market:
             raise Unsupported(
                 "This pricer learnt another model's prices, and paths here are GBM's. Use price."
             )

@@ -20,12 +20,14 @@ def _inputs(problem: Problem) -> dict[str, list[str]]:
     return inputs
 
 
-def _has_identities(problem: Problem, follows_gbm: bool) -> bool:
+def _has_identities(problem: Problem, follows_its_market: bool) -> bool:
     """Whether the other Greeks follow from delta and gamma, as they do for a European under GBM alone."""
-    return follows_gbm and not problem.contract.traits
+    return follows_its_market and not problem.contract.traits
 
 
-def unknown_greeks(surrogate: Surrogate, follows_gbm: bool, unvaried: Collection[str]) -> dict[str, str]:
+def unknown_greeks(
+    surrogate: Surrogate, follows_its_market: bool, unvaried: Collection[str]
+) -> dict[str, str]:
     """Each Greek that a surrogate cannot know, with the reason. `unvaried` are ranges that its labels do not fill."""
     problem = surrogate.problem
     has_curvature = surrogate.network.activation.derivatives is not None
@@ -35,11 +37,11 @@ def unknown_greeks(surrogate: Surrogate, follows_gbm: bool, unvaried: Collection
         fixed = " and ".join(name for name in inputs if name not in problem.ranges or name in unvaried)
         if not fixed:
             continue
-        if not follows_gbm:
+        if not follows_its_market:
             unknown[greek] = (
                 f"its labels are not GBM's prices, and have few values of {fixed}, or one. Train on a range of it"
             )
-        elif not _has_identities(problem, follows_gbm):
+        elif not _has_identities(problem, follows_its_market):
             unknown[greek] = (
                 f"training held {fixed} fixed. Train on a range of it, or use pn.classical_greeks"
             )
@@ -49,7 +51,7 @@ def unknown_greeks(surrogate: Surrogate, follows_gbm: bool, unvaried: Collection
 
 
 def network_greeks(
-    price: PriceFunction, problem: Problem, trades: Trades, names: Collection[str], follows_gbm: bool
+    price: PriceFunction, problem: Problem, trades: Trades, names: Collection[str], follows_its_market: bool
 ) -> dict[str, Tensor]:
     """The price, delta, gamma and those of `names`, all of which the surrogate must know."""
     inputs = [
@@ -65,7 +67,7 @@ def network_greeks(
     if "maturity" in inputs and isinstance(problem.contract.exercise, American):
         # At expiry the price is the European's. Where more time would cost that, an American is exercised.
         greeks["theta"] = greeks["theta"].where(trades.maturity > 0, greeks["theta"].clamp(max=0))
-    if _has_identities(problem, follows_gbm) and not greeks.keys() >= set(names):
+    if _has_identities(problem, follows_its_market) and not greeks.keys() >= set(names):
         greeks = complete_european(trades, greeks)
     return greeks
 

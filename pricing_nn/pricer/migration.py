@@ -29,10 +29,10 @@ def upgraded(evidence: dict[str, Any], origin: dict[str, Any], domain: Domain) -
     if not evidence or "greek_bars" in evidence:
         return evidence
     labels = origin.get("settings", {}).get("model", {}).get("labels", "engine")
-    follows_gbm = labels in ("engine", "sobol", "payoffs") or not evidence["poor"]
-    greeks = evidence["greeks"] if follows_gbm else {}
+    follows_its_market = labels in ("engine", "sobol", "payoffs") or not evidence["poor"]
+    greeks = evidence["greeks"] if follows_its_market else {}
     return evidence | {
-        "follows_gbm": follows_gbm,
+        "follows_its_market": follows_its_market,
         "error_bars_bp": _price_bars(evidence),
         "greek_bars": {name: _greek_bars(name, tables, domain) for name, tables in greeks.items()},
     }

@@ -141,7 +141,7 @@ class Pricer(PricerCore):
                     where = f"Trade {rows.start + row}: " if batch.size > 1 and len(breach) > 1 else ""
                     advice = (
                         "Train on a wider domain, or use pn.classical_price."
-                        if self.follows_gbm
+                        if self.follows_its_market
                         else "Train on labels that cover it."
                     )
                     raise OutOfDomain(f"{where}{self.domain.explain(name, rescaled[name][row])}. {advice}")

@@ -95,7 +95,7 @@ class Run:
     @cached_property
     def foreign_labels(self) -> HeldOut | None:
         """A file's labels if they are not GBM's prices. They then judge the run in place of the engines."""
-        if self._file is None or self._file.split.follows_gbm(self.recipe.problem, self.recipe.seed):
+        if self._file is None or self._file.split.follows_its_market(self.recipe.problem, self.recipe.seed):
             return None
         return self._file.split
 
@@ -202,7 +202,10 @@ class Run:
             | {key: pricer.origin[key] for key in ("train_seconds", "steps", "stop_reason")}
             | evidence.get("monte_carlo", {})
             | evidence.get("bounds", {})
-            | {key: evidence[key] for key in ("reference", "reference_error_bp", "poor", "follows_gbm")}
+            | {
+                key: evidence[key]
+                for key in ("reference", "reference_error_bp", "poor", "follows_its_market")
+            }
             | {
                 "untrained_rel_l2": relative_l2(untrained, test.reference.value),
                 "network_rel_l2": relative_l2(raw, test.reference.value),

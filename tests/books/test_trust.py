@@ -76,7 +76,7 @@ def test_the_tolerance_moves_the_aims_of_greeks(call_pricer):
 
 
 def test_no_engine_stands_in_for_a_pricer_of_another_model(call_pricer):
-    pricer = with_evidence(call_pricer, follows_gbm=False, greek_bars={"delta": [1e-3] * N_CELLS})
+    pricer = with_evidence(call_pricer, follows_its_market=False, greek_bars={"delta": [1e-3] * N_CELLS})
     scenarios = shocks(("down", "*", "-5%", ""), ("wild", "*", "", "10%"))
     with pytest.warns(UserWarning) as caught:
         priced = pn.price_book(book({}, {"vol": 0.4}), [pricer], greeks=True, scenarios=scenarios)
@@ -90,7 +90,7 @@ def test_no_engine_stands_in_for_a_pricer_of_another_model(call_pricer):
 
 def test_validate_judges_a_pricer_of_another_model_by_the_books_prices(call_pricer, tmp_path, capsys):
     pricer, trades = str(tmp_path / "other.pricer"), str(tmp_path / "book.csv")
-    with_evidence(call_pricer, follows_gbm=False).save(pricer)
+    with_evidence(call_pricer, follows_its_market=False).save(pricer)
     assert main(["validate", pricer]) == 2
     book({}).to_csv(trades, index=False)
     assert main(["validate", pricer, trades]) == 2

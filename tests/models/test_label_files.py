@@ -62,7 +62,7 @@ def jumps(folder):
 
 
 def test_another_models_labels_are_learnt_and_judged_on_held_out_ones(jumps, folder):
-    assert not jumps.is_poor and not jumps.follows_gbm
+    assert not jumps.is_poor and not jumps.follows_its_market
     spot, maturity = points(1000, seed=1)
     miss = abs(jumps.price(spot=spot, maturity=maturity) - merton(spot, maturity))
     error = jumps.error(spot=spot, maturity=maturity)
@@ -128,19 +128,22 @@ def test_labels_that_judge_neither_train_nor_choose_the_weights_even_if_repeated
 
 
 @pytest.mark.parametrize(
-    ("vol", "noise_bp", "follows_gbm"), [(0.2, 0, True), (0.2, 5, True), (0.203, 0, False), (0.203, 5, False)]
+    ("vol", "noise_bp", "follows_its_market"),
+    [(0.2, 0, True), (0.2, 5, True), (0.203, 0, False), (0.203, 5, False)],
 )
-def test_labels_are_gbms_if_they_differ_only_by_rounding_and_noise(vol, noise_bp, follows_gbm, tmp_path):
+def test_labels_are_gbms_if_they_differ_only_by_rounding_and_noise(
+    vol, noise_bp, follows_its_market, tmp_path
+):
     spot, maturity = points(600)
     price = black_scholes(spot, maturity, vol) + 1e-4 * noise_bp * np.random.default_rng(1).normal(size=600)
     run = Run(Recipe(PROBLEM, labels(tmp_path, spot, maturity, price.clip(0).round(4))))
-    assert (run.foreign_labels is None) == follows_gbm
+    assert (run.foreign_labels is None) == follows_its_market
 
 
 def test_gbms_own_labels_give_a_gbm_pricer(tmp_path):
     spot, maturity = points(300)
     pricer = quick_fit(PROBLEM, labels(tmp_path, spot, maturity, black_scholes(spot, maturity), "hybrid"))
-    assert pricer.follows_gbm and pricer.evidence["reference"] == "closed_form"
+    assert pricer.follows_its_market and pricer.evidence["reference"] == "closed_form"
     true = pn.classical_greeks(PROBLEM.contract, PROBLEM.market, 1.45, 1).vega
     assert pricer.greeks(spot=1.45, maturity=1).vega == pytest.approx(true, rel=0.05)
 
@@ -149,7 +152,7 @@ def test_a_hybrid_whose_labels_contradict_its_pde_says_so(tmp_path):
     spot, maturity = points(300)
     with pytest.warns(UserWarning, match="POOR.*these labels contradict. Use model=mlp"):
         pricer = quick_fit(PROBLEM, labels(tmp_path, spot, maturity, merton(spot, maturity), "hybrid"))
-    assert pricer.is_poor and not pricer.follows_gbm
+    assert pricer.is_poor and not pricer.follows_its_market
 
 
 def test_a_sweep_ranks_trials_on_labels_apart(tmp_path, monkeypatch, capsys):

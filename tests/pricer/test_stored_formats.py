@@ -52,7 +52,7 @@ def test_upgraded_evidence_is_saved_and_not_upgraded_twice(tmp_path):
 
 def test_a_stored_poor_run_on_labels_stays_poor_and_claims_nothing_of_gbm():
     pricer = pn.Pricer.load(RUNS / "labels.pricer")
-    assert pricer.is_poor and not pricer.follows_gbm
+    assert pricer.is_poor and not pricer.follows_its_market
     assert pricer.price(spot=1.05, maturity=1) == pytest.approx(0.20297384636053298, rel=1e-9)
     greeks = pricer.greeks(spot=1.05, maturity=1)
     assert greeks.known.keys() == {"delta", "gamma", "theta"} and not greeks.errors
