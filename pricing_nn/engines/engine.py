@@ -64,6 +64,7 @@ class Engine:
     markets: ClassVar[tuple[type[Market], ...]] = (GBM,)  # and their subclasses, which the built-in ones lack
     cost: ClassVar[int] = 0  # a trade takes: 0 microseconds, 1 milliseconds, 2 a second or so, 3 many seconds
     batch_size: ClassVar[int] = 2**16  # rows that are worth pricing together, and take a few seconds at most
+    shared_batch_size: ClassVar[int] = 0  # likewise, if it is more for rows that differ in their spots alone
 
     def serves(self, contract: Contract, market: Market) -> bool:
         handled = contract.traits <= self.handles if contract.traits else not self.handles
