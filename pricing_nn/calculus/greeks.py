@@ -8,17 +8,9 @@ from torch import Tensor
 from pricing_nn.calculus.pde import PriceFunction, gradient
 from pricing_nn.problem import Trades
 
-GREEK_OF = {
-    "maturity": "theta",
-    "vol": "vega",
-    "rate": "rho",
-    "dividend": "dividend_rho",
-    "corr": "corr_delta",
-}
-
 
 def autograd_greeks(price: PriceFunction, trades: Trades, inputs: Collection[str] = ()) -> dict[str, Tensor]:
-    """The price, delta and gamma, and the derivative in each of `inputs`."""
+    """The price, delta and gamma, and the Greek of each of `inputs`, as `trades.greek_inputs()` names it."""
     values = trades.values()
     differentiable = torch.is_grad_enabled() and any(value.requires_grad for value in values.values())
     with torch.inference_mode(False), torch.enable_grad():
@@ -33,11 +25,23 @@ def autograd_greeks(price: PriceFunction, trades: Trades, inputs: Collection[str
             [gradient(row, [leaves["spot"]], differentiable)[0] for row in delta.unbind(1)], 1
         )
     greeks = {"price": value, "delta": delta, "gamma": (gamma + gamma.mT) / 2}
+    greek_of = {name: greek for greek, name in trades.greek_inputs().items()}
     for name, slope in zip(inputs, slopes):
-        greeks[GREEK_OF[name]] = -slope if name == "maturity" else slope
+        greeks[greek_of[name]] = -slope if name == "maturity" else slope
     if "corr" in inputs:
         greeks["corr_delta"] = _off_diagonal(greeks["corr_delta"] + greeks["corr_delta"].mT)
     return greeks if differentiable else {name: greek.detach() for name, greek in greeks.items()}
+
+
+def autograd_vega(price: PriceFunction, trades: Trades) -> Tensor:
+    """(n, d): the slope in the market's `shifted_vol`, for a market in which no one number is the volatility."""
+    differentiable = torch.is_grad_enabled() and any(
+        value.requires_grad for value in trades.values().values()
+    )
+    with torch.inference_mode(False), torch.enable_grad():
+        trades = trades.map(lambda value: value.clone() if value.is_inference() else value)
+        change = torch.zeros_like(trades.spot).requires_grad_()
+        return gradient(price(trades.with_vol_shifted(change)), [change], differentiable)[0]
 
 
 def _off_diagonal(matrix: Tensor) -> Tensor:

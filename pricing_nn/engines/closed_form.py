@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pricing_nn.calculus import GREEK_OF, PriceFunction, autograd_greeks, complete_european
+from pricing_nn.calculus import PriceFunction, autograd_greeks, complete_european
 from pricing_nn.contracts import PATH_DEPENDENT, Extreme, Payoff, digital, european
 from pricing_nn.contracts.asian import ASIANS
 from pricing_nn.contracts.barrier import BARRIERS
@@ -107,5 +107,7 @@ class PathFormula(Engine):
         return Estimate(price, _CANCELLATION * rounding(trades, price))
 
     def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Estimate]:
-        greeks = _with_rounding(autograd_greeks(self._formula(trades), trades, list(GREEK_OF)), trades)
+        greeks = _with_rounding(
+            autograd_greeks(self._formula(trades), trades, trades.greek_inputs().values()), trades
+        )
         return {name: Estimate(greek.value, _CANCELLATION * greek.stderr) for name, greek in greeks.items()}

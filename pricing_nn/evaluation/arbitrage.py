@@ -5,8 +5,9 @@ from torch import Tensor
 
 from pricing_nn.contracts import Jump, Linear
 from pricing_nn.evaluation.metrics import in_chunks
+from pricing_nn.markets import GBM
 from pricing_nn.pricer import Pricer
-from pricing_nn.pricer.bounds import is_convex
+from pricing_nn.pricer.bounds import has_exact_forwards, is_convex
 from pricing_nn.problem import Trades
 
 # What each rate counts, as reports explain it. A product has only those checks that it can fail.
@@ -37,7 +38,8 @@ def parity_gaps(pricer: Pricer, trades: Trades) -> Tensor:
     put-call symmetry. It needs GBM, and the mirrored trade must be in the domain.
     """
     shape = trades.payoff.shape()
-    if not isinstance(shape, Linear) or trades.contract.traits or not pricer.follows_its_market:
+    is_lognormal = type(trades.market) is GBM and pricer.follows_its_market
+    if not isinstance(shape, Linear) or trades.contract.traits or not is_lognormal:
         return trades.spot.new_zeros(0)
     held = trades.rows(shape.weights, trades.n_assets) * trades.forward()
     terms = torch.cat([held, -trades.rows(shape.strike)[:, None]], 1)
@@ -57,6 +59,9 @@ def parity_gaps(pricer: Pricer, trades: Trades) -> Tensor:
 
 
 def greek_violations(trades: Trades, greeks: dict[str, Tensor]) -> dict[str, float]:
+    """Prices keep the payoff's slope and convexity where the spots grow at a known rate."""
+    if not has_exact_forwards(trades):
+        return {}
     shape = trades.payoff.shape()
     broken = {}
     if shape is not None and not (isinstance(shape, Jump) and shape.cash is None and shape.sign < 0):

@@ -11,6 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pricing_nn.errors import InvalidInput
+from pricing_nn.evaluation.evidence import HELD_OUT_LABELS, OWN_BOUNDS
 from pricing_nn.evaluation.plotting import panels, png
 from pricing_nn.evaluation.report import write_page
 from pricing_nn.files import spreadsheet_safe, write_text
@@ -34,7 +35,8 @@ def _trial(folder: Path) -> dict[str, Any]:
         if trial["status"] == "finished":
             metrics = json.loads((folder / "metrics.json").read_bytes())
             trial |= {name: metrics[name] for name in MEASURES}
-            trial["judged_on"] = "engines" if metrics.get("follows_its_market", True) else "held-out labels"
+            reference = metrics.get("reference")
+            trial["judged_on"] = reference if reference in (HELD_OUT_LABELS, OWN_BOUNDS) else "engines"
         return trial
     except (OSError, ValueError, KeyError, TypeError):
         return {
@@ -144,7 +146,7 @@ class Comparison:
         return figure
 
     def figures(self) -> dict[str, Figure]:
-        if not len(self.finished):
+        if self.finished[RANKED_BY].isna().all():
             return {}
         figures = {f"Error against {key}": self._against(key) for key in self.swept}
         for name, label in (

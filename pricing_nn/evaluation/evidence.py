@@ -18,6 +18,7 @@ from pricing_nn.evaluation.points import (
     default_count,
     greek_count,
     greek_trades,
+    is_stepped,
     joined_trades,
     scored,
 )
@@ -25,12 +26,13 @@ from pricing_nn.evaluation.variance import bounds_evidence, monte_carlo_evidence
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.error_bars import error_unit, measure_bars
 from pricing_nn.surrogates import StoppingSurrogate
-from pricing_nn.values import Estimate
+from pricing_nn.values import SIGMAS, Estimate
 
 POOR_RMS_BP = 3.0
 POOR_MAX_BP = 30.0
 POOR_GAP = 0.02  # between the bounds on an early-exercise price, as a share of it
 HELD_OUT_LABELS = "held-out labels"  # as the name of a reference
+OWN_BOUNDS = "its own bounds"  # likewise
 MOST_LABELLED_GREEKS = 2000
 
 
@@ -44,8 +46,9 @@ class Evaluation:
 def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose: str = "test") -> Evaluation:
     """Against the engines. Headline figures come from uniform points. The tables add half as many hard ones."""
     if not pricer.follows_its_market:
+        market = type(pricer.problem.market).__name__
         raise Unsupported(
-            "This pricer learnt labels that are not GBM's prices, so the classical engines cannot check it. "
+            f"This pricer learnt labels that are not {market}'s prices, so the classical engines cannot check it. "
             "`pricing-nn info` shows the errors that were measured in training."
         )
     problem = pricer.problem
@@ -58,20 +61,41 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
     evidence |= _price_evidence(pricer, every, prices, n)
 
     m = greek_count(problem, n, row_size)
-    trades = greek_trades(problem, m, seed, purpose)
+    trades = greek_trades(problem, m, seed, purpose) if m else every.trades
     greeks = pricer_greeks(pricer, trades)
-    evidence |= greek_evidence(pricer, trades, greeks, engine_greeks(pricer, trades, list(greeks), seed), m)
+    reference = engine_greeks(pricer, trades, list(greeks), seed) if m else {}
+    evidence |= greek_evidence(pricer, trades, greeks, reference, m)
     evidence["violations"] = arbitrage.price_violations(pricer, every.trades) | arbitrage.greek_violations(
         trades, greeks
     )
     if pricer.surrogate.settings.get("control"):
         evidence["monte_carlo"] = monte_carlo_evidence(pricer, seed, min(2**15, 256 * n))
     if isinstance(pricer.surrogate, StoppingSurrogate):
-        bounds = bounds_evidence(pricer, seed, 2**17 if n_points is None else min(2**17, 64 * n))
-        gap = bounds["upper"] - bounds["lower"] - 3 * (bounds["upper_stderr"] + bounds["lower_stderr"])
-        evidence["bounds"] = bounds
-        evidence["poor"] = evidence["poor"] or gap > POOR_GAP * abs(bounds["lower"])
+        evidence["bounds"] = _bounds(pricer, n_points, seed)
+        evidence["poor"] = evidence["poor"] or _are_far_apart(evidence["bounds"])
     return Evaluation(evidence, uniform, prices[:n])
+
+
+def evidence_of_bounds(pricer: Pricer, n_points: int | None, seed: int) -> dict[str, Any]:
+    """For an exercise rule that no engine can check. It has no errors: only its bounds, which hold regardless."""
+    bounds = _bounds(pricer, n_points, seed)
+    return {
+        "follows_its_market": True,
+        "reference": OWN_BOUNDS,
+        "bounds": bounds,
+        "poor": _are_far_apart(bounds),
+        "greeks": {},
+        "greek_bars": {},
+    }
+
+
+def _bounds(pricer: Pricer, n_points: int | None, seed: int) -> dict[str, Any]:
+    return bounds_evidence(pricer, seed, 2**17 if n_points is None else min(2**17, 64 * n_points))
+
+
+def _are_far_apart(bounds: dict[str, Any]) -> bool:
+    noise = SIGMAS * (bounds["upper_stderr"] + bounds["lower_stderr"])
+    return not bounds["upper"] - bounds["lower"] - noise <= POOR_GAP * abs(bounds["lower"])
 
 
 def evaluate_on_labels(pricer: Pricer, labels: HeldOut) -> Evaluation:
@@ -96,8 +120,11 @@ def _price_evidence(pricer: Pricer, points: Scored, prices: Tensor, n_uniform: i
     errors_bp = misses / trades.basis_point()
     noise_bp = reference.stderr / trades.basis_point()
     metrics = price_metrics(prices[:n_uniform], points.first(n_uniform))
+    proven_bp = errors_bp.abs()
+    if is_stepped(pricer.problem):  # whose reference may be the noisier of the two
+        proven_bp = (proven_bp - reference.error / trades.basis_point()).relu()
     limit = pricer.surrogate.tolerance
-    is_good = metrics["rms_bp"] <= limit * POOR_RMS_BP and errors_bp.abs().max() <= limit * POOR_MAX_BP
+    is_good = rms(proven_bp[:n_uniform]) <= limit * POOR_RMS_BP and proven_bp.max() <= limit * POOR_MAX_BP
     sizes = misses.hypot(reference.error) / error_unit("price", trades, pricer.domain)
     return {
         "reference_error_bp": rms(noise_bp[:n_uniform]),

@@ -11,7 +11,13 @@ from pricing_nn.evaluation.evidence import Evaluation
 from pricing_nn.evaluation.exercise import exercise_region
 from pricing_nn.evaluation.metrics import in_chunks
 from pricing_nn.evaluation.plotting import panels
-from pricing_nn.evaluation.points import central_trades, greek_effort_for, has_costly_greeks
+from pricing_nn.evaluation.points import (
+    central_trades,
+    greek_effort_for,
+    has_costly_greeks,
+    has_reference,
+    has_stepped_paths,
+)
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Problem, Trades
 
@@ -106,12 +112,10 @@ def greek_curves(pricer: Pricer) -> Figure:
     spot[:, 0] = _spots(problem, 121)[1:]
     trades = central_trades(problem, spot, spot.new_tensor([sum(problem.ends("maturity")) / 2]))
     ours = pricer.sensitivities(trades, ("delta", "gamma_diagonal", "theta"))
-    sparse = trades[3 :: 24 if problem.n_assets > 10 or has_costly_greeks(problem) else 6]
-    theirs = (
-        reference_greeks(sparse, greek_effort_for(problem, ours.known, 0))
-        if pricer.follows_its_market
-        else {}
-    )
+    has_engine = pricer.follows_its_market and has_reference(problem) and not has_stepped_paths(problem)
+    is_costly = problem.n_assets > 10 or (has_engine and has_costly_greeks(problem))
+    sparse = trades[3 :: 24 if is_costly else 6]
+    theirs = reference_greeks(sparse, greek_effort_for(problem, ours.known, 0)) if has_engine else {}
 
     def first_entry(greek: torch.Tensor) -> torch.Tensor:
         return greek.reshape(len(greek), -1)[:, 0]
@@ -136,20 +140,22 @@ def loss_curves(history: History) -> Figure:
     figure, (left, right) = panels(2)
     for name in sorted({name for row in history for name in row if "loss" in name}):
         left.plot(*zip(*((row["step"], row[name]) for row in history if name in row)), label=name)
-    right.plot([row["seconds"] for row in history], [row["val/rel_l2"] for row in history])
+    measured = [row for row in history if "val/rel_l2" in row]
+    right.plot([row["seconds"] for row in measured], [row["val/rel_l2"] for row in measured])
+    right.set_visible(bool(measured))
     left.set(xlabel="step", yscale="log", title="loss")
     right.set(xlabel="seconds", yscale="log", title="relative L2 error on validation points")
     left.legend()
     return figure
 
 
-def run_figures(pricer: Pricer, evaluation: Evaluation, history: History) -> dict[str, Figure]:
-    figures = {
-        "Price surface": price_surface(pricer),
-        "Error map": error_map(evaluation),
-        "Error histogram": error_histogram(evaluation),
-        "Greeks": greek_curves(pricer),
-    }
+def run_figures(pricer: Pricer, evaluation: Evaluation | None, history: History) -> dict[str, Figure]:
+    """With no `evaluation`, no errors were measured."""
+    figures = {"Price surface": price_surface(pricer)}
+    if evaluation:
+        figures["Error map"] = error_map(evaluation)
+        figures["Error histogram"] = error_histogram(evaluation)
+    figures["Greeks"] = greek_curves(pricer)
     if pricer.problem.contract.is_early:
         figures["Exercise region"] = exercise_region(pricer)
     return figures | ({"Loss curves": loss_curves(history)} if history else {})

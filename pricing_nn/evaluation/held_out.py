@@ -1,4 +1,4 @@
-"""A user's labels as the reference, where they are not GBM's prices."""
+"""A user's labels as the reference, where they are not the market's prices."""
 
 import math
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ class HeldOut:
         return self._scored(slice(self.n_test, self.n_test + self.n_validation))
 
     def reach(self, problem: Problem) -> dict[str, Any]:
-        """The evidence that keeps a pricer to where these labels lie, and from all that holds only under GBM."""
+        """The evidence that keeps a pricer to where these labels lie, and from all that holds only in its market."""
         found = {
             name: coverage(name, input_columns(self.trades, name).flatten(), allowed)
             for name, allowed in problem.ranges.items()

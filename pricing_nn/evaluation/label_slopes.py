@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from pricing_nn.calculus import GREEK_OF
 from pricing_nn.evaluation.held_out import HeldOut, input_columns
 from pricing_nn.evaluation.metrics import in_chunks
 from pricing_nn.pricer import Pricer
@@ -45,10 +44,10 @@ def label_greeks(pricer: Pricer, labels: HeldOut, greeks: dict[str, Tensor]) -> 
         "delta": slopes.map(lambda value: value[:, spots]),
         "gamma": curvatures.map(lambda value: value[:, spots][:, :, spots]),
     }
-    for name in inputs.keys() & {"vol", "rate", "dividend"}:
-        found[GREEK_OF[name]] = Estimate(
-            slopes.value[:, columns(name)], slopes.stderr[:, columns(name)], slopes.dof
-        )
+    for greek, name in trades.greek_inputs().items():
+        if name in inputs and name not in ("maturity", "corr"):
+            own = columns(name)
+            found[greek] = Estimate(slopes.value[:, own], slopes.stderr[:, own], slopes.dof)
     if "maturity" in inputs and "elapsed" not in inputs:
         (column,) = columns("maturity")
         found["theta"] = Estimate(-slopes.value[:, column], slopes.stderr[:, column], slopes.dof)

@@ -1,5 +1,6 @@
 """Trades with reference prices, drawn apart from anything that training sees."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -8,11 +9,18 @@ import torch
 
 from pricing_nn.contracts import Linear
 from pricing_nn.engines import Effort, Engine, assign, reference_price
+from pricing_nn.engines.monte_carlo import SteppedMonteCarlo
+from pricing_nn.errors import Unsupported
 from pricing_nn.problem import Problem, Trades, sample, stream
+from pricing_nn.simulation.averaging import power_of_two
 from pricing_nn.values import Estimate
 
 ONE_DAY = 1 / 365
 NOISY_BP = 0.3
+# Under a market that must be stepped, by the engine's cost: test points, and those of them whose Greeks are taken.
+_STEPPED_COUNTS = {0: (2000, 400), 1: (1000, 200), 2: (64, 8), 3: (136, 4)}
+_STEPS_A_TRADE = 2**20  # paths x assets x steps, for a simulated reference under such a market
+_SHARED_STEPS = 2**23  # likewise where all the trades take the same paths
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,24 @@ def _main_engine(problem: Problem) -> Engine:
     return max(shares, key=lambda share: len(share[1]))[0]
 
 
+def has_reference(problem: Problem) -> bool:
+    """Whether the classical engines price the whole domain."""
+    try:
+        list(assign(sample(problem, 64, stream(0, "engine"), edges=True)))
+    except Unsupported:
+        return False
+    return True
+
+
+def is_stepped(problem: Problem) -> bool:
+    return problem.market.steps_a_year > 0
+
+
+def has_stepped_paths(problem: Problem) -> bool:
+    """Whether the reference simulates the market step by step, which is the slowest way to a price."""
+    return isinstance(_main_engine(problem), SteppedMonteCarlo)
+
+
 def has_closed_form(problem: Problem) -> bool:
     return _main_engine(problem).name == "closed_form"
 
@@ -42,6 +68,8 @@ def has_costly_greeks(problem: Problem) -> bool:
 
 def default_count(problem: Problem) -> int:
     """How many test points the reference engine can afford."""
+    if is_stepped(problem):
+        return _STEPPED_COUNTS[_main_engine(problem).cost][0]
     if problem.contract.is_early:
         cost = _main_engine(problem).cost
         if problem.n_assets == 1:
@@ -55,7 +83,10 @@ def default_count(problem: Problem) -> int:
 
 
 def greek_count(problem: Problem, n: int, row_size: int) -> int:
-    """On how many of `n` test points it can afford the Greeks, each of which costs many prices."""
+    """On how many of `n` test points it can afford the Greeks, each of which costs many prices. It may be 0."""
+    if is_stepped(problem):
+        points, greeks = _STEPPED_COUNTS[_main_engine(problem).cost]
+        return min(n, greeks * n // points if has_costly_greeks(problem) else greeks)
     d = problem.n_assets
     if not has_costly_greeks(problem):
         if problem.contract.traits:
@@ -74,8 +105,21 @@ def _is_linear(problem: Problem) -> bool:
     return not problem.contract.traits and isinstance(problem.contract.payoff.shape(), Linear)
 
 
+def _stepped_effort(problem: Problem, seed: int) -> Effort:
+    """About the same time a trade, whatever its length."""
+    trades = sample(problem, 16, stream(0, "engine"))
+    n_steps = math.ceil(problem.market.steps_a_year * problem.longest)
+    if trades.payoff.path_dependent:
+        n_steps = max(n_steps, 2 * trades.grid().n_steps)
+    shared = problem.market.scales_with_spot and trades.with_shared_market().share_paths()
+    paths = (_SHARED_STEPS if shared else _STEPS_A_TRADE) // (n_steps * problem.n_assets)
+    return Effort(1.0 if problem.contract.traits else 0.3, min(max(power_of_two(paths), 2**9), 2**15), seed)
+
+
 def effort_for(problem: Problem, seed: int) -> Effort:
     """Enough that the reference's own error is small beside the pricer's. Both are reported."""
+    if is_stepped(problem):
+        return _stepped_effort(problem, seed)
     if problem.contract.traits:
         if problem.contract.is_early:
             return Effort(0.5, 2**15, seed)
@@ -90,6 +134,8 @@ def effort_for(problem: Problem, seed: int) -> Effort:
 def greek_effort_for(problem: Problem, names: Iterable[str], seed: int) -> Effort:
     """A path's Greeks cost many of its prices, so they take fewer paths. Their errors are counted."""
     effort = replace(effort_for(problem, seed), greeks=tuple(names))
+    if has_stepped_paths(problem):
+        return replace(effort, max_paths=max(2**9, effort.max_paths // 8), greek_tolerance=2.0)
     if not has_costly_greeks(problem):
         return replace(effort, max_paths=min(effort.max_paths, 2**15), greek_tolerance=0.25)
     return replace(effort, max_paths=effort.max_paths // (4 if problem.contract.traits else 8))
@@ -102,7 +148,7 @@ def scored(problem: Problem, n: int, seed: int, purpose: str, hard: bool = False
     reference = reference_price(trades, effort)
     # A few baskets of high volatility are far noisier than the rest, and would set the maximum error.
     noisy = reference.stderr > NOISY_BP * trades.basis_point()
-    if noisy.any() and _is_linear(problem):
+    if noisy.any() and _is_linear(problem) and not is_stepped(problem):
         sharper = reference_price(trades[noisy], Effort(NOISY_BP, 16 * effort.max_paths, effort.seed + 1))
         reference.value[noisy], reference.stderr[noisy] = sharper.value, sharper.stderr
     return Scored(trades, reference)
@@ -131,7 +177,7 @@ def hard_trades(problem: Problem, n: int, rng: np.random.Generator, soonest: flo
         trades = trades.with_values(maturity=torch.where(torch.arange(n) % 3 > 0, short, trades.maturity))
     if "strike" in problem.ranges:  # its range may be tied to the spots
         return trades
-    width = trades.gbm.vol.mean(1) * trades.maturity.sqrt()
+    width = trades.typical_vol().mean(1) * trades.maturity.sqrt()
     pull = (width * torch.from_numpy(rng.standard_normal(n))).exp() / trades.moneyness()
     pull = torch.where(torch.arange(n) % 2 == 0, pull, 1.0)[:, None]
     shape = trades.payoff.shape()

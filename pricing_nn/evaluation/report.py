@@ -10,6 +10,7 @@ import jinja2
 import torch
 
 from pricing_nn.evaluation.arbitrage import CHECKS
+from pricing_nn.evaluation.evidence import OWN_BOUNDS
 from pricing_nn.evaluation.points import central_trades
 from pricing_nn.files import write_text
 from pricing_nn.pricer import Pricer
@@ -27,6 +28,8 @@ def warning(pricer: Pricer) -> str:
     """What to say of a POOR pricer, and nothing of any other."""
     if not pricer.is_poor:
         return ""
+    if pricer.evidence.get("reference") == OWN_BOUNDS:
+        return "POOR VALIDATION: the bounds are far apart. Train for longer, or on a narrower domain."
     if not pricer.label_spans:
         return POOR
     advice = (
@@ -55,9 +58,8 @@ def _reference_rows(pricer: Pricer) -> dict[str, str]:
     return rows
 
 
-def summary(pricer: Pricer) -> dict[str, str]:
-    """The headline figures, in words."""
-    evidence, origin = pricer.evidence, pricer.origin
+def _error_rows(pricer: Pricer) -> dict[str, str]:
+    evidence = pricer.evidence
     m, hard = evidence["metrics"], evidence["price_bp"]["hard"]
     greeks = {
         k: v["rel_l2"] for k, v in evidence["greeks"].items() if k in ("delta", "gamma", "vega", "theta")
@@ -78,11 +80,24 @@ def summary(pricer: Pricer) -> dict[str, str]:
     rows |= _reference_rows(pricer)
     if "untrained_rel_l2" in evidence:
         rows["untrained relative L2"] = f"{evidence['untrained_rel_l2']:.2e}"
-    if origin:
+    return rows
+
+
+def summary(pricer: Pricer) -> dict[str, str]:
+    """The headline figures, in words."""
+    evidence = pricer.evidence
+    has_errors = "metrics" in evidence
+    rows = (
+        _error_rows(pricer)
+        if has_errors
+        else {"reference": "none: no engine prices this, so only its bounds judge it"}
+    )
+    if origin := pricer.origin:
         rows["training"] = f"{origin['train_seconds']:.1f} seconds, {origin['steps']:,} steps"
         rows["stopped"] = origin["stop_reason"]
     if bounds := evidence.get("bounds"):
-        rows["the errors above"] = "are those of the instant estimate; the bounds hold regardless"
+        if has_errors:
+            rows["the errors above"] = "are those of the instant estimate; the bounds hold regardless"
         rows["lower bound"] = "{lower:.6g} +- {lower_stderr:.2g} at a spot of {spot:g}".format(**bounds)
         rows["upper bound"] = "{upper:.6g} +- {upper_stderr:.2g}".format(**bounds)
         if pricer.problem.contract.style == "american":
@@ -152,6 +167,6 @@ def write_report(path: Path, pricer: Pricer, pictures: dict[str, bytes]) -> None
         evidence=pricer.evidence,
         origin=pricer.origin,
         checks=CHECKS,
-        bars=_bar_tables(pricer),
+        bars=_bar_tables(pricer) if "metrics" in pricer.evidence else {},
         on_labels=bool(pricer.label_spans),
     )

@@ -58,7 +58,7 @@ class PricerCore:
 
     @property
     def follows_its_market(self) -> bool:
-        """False if it learnt labels from another model, for which no classical engine can stand in."""
+        """False if it learnt labels that are not its market's prices, so that no engine can stand in for it."""
         return bool(self.evidence.get("follows_its_market", True))
 
     def chunk_size(self, cost: int = 1) -> int:
@@ -72,7 +72,7 @@ class PricerCore:
         return factor * self.surrogate(trades.with_values(**values))
 
     def price_bounds(self, trades: Trades) -> tuple[Tensor, Tensor]:
-        """What prices are held between. Another model's labels need not share even GBM's forwards."""
+        """What prices are held between. Another model's labels need not share even the market's forwards."""
         if self.label_spans:
             return trades.rows(0 if self.domain.never_negative else -torch.inf), trades.rows(torch.inf)
         return bounds(trades, self.domain.never_negative)
@@ -89,16 +89,27 @@ class PricerCore:
 
     def measured_error(self, trades: Trades) -> Tensor:
         """(n,): the error of `value`."""
+        if "bounds" in self.evidence and "error_bars_bp" not in self.evidence:
+            raise Unsupported(
+                "No engine could measure this pricer's errors. Use its bounds, which hold regardless."
+            )
         if "error_bars_bp" not in self.evidence:
             raise Unsupported("This pricer's errors were never measured. Train it with pn.fit.")
         bars = trades.spot.new_tensor(self.evidence["error_bars_bp"])
         return bars[cell_of(trades)] * error_unit("price", trades, self.domain)
 
-    def sensitivities(self, trades: Trades, names: Collection[str] = tuple(GREEKS)) -> Greeks:
-        """Those of `names` that it knows, with the errors that were measured. "gamma_diagonal" is (n, d)."""
+    def sensitivities(self, trades: Trades, names: Collection[str] | None = None) -> Greeks:
+        """Those of `names` that it knows, with the errors that were measured. "gamma_diagonal" is (n, d).
+
+        By default they are all the market's Greeks.
+        """
+        of_market = trades.greek_axes()
+        names = GREEKS | of_market if names is None else names
         unvaried = self.domain.unvaried if isinstance(self.domain, LabelledDomain) else []
-        reasons = unknown_greeks(self.surrogate, self.follows_its_market, unvaried)
+        reasons = unknown_greeks(self.surrogate, trades, self.follows_its_market, unvaried)
         whole = {name: name.removesuffix("_diagonal") for name in names}
+        for greek in whole.values() - of_market.keys():
+            reasons[greek] = f"{type(trades.market).__name__} has no such number to move"
         wanted = {greek for greek in whole.values() if greek not in reasons}
         values = network_greeks(self.value, self.problem, trades, wanted, self.follows_its_market)
         errors = {
@@ -144,8 +155,9 @@ class PricerCore:
                 f"{trades.contract.product} has no unbiased simulation. Use bounds, from model=stopping."
             )
         if not self.follows_its_market:
+            market = type(trades.market).__name__
             raise Unsupported(
-                "This pricer learnt another model's prices, and paths here are GBM's. Use price."
+                f"This pricer learnt another model's prices, and paths here are {market}'s. Use price."
             )
         values, factor = self.domain.rescale(trades.values())
         return simulate(self.surrogate, trades.with_values(**values), how).map(factor.detach().mul)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import American, Linear
+from pricing_nn.markets import GBM
 from pricing_nn.pricer.bounds import is_convex
 from pricing_nn.pricer.cells import N_CELLS, cell_of
 from pricing_nn.problem import Domain, Trades
@@ -82,14 +83,13 @@ def gamma_jump(trades: Trades, price: Tensor) -> Tensor:
     Exercise earns g a year, which is r K - q S for a put. On the boundary theta is 0, so by the PDE gamma
     jumps there from 0 to 2 g / (vol S)^2. A smooth network cannot follow that, and may be off by all of it.
     The time value x standard deviations from the boundary is about g T x^2, and "near" is x < 1/2.
+    Under any market but GBM it is 0, and the measured bars take in the jump.
     """
     shape = trades.payoff.shape()
-    if (
-        not (isinstance(trades.contract.exercise, American) and isinstance(shape, Linear))
-        or trades.n_assets > 1
-    ):
+    market = trades.market
+    is_american_on_one = isinstance(trades.contract.exercise, American) and trades.n_assets == 1
+    if not (is_american_on_one and isinstance(shape, Linear) and isinstance(market, GBM)):
         return torch.zeros_like(price)
-    market = trades.gbm
     spot = trades.spot[:, 0]
     held = trades.rows(shape.weights, 1)[:, 0] * spot
     earned = (shape.sign * (market.dividend[:, 0] * held - market.rate * shape.strike)).relu()

@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 from collections.abc import Iterable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,19 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Payoff
+from pricing_nn.contracts.worst_of import Autocallable
 from pricing_nn.errors import BadPricerFile, InvalidInput, Unsupported, choose
 from pricing_nn.files import replacing
-from pricing_nn.markets import Market
+from pricing_nn.markets import GBM, MARKETS, Market
+from pricing_nn.markets.trial import trial_dynamics, try_market
 from pricing_nn.networks import TooManyWeights
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.problem.domain import trial_payments
 from pricing_nn.problem.spec import from_spec, to_spec
 from pricing_nn.surrogates import FORMS, Surrogate
 
-FORMAT = 1
+FORMAT = 2  # the latest. A file that uses nothing new is written in format 1, which every release opens
+FORMS_OF_FORMAT_1 = ("kink", "jump", "rainbow", "plain", "regression", "american", "stopping")
 N_PROBES = 8
 MOST_UNPACKED = 20  # times the file's size. `write` packs nothing, but someone may have zipped a file anew
 
@@ -32,12 +36,28 @@ def _checks(surrogate: Surrogate, probes: Trades) -> Tensor:
     return torch.cat([prices[None], trial_payments(probes)]) / probes.basis_point()
 
 
+def _dynamics(probes: Trades) -> Tensor | None:
+    """Likewise what catches an edited market class. None for a built-in market."""
+    if type(probes.market) in MARKETS.values():
+        return None
+    try_market(probes.market, probes.spot, probes.maturity)
+    return trial_dynamics(probes.market, probes.spot, probes.maturity)
+
+
+def _format(surrogate: Surrogate, spec: dict[str, Any]) -> int:
+    problem = surrogate.problem
+    is_live_note = isinstance(problem.contract.payoff, Autocallable) and "elapsed" in spec["payoff"]
+    is_new = type(problem.market) is not GBM or surrogate.form not in FORMS_OF_FORMAT_1 or is_live_note
+    return FORMAT if is_new else 1
+
+
 def write(path: str | Path, surrogate: Surrogate, evidence: dict[str, Any], origin: dict[str, Any]) -> None:
     problem = surrogate.problem
     probes = sample(problem, N_PROBES, stream(0, "probes"))
+    spec = to_spec(problem)
     header = {
-        "format": FORMAT,
-        "problem": to_spec(problem),
+        "format": _format(surrogate, spec),
+        "problem": spec,
         "form": surrogate.form,
         "network": surrogate.settings,
         "evidence": evidence,
@@ -46,6 +66,8 @@ def write(path: str | Path, surrogate: Surrogate, evidence: dict[str, Any], orig
     arrays = {f"weights/{name}": value.numpy() for name, value in surrogate.cpu().state_dict().items()}
     arrays |= {f"probes/{name}": probes.values()[name].numpy() for name in problem.ranges}
     arrays["checks"] = _checks(surrogate, probes).numpy()
+    if (dynamics := _dynamics(probes)) is not None:
+        arrays["dynamics"] = dynamics.numpy()
     arrays["header"] = np.frombuffer(json.dumps(header, default=lambda x: x.tolist()).encode(), np.uint8)
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, **arrays)
@@ -53,6 +75,13 @@ def write(path: str | Path, surrogate: Surrogate, evidence: dict[str, Any], orig
 
 def _damaged(path: str | Path) -> BadPricerFile:
     return BadPricerFile(f"{path} is damaged, or is not a pricer file. Copy it again, or train again.")
+
+
+def _changed(path: str | Path, name: str) -> BadPricerFile:
+    return BadPricerFile(
+        f"{path} no longer gives the prices that it was saved with: the file or the class "
+        f"{name} has changed. Restore it, or train again."
+    )
 
 
 def _entries(path: str | Path) -> dict[str, np.ndarray]:
@@ -97,16 +126,34 @@ def _unpack(path: str | Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     return header, arrays
 
 
-def _rebuild(problem: Problem, header: dict[str, Any], weights: dict[str, Tensor]) -> Surrogate:
-    """The header is believed only as far as the stored weights bear it out."""
-    form = choose("form", header["form"], FORMS)
+def _form(problem: Problem, name: str) -> type[Surrogate]:
+    form = choose("form", name, FORMS)
     if problem.n_assets > form.max_assets:
         raise InvalidInput(f"its form {form.form} takes at most {form.max_assets} assets. Train again.")
+    return form
+
+
+def _rebuild(
+    form: type[Surrogate], problem: Problem, settings: dict[str, Any], weights: dict[str, Tensor]
+) -> Surrogate:
+    """The header is believed only as far as the stored weights bear it out."""
     # The initial weights must not use up the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
-        surrogate = form(problem, header["network"], sum(weight.numel() for weight in weights.values()))
+        surrogate = form(problem, settings, sum(weight.numel() for weight in weights.values()))
     surrogate.double().eval().requires_grad_(False).load_state_dict(weights)
     return surrogate
+
+
+def _check_fields(path: str | Path, terms: dict[str, Any], markets: Iterable[type[Market]]) -> None:
+    """Refuses a user's market whose fields are not the stored ones."""
+    for market in markets:
+        is_stored = market.name() == terms.get("dynamics") and not terms["built_in"]
+        if is_stored and {field.name for field in fields(market)} != terms.keys() - {"dynamics", "built_in"}:
+            raise _changed(path, market.__name__)
+
+
+def _is_same(found: Tensor, stored: Tensor) -> bool:
+    return found.shape == stored.shape and torch.allclose(found, stored, 1e-9, 1e-12, equal_nan=True)
 
 
 @torch.inference_mode(False)  # or the weights could never give Greeks
@@ -120,13 +167,22 @@ def read(
         return {key.split("/")[1]: value for key, value in arrays.items() if key.startswith(f"{name}/")}
 
     try:
+        markets = list(markets)
+        _check_fields(path, header["problem"]["market"], markets)
         problem = from_spec(header["problem"], payoffs, markets)
-        surrogate = _rebuild(problem, header, section("weights"))
-        probes = problem.bind(section("probes"))
-        if probes.spot.shape != (N_PROBES, problem.n_assets):
+        form = _form(problem, header["form"])
+        stored_probes = section("probes")
+        if stored_probes["spot"].shape != (N_PROBES, problem.n_assets):
             raise _damaged(path)
+        probes = problem.bind(stored_probes)
+        dynamics = _dynamics(probes)
+        if dynamics is not None and not _is_same(dynamics, arrays["dynamics"]):
+            raise _changed(path, type(problem.market).__name__)
+        surrogate = _rebuild(form, problem, header["network"], section("weights"))
         same = torch.allclose(_checks(surrogate, probes), arrays["checks"], 1e-9, 1e-4)
         contents = surrogate, header["evidence"], header["origin"]
+    except BadPricerFile:
+        raise
     except TooManyWeights:
         raise _damaged(path) from None
     except (InvalidInput, Unsupported) as error:
@@ -134,8 +190,5 @@ def read(
     except (LookupError, TypeError, ValueError, AttributeError, AssertionError, RuntimeError):
         raise _damaged(path) from None
     if not same:
-        raise BadPricerFile(
-            f"{path} no longer gives the prices that it was saved with: the file or the class "
-            f"{type(problem.contract.payoff).__name__} has changed. Restore it, or train again."
-        )
+        raise _changed(path, type(problem.contract.payoff).__name__)
     return contents

@@ -15,7 +15,7 @@ from pricing_nn.evaluation.points import Scored
 class Monitor(Callback):
     """The progress bar, the clock, and the losses and validation errors for TensorBoard and the report."""
 
-    def __init__(self, validation: Scored, show_progress: bool) -> None:
+    def __init__(self, validation: Scored | None, show_progress: bool) -> None:
         self.validation, self.show_progress = validation, show_progress
         self.history: History = []
         self.seconds = 0.0
@@ -38,18 +38,22 @@ class Monitor(Callback):
         now = time.perf_counter()
         self.seconds, self._clock = self.seconds + now - self._clock, now
         if module.checked and trainer.is_global_zero:
-            surrogate = module.surrogate.eval()
-            prices = in_chunks(surrogate, self.validation.trades.to(module.device), surrogate.row_size).cpu()
-            surrogate.train()
-            errors = price_metrics(prices, self.validation)
-            row = module.checked | {f"val/{name}": errors[name] for name in ("rel_l2", "rms_bp", "max_bp")}
+            row = module.checked | self._errors(module)
             self.history.append(row | {"step": trainer.global_step, "seconds": self.seconds})
             if trainer.logger:
                 trainer.logger.log_metrics(row, trainer.global_step)
-            self._bar.set_postfix_str(
-                f"loss {row['val/loss']:.1e}, error {errors['rms_bp']:.3g} bp", refresh=False
-            )
+            error = f", error {row['val/rms_bp']:.3g} bp" if self.validation else ""
+            self._bar.set_postfix_str(f"loss {row['val/loss']:.1e}{error}", refresh=False)
         self._bar.update()
+
+    def _errors(self, module: Any) -> dict[str, float]:
+        if self.validation is None:
+            return {}
+        surrogate = module.surrogate.eval()
+        prices = in_chunks(surrogate, self.validation.trades.to(module.device), surrogate.row_size).cpu()
+        surrogate.train()
+        errors = price_metrics(prices, self.validation)
+        return {f"val/{name}": errors[name] for name in ("rel_l2", "rms_bp", "max_bp")}
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
         self._bar.close()

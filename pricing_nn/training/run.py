@@ -3,6 +3,7 @@
 import copy
 import itertools
 import json
+import math
 import os
 import time
 from dataclasses import asdict, dataclass, replace
@@ -17,18 +18,19 @@ from lightning import Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
-from pricing_nn.errors import Interrupted
-from pricing_nn.evaluation.evidence import Evaluation, evaluate, evaluate_on_labels
+from pricing_nn.errors import Interrupted, Unsupported
+from pricing_nn.evaluation.evidence import Evaluation, evaluate, evaluate_on_labels, evidence_of_bounds
 from pricing_nn.evaluation.figures import History, run_figures
 from pricing_nn.evaluation.held_out import HeldOut
 from pricing_nn.evaluation.metrics import in_chunks, price_metrics, relative_l2
-from pricing_nn.evaluation.points import Scored, default_count, scored
+from pricing_nn.evaluation.points import Scored, default_count, has_reference, scored
 from pricing_nn.files import make_folder
 from pricing_nn.models import build_model
 from pricing_nn.models.labels import FilePrices
 from pricing_nn.pricer import Pricer
-from pricing_nn.problem import Domain, Problem
+from pricing_nn.problem import Domain, Problem, Trades, sample, stream
 from pricing_nn.problem.spec import as_stored, migrated, to_spec
+from pricing_nn.surrogates import StoppingSurrogate
 from pricing_nn.training.checkpoints import (
     AtomicCheckpointIO,
     Checkpoints,
@@ -42,6 +44,9 @@ from pricing_nn.training.monitor import Monitor
 from pricing_nn.training.outputs import open_board, write_results
 from pricing_nn.training.plain import plain
 from pricing_nn.training.recipe import Recipe, TrainerOptions
+
+# Sweeps and TensorBoard read these of every run. With no reference they are NaN.
+_ERRORS = ("val_rel_l2", "rel_l2", "network_rel_l2", "rmse", "max_error", "r2")
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,12 @@ class Run:
                 recipe.problem, recipe.model, recipe.network, recipe.optimizer, recipe.seed
             )
         Domain(recipe.problem)  # tries the payoff, so that a faulty one stops the run now
+        self.has_reference = has_reference(recipe.problem)
+        if not self.has_reference and not isinstance(self.model.surrogate, StoppingSurrogate):
+            raise Unsupported(
+                f"No classical engine prices {recipe.problem.contract.product} under "
+                f"{type(recipe.problem.market).__name__} over these ranges, so the run could not be judged."
+            )
         self.untrained = copy.deepcopy(self.model.surrogate)
         settings = {
             "problem": to_spec(recipe.problem),
@@ -94,7 +105,7 @@ class Run:
 
     @cached_property
     def foreign_labels(self) -> HeldOut | None:
-        """A file's labels if they are not GBM's prices. They then judge the run in place of the engines."""
+        """A file's labels if they are not the market's prices. They then judge the run in place of the engines."""
         if self._file is None or self._file.split.follows_its_market(self.recipe.problem, self.recipe.seed):
             return None
         return self._file.split
@@ -110,8 +121,10 @@ class Run:
                 trainer = self._train(device, monitor, board)
                 return self._conclude(trainer, monitor, board) if trainer.is_global_zero else None
 
-    def _validation_points(self) -> Scored:
+    def _validation_points(self) -> Scored | None:
         """What the progress bar and a sweep's ranking measure against."""
+        if not self.has_reference:
+            return None
         problem = self.recipe.problem
         most = min(1000, 2**20 // self.model.surrogate.row_size + 32)
         if self.foreign_labels:
@@ -171,13 +184,20 @@ class Run:
         }
         labels = self.foreign_labels
         pricer = Pricer(model.surrogate.cpu(), labels.reach(recipe.problem) if labels else {}, origin)
-        evaluation = (
-            evaluate_on_labels(pricer, labels)
-            if labels
-            else evaluate(pricer, recipe.trainer.test_points, recipe.seed)
-        )
-        metrics = self._metrics(pricer, evaluation, monitor)
-        pricer.evidence = evaluation.evidence | {"untrained_rel_l2": metrics["untrained_rel_l2"]}
+        evaluation = None
+        if monitor.validation is None:
+            pricer.evidence = evidence_of_bounds(pricer, recipe.trainer.test_points, recipe.seed)
+            errors = dict.fromkeys(_ERRORS, math.nan)
+            timed = sample(recipe.problem, 64, stream(recipe.seed, "timing"))
+        else:
+            if labels:
+                evaluation = evaluate_on_labels(pricer, labels)
+            else:
+                evaluation = evaluate(pricer, recipe.trainer.test_points, recipe.seed)
+            errors = self._errors(pricer, evaluation, monitor.validation)
+            pricer.evidence = evaluation.evidence | {"untrained_rel_l2": errors["untrained_rel_l2"]}
+            timed = evaluation.points.trades
+        metrics = errors | self._facts(pricer, timed)
         if self.folder and board:
             pricer.save(self.folder / "model.pricer")
             write_results(
@@ -185,31 +205,38 @@ class Run:
             )
         return Result(pricer, metrics, monitor.history)
 
-    def _metrics(self, pricer: Pricer, evaluation: Evaluation, monitor: Monitor) -> dict[str, Any]:
-        test, evidence, size = evaluation.points, evaluation.evidence, pricer.surrogate.row_size
-        validation = price_metrics(
-            in_chunks(pricer.value, monitor.validation.trades, size), monitor.validation
-        )
+    def _errors(self, pricer: Pricer, evaluation: Evaluation, validation: Scored) -> dict[str, float]:
+        test = evaluation.points
+        evidence = evaluation.evidence
+        size = pricer.surrogate.row_size
+        validated = price_metrics(in_chunks(pricer.value, validation.trades, size), validation)
         untrained = in_chunks(Pricer(self.untrained, pricer.evidence).value, test.trades, size)
-        start = time.perf_counter()
         raw = in_chunks(pricer.surrogate, test.trades, size)
-        seconds = time.perf_counter() - start
         return (
             evidence["metrics"]
             | {f"{name}_rel_l2": greek["rel_l2"] for name, greek in evidence["greeks"].items()}
             | {f"hard_{name}_bp": evidence["price_bp"]["hard"].get(name) for name in ("rms", "max")}
-            | {f"val_{name}": validation[name] for name in ("rel_l2", "rms_bp")}
-            | {key: pricer.origin[key] for key in ("train_seconds", "steps", "stop_reason")}
-            | evidence.get("monte_carlo", {})
-            | evidence.get("bounds", {})
+            | {f"val_{name}": validated[name] for name in ("rel_l2", "rms_bp")}
             | {
-                key: evidence[key]
-                for key in ("reference", "reference_error_bp", "poor", "follows_its_market")
-            }
-            | {
+                "reference_error_bp": evidence["reference_error_bp"],
                 "untrained_rel_l2": relative_l2(untrained, test.reference.value),
                 "network_rel_l2": relative_l2(raw, test.reference.value),
-                "us_per_price": 1e6 * seconds / len(test.trades),
+            }
+        )
+
+    def _facts(self, pricer: Pricer, timed: Trades) -> dict[str, Any]:
+        """The metrics that need no reference."""
+        evidence = pricer.evidence
+        start = time.perf_counter()
+        in_chunks(pricer.surrogate, timed, pricer.surrogate.row_size)
+        seconds = time.perf_counter() - start
+        return (
+            {key: pricer.origin[key] for key in ("train_seconds", "steps", "stop_reason")}
+            | evidence.get("monte_carlo", {})
+            | evidence.get("bounds", {})
+            | {key: evidence[key] for key in ("reference", "poor", "follows_its_market")}
+            | {
+                "us_per_price": 1e6 * seconds / len(timed),
                 "weights": sum(weight.numel() for weight in pricer.surrogate.parameters()),
                 "diverged": self.model.diverged,
             }

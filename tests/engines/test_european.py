@@ -7,7 +7,7 @@ import torch
 from cases import basis_point, is_european, ranged, rows, trade_of
 
 import pricing_nn as pn
-from pricing_nn.calculus import GREEK_OF, autograd_greeks, greek_aim
+from pricing_nn.calculus import autograd_greeks, greek_aim
 from pricing_nn.engines import Effort, formulas, reference_greeks, reference_price
 from pricing_nn.engines.monte_carlo import Sobol
 from pricing_nn.problem import sample, stream
@@ -71,7 +71,10 @@ def test_greeks_at_a_zero_spot_and_at_expiry():
 
 def test_greeks_derived_from_gamma_equal_the_formulas_own_derivatives():
     trades = sample(ranged(pn.MinCall(), 2), 50, stream(0, "test"))
-    direct, derived = autograd_greeks(formulas.rainbow, trades, list(GREEK_OF)), reference_greeks(trades)
+    direct, derived = (
+        autograd_greeks(formulas.rainbow, trades, trades.greek_inputs().values()),
+        reference_greeks(trades),
+    )
     for name in derived:
         torch.testing.assert_close(derived[name].value, direct[name], rtol=1e-7, atol=1e-9)
 
