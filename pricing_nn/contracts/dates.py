@@ -90,6 +90,14 @@ class Grid:
         times = np.concatenate([np.linspace(*ends, count + 1)[1:] for ends, count in periods])
         return Grid((0.0, *times.tolist()), self.maturity)
 
+    def divided(self, times: Tensor) -> Tensor:
+        """Times (n, steps + 1) on the dates -> those of the substeps, equally spaced between them."""
+        if not self.substeps:
+            return times
+        counts = torch.tensor(self.substeps, device=times.device)
+        lengths = (times.diff() / counts).repeat_interleave(counts, 1, output_size=sum(self.substeps))
+        return torch.nn.functional.pad(lengths.cumsum(1), (1, 0))
+
     @cached_property
     def fine_columns(self) -> list[int]:
         """Where today and each date lie in `fine`."""

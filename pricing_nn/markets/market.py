@@ -26,6 +26,7 @@ class Market:
     states: ClassVar[tuple[str, ...]] = ()  # the fields that move, such as Heston's variance
     scales_with_spot: ClassVar[bool] = False  # whether twice the spots give twice the paths
     steps_a_year: ClassVar[int] = 24  # with which a simulation begins; 0 if a step of any length is exact
+    weak_order: ClassVar[float] = 1  # the bias of a price falls as this power of the steps' length
 
     @classmethod
     def name(cls) -> str:
@@ -82,8 +83,6 @@ class Diffusion(Market):
     ...     def diffusion(self, t, x):
     ...         return (self.scale[:, None] * x ** self.power[:, None])[..., None]
     """
-
-    weak_order: ClassVar[int] = 1  # of `step`: the bias of a price falls as this power of its length
 
     def drift(self, t: Tensor, x: Tensor) -> Tensor:
         """A year, (..., n, s), at the time t (n or 1,) in years from today and the state x (..., n, s)."""

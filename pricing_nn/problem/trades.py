@@ -185,9 +185,9 @@ class Trades:
 
     def path(self, grid: Grid, normals: Tensor) -> Path:
         """On the grid's dates. `normals` are (drivers, paths, steps of `grid.fine`), or (n, ...) likewise."""
-        times, d = self.times(grid.fine), self.n_assets
-        x = self.market.simulate(self.spot, times, normals, grid.fine_columns)
-        return Path(x[..., :d], self.times(grid), grid, self.typical_vol(), self.market.rate, x[..., d:])
+        times, d = self.times(grid), self.n_assets
+        x = self.market.simulate(self.spot, grid.divided(times), normals, grid.fine_columns)
+        return Path(x[..., :d], times, grid, self.typical_vol(), self.market.rate, x[..., d:])
 
     def discounted_payoff(self, path: Path) -> Tensor:
         """(paths, n)."""

@@ -1,7 +1,7 @@
 """Any payoff under a market that must be stepped, with the steps' bias measured and counted.
 
-The same noise drives paths of whole steps and of half steps. For a scheme of first order or better, the gap
-between their means is at least the bias that is left in the finer ones.
+The same noise drives paths of whole steps and of half steps. For a scheme of order p, the bias that is left in
+the finer ones is the gap between their means over 2^p - 1.
 """
 
 import math
@@ -29,6 +29,7 @@ MOST_NORMALS = 2**30  # for a price
 MOST_HALVINGS = 5
 PILOT_PATHS = 2**15
 _NOISE_PART = 0.7  # of the tolerance; the rest is for the bias
+_MARGIN = 1.4
 _NUMBERS_AT_ONCE = 2**22
 
 
@@ -83,6 +84,11 @@ def _first_grid(trades: Trades) -> Grid:
     return dates.stepped(math.ceil(trades.market.steps_a_year / 2))
 
 
+def _bias(trades: Trades, gap: Estimate) -> Tensor:
+    """With a margin, since the order is reached only as the steps get small."""
+    return _MARGIN * gap.value.abs() / (2**trades.market.weak_order - 1) + gap.stderr
+
+
 def _run(trades: Trades, coarse: Grid, effort: Effort, most: int) -> tuple[Estimate, Estimate]:
     """The price on halved steps with its bias counted, and the gap."""
     estimator, sharing = HalvingGap(coarse), trades.with_shared_market()
@@ -104,7 +110,7 @@ def _run(trades: Trades, coarse: Grid, effort: Effort, most: int) -> tuple[Estim
     )
     found = named_means(means, goals, noises, min(most, PILOT_PATHS // 4), most, path_cost(trades.market))
     price, gap = found["price"], found["gap"]
-    bias = gap.value.abs() + gap.stderr
+    bias = _bias(trades, gap)
     if trades.market.scales_with_spot and trades.payoff.notional() is None:
         # At a large variance the paths miss the tail that holds much of the mean. The forwards show how much.
         large = trades.typical_vol().amax(1).square() * trades.maturity > LARGE_VARIANCE
@@ -114,7 +120,7 @@ def _run(trades: Trades, coarse: Grid, effort: Effort, most: int) -> tuple[Estim
 
 def _too_biased(trades: Trades, gap: Estimate, effort: Effort) -> Tensor:
     allowed = (1 - _NOISE_PART) * sigmas(gap.dof) * effort.tolerance * trades.basis_point()
-    return gap.value.abs() > allowed.maximum(gap.error)
+    return gap.value.abs() > (allowed / _MARGIN).maximum(gap.error)
 
 
 def _price(trades: Trades, coarse: Grid, effort: Effort, halvings: int) -> Estimate:
@@ -168,6 +174,5 @@ def _greeks_of(trade: Trades, effort: Effort) -> dict[str, Estimate]:
     fewer = max(greek.n_paths or 0 for greek in greeks.values()) // 2
     gaps = simulated_greeks(HalvingGap(coarse), trade, replace(effort, max_paths=fewer), noises)
     return {
-        name: greek.widened((gaps[name].value.abs() + gaps[name].stderr) / sigmas(greek.dof))
-        for name, greek in greeks.items()
+        name: greek.widened(_bias(trade, gaps[name]) / sigmas(greek.dof)) for name, greek in greeks.items()
     }
