@@ -1,6 +1,7 @@
 """The trained product."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from pricing_nn.pricer import file
 from pricing_nn.pricer.core import PricerCore
 from pricing_nn.pricer.migration import upgraded
 from pricing_nn.pricer.monte_carlo import Simulation
+from pricing_nn.pricer.single_trades import Shortcuts
 from pricing_nn.problem import Batch, Trades
 from pricing_nn.settings import check_count
 from pricing_nn.surrogates import AmericanSurrogate
@@ -33,12 +35,11 @@ class Pricer(PricerCore):
         return f"Pricer({', '.join(f'{name}: {words}' for name, words in self.problem.describe().items())})"
 
     def price(self, **trade: Any) -> Array:
-        """Present values. Raises `OutOfDomain` rather than extrapolate."""
-        batch = self._batch(trade)
-        prices = batch.empty()
-        for rows, trades in self._admit(batch):
-            prices[rows] = self.value(trades)
-        return batch.result(prices)
+        """Present values. Raises `OutOfDomain` rather than extrapolate.
+
+        A loop over single trades gets several times faster after its first few calls, with the same results.
+        """
+        return self._evaluate(self.value, trade)
 
     def greeks(self, **trade: Any) -> Greeks:
         """The Greeks that it knows, each with its measured error, as in `delta_error`."""
@@ -47,11 +48,7 @@ class Pricer(PricerCore):
 
     def error(self, **trade: Any) -> Array:
         """In price units: a bound that holds 99 times in 100, measured at like moneyness and maturity."""
-        batch = self._batch(trade)
-        errors = batch.empty()
-        for rows, trades in self._admit(batch):
-            errors[rows] = self.measured_error(trades)
-        return batch.result(errors)
+        return self._evaluate(self.measured_error, trade)
 
     def monte_carlo(
         self,
@@ -114,6 +111,27 @@ class Pricer(PricerCore):
         pricer = cls(*file.read(path, payoffs, markets))
         pricer.evidence = upgraded(pricer.evidence, pricer.origin, pricer.domain)
         return pricer
+
+    @cached_property
+    def _shortcuts(self) -> Shortcuts:
+        return Shortcuts()
+
+    def _evaluate(self, evaluate: Callable[[Trades], Tensor], trade: dict[str, Any]) -> Array:
+        """One number for each trade."""
+        shortcut = self._shortcuts.find(self, evaluate, trade)
+        if shortcut and (number := shortcut.replay(trade)) is not None:
+            return number
+        batch = self._batch(trade)
+        numbers = batch.empty()
+        for rows, trades in self._admit(batch):
+            numbers[rows] = evaluate(trades)
+        if shortcut:
+            shortcut.count(trade, lambda tensors: evaluate(self._admit_one(tensors)), self.problem)
+        return batch.result(numbers)
+
+    def _admit_one(self, trade: dict[str, Tensor]) -> Trades:
+        [(_, trades)] = self._admit(self._batch(trade))
+        return trades
 
     def _batch(self, trade: dict[str, Any]) -> Batch:
         problem = self.problem

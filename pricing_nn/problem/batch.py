@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,10 +33,8 @@ class Batch:
             )
             self.values[name], leading[name] = value, tuple(value.shape[: value.ndim - axes])
         try:
-            self.shape = torch.broadcast_tensors(*(torch.empty(()).expand(s) for s in leading.values()))[
-                0
-            ].shape
-        except RuntimeError:
+            self.shape = np.broadcast_shapes(*leading.values())
+        except ValueError:
             shapes = ", ".join(f"{name} {shape}" for name, shape in leading.items() if shape)
             raise InvalidInput(
                 f"The leading axes do not broadcast: {shapes}. Give them one length."

@@ -1,8 +1,9 @@
-"""The five-asset basket's cost a price on one thread, domain check included, at matched error."""
+"""A pricer's cost a price on one thread, domain check included: one alone, and a batch at matched error."""
 
 import time
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,18 @@ import torch
 from torch import Tensor
 
 from benchmarks import peers
-from benchmarks.common import at_least, basket_pricer, header, one_thread, peak_gb, row, seconds
+from benchmarks.common import (
+    at_least,
+    at_most,
+    basket_pricer,
+    header,
+    one_thread,
+    peak_gb,
+    row,
+    seconds,
+    train,
+    wanted,
+)
 from pricing_nn.engines import Effort, reference_price
 from pricing_nn.evaluation.metrics import rms
 from pricing_nn.evaluation.points import effort_for
@@ -19,6 +31,7 @@ from pricing_nn.problem import Trades, sample, stream
 
 N_SCORED = 300
 BATCH = 100_000
+ONE_PRICE_MICROSECONDS = 200
 CHOI_LAMBDAS = (1, 1.5, 2, 3, 4, 5, 6, 7, 8, 11, 15, 20)
 
 
@@ -103,7 +116,53 @@ def large_batches(pricer: Pricer, trades: Trades) -> None:
     )
 
 
-def main(options: Namespace) -> None:
+def one_price(label: str, pricer: Pricer) -> None:
+    """A loop over different trades in Python's own numbers. A batch of one is never replayed."""
+    values = sample(pricer.problem, N_SCORED, stream(0, "one price")).values()
+    singles = [
+        {name: values[name][k].squeeze().tolist() for name in pricer.problem.ranges} for k in range(N_SCORED)
+    ]
+    batches = [single | {"maturity": [single["maturity"]]} for single in singles]
+
+    def microseconds(method: Callable[..., object], trades: list[dict]) -> float:
+        return 1e6 * seconds(lambda: [method(**trade) for trade in trades], 5) / len(trades)
+
+    ordinary = microseconds(pricer.price, batches)
+    slowest = max(seconds(partial(pricer.price, **single), 1) for single in singles)
+    alone = microseconds(pricer.price, singles)
+    same = sum(pricer.price(**single) == pricer.price(**batch)[0] for single, batch in zip(singles, batches))
+    row(
+        label,
+        at_most(alone, ONE_PRICE_MICROSECONDS),
+        f"{ordinary:,.0f}",
+        microseconds(pricer.error, singles),
+        1e3 * slowest,
+        f"{same} of {N_SCORED}",
+    )
+
+
+def single_prices() -> None:
+    """The cost does not depend on the weights, so the small pricers train for a few steps only."""
+    pricers = {
+        asset: train(f"model=pinn asset={asset} trainer.max_steps=20").pricer
+        for asset in ("exchange", "call")
+    }
+    pricers["basket on 5, over ranges"] = basket_pricer()
+    header(
+        "pricer",
+        "one price, us",
+        "as a batch of one, us",
+        "one error, us",
+        "the call that records, ms",
+        "equal to the last bit",
+    )
+    with one_thread():
+        for label, pricer in pricers.items():
+            one_price(label, pricer)
+    print()
+
+
+def basket_batches() -> None:
     """Choi's cost at a given error depends on the correlations, so there are two kinds of them."""
     pricer = basket_pricer()
     rng = stream(0, "speed")
@@ -115,3 +174,10 @@ def main(options: Namespace) -> None:
         print("Positive four-factor correlations\n")
         compare(pricer, four_factors)
     large_batches(pricer, whole)
+
+
+def main(options: Namespace) -> None:
+    if wanted(options, "one price"):
+        single_prices()
+    if wanted(options, "batches"):
+        basket_batches()
