@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pricing_nn.devices import HOST
 from pricing_nn.errors import InvalidInput
 from pricing_nn.problem.problem import Problem
 from pricing_nn.problem.trades import Trades
@@ -19,16 +20,21 @@ def stream(seed: int, purpose: str, *counters: int) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(entropy))
 
 
-def sample(problem: Problem, n: int, rng: np.random.Generator, edges: bool = False) -> Trades:
-    """Uniform trades, or with `edges` trades that crowd the faces and corners of the domain."""
+def sample(
+    problem: Problem, n: int, rng: np.random.Generator, edges: bool = False, device: torch.device = HOST
+) -> Trades:
+    """Uniform trades, or with `edges` trades that crowd the faces and corners of the domain.
+
+    They are built on `device` from the host's random numbers, so a seed gives the same trades everywhere.
+    """
     values = {}
     for name, span in problem.ranges.items():
         axes = problem.kinds[name].asset_axes
         if axes == 2:
-            values[name] = _correlations(span, problem.least_eigenvalue, n, problem.n_assets, rng)
+            values[name] = _correlations(span, problem.least_eigenvalue, n, problem.n_assets, rng, device)
             continue
-        unit = _unit_box(n, problem.n_assets if axes else 1, rng, edges)
-        values[name] = torch.from_numpy(span.low + (span.high - span.low) * (unit if axes else unit[:, 0]))
+        unit = torch.as_tensor(_unit_box(n, problem.n_assets if axes else 1, rng, edges), device=device)
+        values[name] = span.low + (span.high - span.low) * (unit if axes else unit[:, 0])
     if "strike" in values and problem.contract.payoff.bp_of_mean_spot:
         # A spread's strike cannot be the unit of money, so its range is relative to the mean spot.
         values["strike"] = values["strike"] * values["spot"].mean(1) / problem.spot.middle
@@ -45,7 +51,9 @@ def _unit_box(n: int, d: int, rng: np.random.Generator, edges: bool) -> np.ndarr
     return (1.2 * unit - 0.1).clip(0, 1) if edges else unit
 
 
-def _correlations(span: Range, floor: float, n: int, d: int, rng: np.random.Generator) -> Tensor:
+def _correlations(
+    span: Range, floor: float, n: int, d: int, rng: np.random.Generator, device: torch.device
+) -> Tensor:
     """Matrices (n, d, d) with entries in `span` and no eigenvalue under `floor`."""
     # Entrywise draws reach every matrix, but in many dimensions only factors and blocks reach strong ones.
     factors = 8
@@ -57,14 +65,15 @@ def _correlations(span: Range, floor: float, n: int, d: int, rng: np.random.Gene
     count = int(entrywise.sum())
     upper = np.triu(_unit_box(count, d * d, rng, True).reshape(count, d, d), 1)
     unit[entrywise] = upper + upper.transpose(0, 2, 1)
-    eye = torch.eye(d, dtype=torch.bool)
-    drawn = torch.where(eye, 1, torch.from_numpy(span.low + (span.high - span.low) * unit.clip(0, 1)))
+    eye = torch.eye(d, dtype=torch.bool, device=device)
+    shares = torch.as_tensor(unit, device=device).clamp(0, 1)
+    drawn = torch.where(eye, 1, span.low + (span.high - span.low) * shares)
 
     # The domain is convex, so a draw outside it is pulled to its face, towards an equal correlation.
     centre = min(max(span.low, 0), span.high) + max(span.high - max(span.low, 0), 0) * rng.random(n) ** 2
-    room = torch.from_numpy(np.minimum(1 - centre, 1 + (d - 1) * centre)) - floor
+    room = torch.as_tensor(np.minimum(1 - centre, 1 + (d - 1) * centre), device=device) - floor
     if (room < -1e-12).any():
         raise InvalidInput(f"corr from {span} leaves {d} assets no room to vary. Raise its upper end.")
     shortfall = (floor - torch.linalg.eigvalsh(drawn)[:, 0]).clamp(min=0)
     pull = (shortfall / (shortfall + room).clamp(min=1e-100))[:, None, None]
-    return torch.where(eye, 1, drawn.lerp(torch.from_numpy(centre)[:, None, None], pull))
+    return torch.where(eye, 1, drawn.lerp(torch.as_tensor(centre, device=device)[:, None, None], pull))

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import re
 import time
 import warnings
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from typing import TypeVar
 import torch
 from torch.types import Storage
 
+from pricing_nn.devices import count_cards, obstacle_to_card
 from pricing_nn.errors import InvalidInput
 from pricing_nn.models import Model
 from pricing_nn.optim import Stage
@@ -50,36 +50,10 @@ def choose_device(options: TrainerOptions, model: Model, folder: Path | None) ->
 
 def _obstacle_to_cuda(n_devices: int) -> str | None:
     """The cause and its fix, if the first `n_devices` cards cannot train."""
-    found = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if found == 0:
-        return f"torch {torch.__version__} finds no CUDA device. Check its build and the driver"
-    if found < n_devices:
+    found = count_cards()
+    if 0 < found < n_devices:
         return f"trainer.devices is {n_devices}, but there are {found} CUDA devices. Ask for fewer"
-    for index in range(n_devices):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # torch's own many lines on a card that it cannot use
-            major, minor = torch.cuda.get_device_capability(index)
-        if not _has_kernels(major, minor, torch.cuda.get_arch_list()):
-            return (
-                f"torch {torch.__version__} has no kernels for {torch.cuda.get_device_name(index)}, of "
-                f"compute capability {major}.{minor}. Install a build that has"
-            )
-    return None
-
-
-def _has_kernels(major: int, minor: int, architectures: list[str]) -> bool:
-    """Machine code (sm_86) serves the later cards of its major version, and PTX (compute_86) all later ones.
-
-    Code marked "a" (sm_90a) serves its own version alone.
-    """
-    builds = re.findall(r"(sm|compute)_(\d+)(\d)(a?)", " ".join(architectures))
-    for kind, built_major, built_minor, specific in builds:
-        built = (int(built_major), int(built_minor))
-        if built == (major, minor):
-            return True
-        if built < (major, minor) and not specific and (kind == "compute" or built[0] == major):
-            return True
-    return not builds  # ROCm names its cards otherwise
+    return next(filter(None, map(obstacle_to_card, range(n_devices))), None)
 
 
 def _device_of(checkpoint: Path) -> str:
