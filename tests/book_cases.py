@@ -16,6 +16,14 @@ CALL = {
     "dividend": 0,
 }
 ASIAN = {"product": "asian_call", "fixings": 4}
+HESTON = {
+    "vol": "",
+    "variance": 0.04,
+    "mean_variance": 0.06,
+    "reversion": 1.5,
+    "vol_of_vol": 0.6,
+    "spot_vol_corr": -0.7,
+}
 GREEKS = ["delta", "gamma", "vega", "theta", "rho"]
 
 

@@ -1,6 +1,6 @@
 """A user's own prices, as labels for training."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pricing_nn.books.reading.blocks import refuse_foreign_terms
 from pricing_nn.books.reading.columns import ROLES, Columns, field_keys, refuse_lookalikes
+from pricing_nn.books.reading.dynamics import Dynamics, own_fields
 from pricing_nn.books.reading.products import Catalogue, Product, refuse_contradictions
 from pricing_nn.books.reading.terms import read_schedule, read_word
 from pricing_nn.books.reading.times import Calendar
@@ -24,24 +25,26 @@ from pricing_nn.problem import Domain, Problem, Trades
 def read_labels(path: Path, problem: Problem) -> tuple[Trades, Tensor]:
     """Trades and prices in the problem's money. The columns are a book's; what training holds fixed may go."""
     payoff = type(problem.contract.payoff)
-    columns = Columns.of(read_table(path, ("spot", "price")), [payoff])
+    market = type(problem.market)
+    columns = Columns.of(read_table(path, ("spot", "price")), [payoff], Dynamics([market]))
     table = columns.table
     if len(table) < 2:
         raise InvalidInput(f"{path.name} has {len(table)} price(s). Give at least two: one is held out.")
     sheet = Sheet(table, {*columns.of_numbers(), "price"})
     rows = np.arange(len(table))
-    product = Product(payoff, problem.contract.style)
+    product = Product(payoff, problem.contract.style, market)
     _refuse_other_products(sheet, columns, product)
     refuse_lookalikes(sheet, columns, _harmful_lookalikes(columns), can_keep=False)
     refuse_contradictions(sheet, columns, {product: rows})
     refuse_foreign_terms(sheet, columns, product, rows)
     _refuse_other_terms(sheet, problem)
+    _refuse_other_markets(sheet, columns, problem)
     _refuse_unread_columns(sheet, problem)
 
     d = problem.n_assets
     repeated = [name for name in problem.fixed if sheet.filled(name).any() and (name, d) != ("corr", 1)]
     values = {
-        name: torch.tensor(sheet.numbers(name, rows, d, 1 / d if name == "weights" else None))
+        name: torch.tensor(sheet.numbers(name, rows, d, 1 / d if name == "weights" else None, problem.kinds))
         for name in (*problem.ranges, *repeated)
     }
     prices = torch.tensor(sheet.numbers("price", rows))
@@ -70,7 +73,8 @@ def _refuse_other_products(sheet: Sheet, columns: Columns, product: Product) -> 
     for rows in alike(np.arange(len(names)), [names, *descriptions.values()]):
         said = {header: cells[rows[0]] for header, cells in descriptions.items()}
         try:
-            if catalogue.find(names[rows[0]] or product.name, said) != product:
+            found = catalogue.find(names[rows[0]] or product.name, said)
+            if replace(found, market=product.market) != product:
                 sheet.refuse(rows, f"product is not {product.name}, which is being trained. Remove the row.")
         except InvalidInput as error:
             sheet.refuse(rows, str(error))
@@ -85,6 +89,20 @@ def _harmful_lookalikes(columns: Columns) -> dict[int, str]:
         return meaning == HOLDING or not {"implied", "iv"}.isdisjoint(words_of(columns.unread[position]))
 
     return {p: meaning for p, meaning in columns.lookalikes.items() if not is_harmless(p, meaning)}
+
+
+def _refuse_other_markets(sheet: Sheet, columns: Columns, problem: Problem) -> None:
+    """Another model's constants may stay. Its numbers may not vary, since the network would not see them."""
+    market = type(problem.market)
+    known = {*own_fields(market), *(field.name for field in fields(problem.contract.payoff))}
+    for name in ("dynamics", *columns.of_markets):
+        cells = sheet.column(name)
+        if name not in known:
+            sheet.refuse(
+                np.flatnonzero(cells != cells[0]),
+                f"{name} varies, but training under {market.name()} would ignore it. "
+                "Train under the market that has it, or remove the column.",
+            )
 
 
 def _refuse_other_terms(sheet: Sheet, problem: Problem) -> None:

@@ -8,14 +8,32 @@ import pandas as pd
 from torch import Tensor
 
 from pricing_nn.books.book import Book
+from pricing_nn.books.reading.dynamics import own_greeks
+from pricing_nn.markets import Market
 from pricing_nn.settings import LARGEST
 
-RESULTS = ("price", "value", "method", "error", "status")
+RESULTS = ("price", "value", "method", "error", "status", "dynamics_used")
 BOOK_GREEKS = ("delta", "gamma", "vega", "theta", "rho")
-GREEK_COLUMNS = (*BOOK_GREEKS, *(f"{name}_error" for name in BOOK_GREEKS))
 TOO_EXTREME = "its numbers are too extreme to price. Check their units."
 
 Index = np.ndarray | tuple[np.ndarray, np.ndarray | int]
+
+
+def greeks_of(market: type[Market]) -> list[str]:
+    """What a row under this market is asked for."""
+    return list(dict.fromkeys([*BOOK_GREEKS, *own_greeks(market)]))
+
+
+def greek_names(book: Book) -> list[str]:
+    """Those of any of its rows."""
+    markets = dict.fromkeys(type(block.trades.market) for block in book.blocks)
+    return list(dict.fromkeys([*BOOK_GREEKS, *(name for market in markets for name in own_greeks(market))]))
+
+
+def greek_columns(names: Sequence[str]) -> list[str]:
+    """The usual Greeks and their errors, and then the markets' slopes and theirs."""
+    groups = (BOOK_GREEKS, [name for name in names if name not in BOOK_GREEKS])
+    return [name + ending for group in groups for ending in ("", "_error") for name in group]
 
 
 def profit_columns(scenarios: Sequence[str]) -> list[str]:
@@ -39,20 +57,27 @@ class Ledger:
         self.price = np.full(n, np.nan)
         self.error = np.full(n, np.nan)
         self.method = np.full(n, "", object)
-        self.greeks = {column: np.full(n, None, object) for column in GREEK_COLUMNS} if greeks else {}
+        self.dynamics = np.full(n, "", object)
+        self.greek_names = greek_names(book) if greeks else []
+        self.greeks = {name: np.full(n, None, object) for name in greek_columns(self.greek_names) if greeks}
         self.profits = np.full((n, len(scenarios), 2), np.nan)  # of the holding, and its error
         # Each error over its aim. A Greek's is that of its worst entry.
-        self.overshoot = {name: np.zeros(n, np.float32) for name in ("price", *BOOK_GREEKS)}
+        self.overshoot = {name: np.zeros(n, np.float32) for name in ("price", *self.greek_names)}
         # Sentences for the summary, each with the number of trades that it is about.
         self.notes: Counter[str] = Counter()
         self.cautions: Counter[str] = Counter()
 
         self.price_due = np.zeros(n, bool)
+        self.greeks_due = np.zeros((n, len(self.greek_names)), bool)
         for block in book.blocks:
+            market = type(block.trades.market)
             self.price_due[block.rows] = True
+            self.dynamics[block.rows] = market.name()
+            if greeks:
+                self.greeks_due[block.rows] = np.isin(self.greek_names, greeks_of(market))
         book.sheet.refuse(np.flatnonzero(abs(book.holding) > LARGEST), TOO_EXTREME)
         self.price_due[list(book.sheet.faults)] = False
-        self.greeks_due = self.price_due[:, None].repeat(len(BOOK_GREEKS) if greeks else 0, 1)
+        self.greeks_due &= self.price_due[:, None]
         self.profits_due = self.price_due[:, None].repeat(len(scenarios), 1)
 
     def count_due(self) -> int:
@@ -93,7 +118,7 @@ class Ledger:
         for column, entries in ((f"{name}_error", error), (name, value)):
             cells = entries[finite].squeeze(1).tolist()
             self.greeks[column][known] = np.fromiter(cells, object, len(cells))
-        self.settle(self.greeks_due, (rows, BOOK_GREEKS.index(name)))
+        self.settle(self.greeks_due, (rows, self.greek_names.index(name)))
 
     def enter_profits(
         self, rows: np.ndarray, scenarios: np.ndarray, change: np.ndarray, error: np.ndarray
@@ -106,11 +131,13 @@ class Ledger:
         self.profits[rows[finite], scenarios[finite]] = entries[finite]
         self.settle(self.profits_due, (rows, scenarios))
 
-    def refuse_profits(self, rows: np.ndarray, scenarios: np.ndarray, reason: str) -> None:
+    def refuse_profits(
+        self, rows: np.ndarray, scenarios: np.ndarray, reason: str, fix: str = "Make that shock smaller"
+    ) -> None:
         """The rows keep their prices and their other profits."""
         for first in np.unique(rows, return_index=True)[1]:
             name = self.scenarios[scenarios[first]]
-            self.book.sheet.refuse([rows[first]], f"scenario {name!r} {reason}. Make that shock smaller.")
+            self.book.sheet.refuse([rows[first]], f"scenario {name!r} {reason}. {fix}.")
         self.settle(self.profits_due, (rows, scenarios))
 
     def unfinished(self) -> np.ndarray:
@@ -136,6 +163,7 @@ class Ledger:
             "method": self.method,
             "error": self.error,
             "status": status,
+            "dynamics_used": np.where(np.isnan(self.price), "", self.dynamics),
         }
         series = {
             name: pd.Series(cells, dtype=cells.dtype) for name, cells in (columns | self.greeks).items()

@@ -1,9 +1,13 @@
-"""The ways to price a book's trades: a classical engine, or one of three uses of a pricer."""
+"""The ways to price a book's trades: a classical engine, or one of three uses of a pricer.
+
+Each takes trades on the host, computes on its device, and gives its results on the host.
+"""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
+import torch
 from torch import Tensor
 
 from pricing_nn.engines import Effort, Engine
@@ -11,6 +15,7 @@ from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.monte_carlo import Simulation
 from pricing_nn.problem import Trades
 from pricing_nn.simulation.noise import sobol_if_possible
+from pricing_nn.values import Estimate
 
 _MATRIX_ENTRIES = 2**16  # of the correlation matrices in one batch
 _MOST_PATHS = 2**20  # of a pricer's simulation
@@ -24,11 +29,15 @@ class Quote:
     error: Tensor
     noise: Tensor  # the part of the error that says nothing against a pricer
 
+    def on_host(self) -> "Quote":
+        return Quote(self.price.cpu(), self.error.cpu(), self.noise.cpu())
+
 
 @dataclass(frozen=True)
 class ByEngine:
     engine: Engine
     effort: Effort
+    device: torch.device
 
     @property
     def name(self) -> str:
@@ -41,12 +50,20 @@ class ByEngine:
     def batch_size(self, n_assets: int) -> int:
         return min(self.engine.batch_size, max(64, _MATRIX_ENTRIES // n_assets**2))
 
+    def shared_batch_size(self, n_assets: int) -> int:
+        """For trades that differ in their spots alone."""
+        return min(self.engine.shared_batch_size, max(64, 16 * _MATRIX_ENTRIES // n_assets**2))
+
     def covers(self, trades: Trades) -> Tensor:
         return self.engine.covers(trades)
 
     def quote(self, trades: Trades) -> Quote:
-        estimate = self.engine.price(trades, self.effort)
-        return Quote(estimate.value, estimate.error, estimate.error)
+        estimate = self.engine.price(trades.to(self.device), self.effort)
+        return Quote(estimate.value, estimate.error, estimate.error).on_host()
+
+    def greeks(self, trades: Trades, names: tuple[str, ...]) -> dict[str, Estimate]:
+        found = self.engine.greeks(trades.to(self.device), replace(self.effort, greeks=names))
+        return {name: estimate.map(Tensor.cpu) for name, estimate in found.items()}
 
 
 @dataclass(frozen=True)
@@ -55,6 +72,7 @@ class ByNetwork:
 
     pricer: Pricer
     effort: Effort
+    device: torch.device
     cost: ClassVar[int] = 0  # on the scale of `Engine.cost`
 
     @property
@@ -64,16 +82,19 @@ class ByNetwork:
     def batch_size(self, n_assets: int) -> int:
         return self.pricer.chunk_size()
 
+    def shared_batch_size(self, n_assets: int) -> int:
+        return self.batch_size(n_assets)
+
     def covers(self, trades: Trades) -> Tensor:
         return self.pricer.domain.covers(trades)
 
     def as_trained(self, trades: Trades) -> Trades:
-        """The same trades, with the pricer's own contract and fixed values."""
-        return self.pricer.domain.complete(trades.values())
+        """The same trades on the device, with the pricer's own contract and fixed values."""
+        return self.pricer.domain.complete(trades.to(self.device).values())
 
     def quote(self, trades: Trades) -> Quote:
         trades = self.as_trained(trades)
-        return Quote(self.pricer.value(trades), self.pricer.measured_error(trades), trades.rows(0))
+        return Quote(self.pricer.value(trades), self.pricer.measured_error(trades), trades.rows(0)).on_host()
 
 
 class BySimulation(ByNetwork):
@@ -85,13 +106,13 @@ class BySimulation(ByNetwork):
         return 16
 
     def quote(self, trades: Trades) -> Quote:
-        sampling = sobol_if_possible(trades.n_assets, self.pricer.surrogate.grid)
+        sampling = sobol_if_possible(trades.n_drivers, self.pricer.surrogate.grid)
         how = Simulation(_MOST_PATHS, self.effort.tolerance, self.effort.seed, sampling)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the summary names a price that missed its tolerance
             estimate = self.pricer.simulate(self.as_trained(trades), how)
         price = estimate.value.relu() if self.pricer.domain.never_negative else estimate.value
-        return Quote(price, estimate.error, estimate.error)
+        return Quote(price, estimate.error, estimate.error).on_host()
 
 
 class ByBounds(ByNetwork):
@@ -109,16 +130,16 @@ class ByBounds(ByNetwork):
     def quote(self, trades: Trades) -> Quote:
         lower, upper = self.pricer.bounds_of(self.as_trained(trades), self.effort.seed, None)
         gap = (upper.value - lower.value).relu()
-        return Quote(lower.value, gap + lower.error.hypot(upper.error), lower.error)
+        return Quote(lower.value, gap + lower.error.hypot(upper.error), lower.error).on_host()
 
 
 Method = ByEngine | ByNetwork
 
 
-def method_of(pricer: Pricer, effort: Effort) -> ByNetwork:
+def method_of(pricer: Pricer, effort: Effort, device: torch.device) -> ByNetwork:
     """A pricer that can simulate does, rather than estimate."""
     if pricer.is_instant:
-        return ByNetwork(pricer, effort)
+        return ByNetwork(pricer, effort, device)
     if pricer.problem.contract.is_early:
-        return ByBounds(pricer, effort)
-    return BySimulation(pricer, effort)
+        return ByBounds(pricer, effort, device)
+    return BySimulation(pricer, effort, device)

@@ -4,12 +4,14 @@ import csv
 import io
 import warnings
 from collections.abc import Callable
+from functools import cache
 from typing import IO
 
 import numpy as np
 import pandas as pd
 
 from pricing_nn.books.bar import Bar
+from pricing_nn.books.ledger import RESULTS
 from pricing_nn.books.summary import WORST, totals
 from pricing_nn.books.valuation import Valuation
 from pricing_nn.files import spreadsheet_safe
@@ -33,6 +35,14 @@ def _columns(frame: pd.DataFrame, show: Callable[..., str]) -> list[list[str]]:
     return [list(map(show, column)) for column in frame.to_numpy().T.tolist()]
 
 
+def _result_column(column: pd.Series) -> list[str]:
+    """A column of floats needs no look at each cell's type, and one of words repeats a few."""
+    cells = column.tolist()
+    if column.dtype == float:
+        return list(map(_number, cells))
+    return list(map(cache(_cell) if column.name in RESULTS else _cell, cells))
+
+
 def write_csv(valuation: Valuation, file: IO[str], bar: Bar) -> None:
     """With commas and decimal points. The book's own cells stay as they were typed."""
     inputs = valuation.book.table.cells
@@ -44,7 +54,7 @@ def write_csv(valuation: Valuation, file: IO[str], bar: Bar) -> None:
         for start in range(0, len(inputs), size):
             rows = slice(start, start + size)
             own = _columns(inputs.iloc[rows], spreadsheet_safe)
-            results = _columns(valuation.results.iloc[rows], _cell)
+            results = [_result_column(column) for _, column in valuation.results.iloc[rows].items()]
             profits = _columns(valuation.profits.iloc[rows], _number)
             writer.writerows(zip(*own, *results, *profits))
             bar.advance(len(own[0]))

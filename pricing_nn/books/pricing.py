@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
+import torch
 
 from pricing_nn.books.bar import Bar
 from pricing_nn.books.book import Book
@@ -16,6 +17,7 @@ from pricing_nn.books.summary import cautions, summary
 from pricing_nn.books.valuation import value_book
 from pricing_nn.contracts import Payoff
 from pricing_nn.errors import Interrupted
+from pricing_nn.markets import Market
 from pricing_nn.pricer import Pricer
 
 Source: TypeAlias = str | Path | pd.DataFrame
@@ -36,22 +38,29 @@ def price_book(
     scenarios: Source | None = None,
     tolerance_bp: float = DEFAULT_TOLERANCE_BP,
     payoffs: Iterable[type[Payoff]] = (),
+    markets: Iterable[type[Market]] = (),
+    dynamics: str | None = None,
     keep: Collection[str] = (),
+    device: str | torch.device = "cpu",
     progress: bool = True,
 ) -> pd.DataFrame:
     """What `pricing-nn price` does, on a DataFrame or a file. Lists may be Python lists, and come back as such.
 
-    `payoffs` has classes of your own, which are booked under their `product()` names. `keep` names columns
-    that are only notes. The command's summary is the result's `attrs["summary"]`.
+    `payoffs` and `markets` have classes of your own, which are booked under their `product()` and `name()`.
+    `dynamics`, such as "heston", is the market of the rows that name none. `keep` names columns that are only
+    notes. `device` is where the prices are computed. The command's summary is the result's `attrs["summary"]`.
 
     Ctrl-C raises a `KeyboardInterrupt` whose `partial` is the table so far.
     """
-    own = tuple(payoffs)
+    payoffs = tuple(payoffs)
+    markets = tuple(markets)
     pricers = [pricers] if isinstance(pricers, Pricer | str | Path) else pricers
-    loaded = [pricer if isinstance(pricer, Pricer) else Pricer.load(pricer, own) for pricer in pricers]
-    router = Router(loaded, tolerance_bp)
+    loaded = [
+        pricer if isinstance(pricer, Pricer) else Pricer.load(pricer, payoffs, markets) for pricer in pricers
+    ]
+    router = Router(loaded, tolerance_bp, device=device)
     shocks = None if scenarios is None else Scenarios.read(scenarios)
-    read = Book(book, date, own, [keep] if isinstance(keep, str) else keep)
+    read = Book(book, date, payoffs, [keep] if isinstance(keep, str) else keep, markets, dynamics)
     valuation = value_book(read, router, greeks, shocks, Bar(progress))
 
     table = valuation.joined(book if isinstance(book, pd.DataFrame) else read.table.cells)

@@ -7,7 +7,9 @@ from torch import Tensor
 
 from pricing_nn.books.methods import ByEngine, Method, method_of
 from pricing_nn.contracts import American
+from pricing_nn.devices import checked_device
 from pricing_nn.engines import Effort, assign
+from pricing_nn.engines.selection import ENGINES
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Trades
 from pricing_nn.settings import check_number
@@ -37,6 +39,11 @@ def objection(pricer: Pricer) -> str | None:
     return None
 
 
+def has_engine(trades: Trades) -> bool:
+    """Whether any serves their product under their market."""
+    return any(engine.serves(trades.contract, trades.market) for engine in ENGINES)
+
+
 def batches(method: Method, rows: Tensor, n_assets: int) -> Routes:
     if len(rows):
         for batch in rows.split(method.batch_size(n_assets)):
@@ -44,10 +51,17 @@ def batches(method: Method, rows: Tensor, n_assets: int) -> Routes:
 
 
 class Router:
-    """Simulations aim at an `error` of `tolerance_bp`, and the aims of Greeks move in proportion."""
+    """Simulations aim at an `error` of `tolerance_bp`, and the aims of Greeks move in proportion.
+
+    Its methods compute on `device`. The trades that they take, and their results, are on the host.
+    """
 
     def __init__(
-        self, pricers: Sequence[Pricer] = (), tolerance_bp: float = DEFAULT_TOLERANCE_BP, seed: int = 0
+        self,
+        pricers: Sequence[Pricer] = (),
+        tolerance_bp: float = DEFAULT_TOLERANCE_BP,
+        seed: int = 0,
+        device: str | torch.device = "cpu",
     ) -> None:
         check_number("the tolerance", tolerance_bp, strict=True)
         self.tolerance_bp = tolerance_bp
@@ -56,8 +70,11 @@ class Router:
             seed=seed,
             greek_tolerance=tolerance_bp / DEFAULT_TOLERANCE_BP,
         )
+        self.device = checked_device(device)
         self.pricers = pricers
-        self._trusted = [method_of(pricer, self.effort) for pricer in pricers if not objection(pricer)]
+        self._trusted = [
+            method_of(pricer, self.effort, self.device) for pricer in pricers if not objection(pricer)
+        ]
 
     def cautions(self) -> list[str]:
         return [
@@ -65,6 +82,13 @@ class Router:
             for pricer in self.pricers
             if (reason := objection(pricer))
         ]
+
+    def has_pricer(self, trades: Trades) -> Tensor:
+        """(n,): the trades that a trusted pricer covers."""
+        found = torch.zeros(len(trades), dtype=torch.bool)
+        for method in self._trusted:
+            found |= method.covers(trades)
+        return found
 
     def routes(self, trades: Trades) -> Routes:
         """Every trade once."""
@@ -81,4 +105,4 @@ class Router:
     def engines(self, trades: Trades, after: Method | None = None) -> Routes:
         """The best engines, or the next best to the method `after`."""
         for engine, rows in assign(trades, after.engine if isinstance(after, ByEngine) else None):
-            yield from batches(ByEngine(engine, self.effort), rows, trades.n_assets)
+            yield from batches(ByEngine(engine, self.effort, self.device), rows, trades.n_assets)

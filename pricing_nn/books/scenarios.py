@@ -3,21 +3,26 @@
 import difflib
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from pricing_nn.books.book import Book
-from pricing_nn.books.ledger import GREEK_COLUMNS, RESULTS, profit_columns
+from pricing_nn.books.ledger import RESULTS, greek_columns, greek_names, profit_columns
+from pricing_nn.books.reading.dynamics import own_numbers
 from pricing_nn.books.sheet import Sheet
 from pricing_nn.books.table import Table, canonical, read_table
 from pricing_nn.errors import InvalidInput
+from pricing_nn.parameters import outside, parameters_of
 from pricing_nn.problem import Trades
 
 MAX_REPRICINGS = 10**8  # trades x scenarios
+_NUDGE = 1e-9  # of a volatility: more than rounding, and less than any shock
 _CHANGES = ("spot_change", "vol_change")
 _COLUMNS = ("scenario", "underlying", *_CHANGES)
 _SHOCK_ENDING = re.compile(r"(?<!ex)(change|shock|shift|bump|move|chg)s?$")
@@ -41,8 +46,8 @@ def _unread(table: Table) -> list[str]:
     return headers
 
 
-def _check_names(names: list[str]) -> None:
-    uses = Counter([*RESULTS, *GREEK_COLUMNS, *profit_columns(names)])
+def _check_names(names: list[str], book: Book) -> None:
+    uses = Counter([*RESULTS, *greek_columns(greek_names(book)), *profit_columns(names)])
     for name in names:
         if uses[name] > 1:
             raise InvalidInput(f"A scenario is named {name!r}, like another column of the result. Rename it.")
@@ -89,7 +94,6 @@ class Scenarios:
             "this scenario already shocks that underlying. Remove one row.",
         )
         sheet.require_sound()
-        _check_names(list(names))
         if len(names) * len(symbols) > MAX_REPRICINGS:
             raise InvalidInput(
                 f"{table.name} has more than {MAX_REPRICINGS:,} scenarios x underlyings. Split it."
@@ -104,6 +108,7 @@ class Scenarios:
 
     def check(self, book: Book) -> None:
         """Before any work."""
+        _check_names(self.names, book)
         n = len(book.table)
         if n * len(self.names) > MAX_REPRICINGS:
             raise InvalidInput(
@@ -144,5 +149,28 @@ class Scenarios:
 
     def shocked(self, trades: Trades, columns: np.ndarray, scenarios: np.ndarray) -> Trades:
         spot_change, vol_change = torch.from_numpy(self.changes_of(columns, scenarios))
-        vol = (trades.gbm.vol + vol_change).relu()  # rounding may leave it just below 0
-        return trades.with_values(spot=trades.spot * (1 + spot_change), vol=vol)
+        trades = trades.with_values(spot=trades.spot * (1 + spot_change))
+        return trades.with_vol_shifted(vol_change) if vol_change.any() else trades
+
+
+def impossible_shifts(trades: Trades, change: Tensor) -> Iterator[tuple[Tensor, str]]:
+    """Masks (n,) of the trades whose volatilities cannot move by `change` (n, d), each with the reason."""
+
+    def numbers(shift: Tensor) -> dict[str, Tensor]:
+        values = parameters_of(trades.market.shifted_vol(shift))
+        return {name: values[name] for name in own_numbers(type(trades.market))}
+
+    today = numbers(torch.zeros_like(change))
+    nudged_today = numbers(torch.full_like(change, _NUDGE))
+    shocked = numbers(change)
+    nudged = numbers(change + _NUDGE)
+    negative = (trades.typical_vol() + change < -_NUDGE).any(1)
+    for name, value in shocked.items():
+        # A market holds a volatility at 0, where a nudge that moves it today no longer does.
+        stuck = (nudged_today[name] != today[name]) & (nudged[name] == value)
+        negative = negative | stuck.reshape(len(stuck), -1).any(1)
+    yield negative, "takes its vol out of range, below 0"
+    for name, value in shocked.items():
+        kind = trades.kinds[name]
+        beyond = outside(value, kind.low, kind.high).expand(len(trades))
+        yield beyond, f"takes its {name} out of {kind.low:g} to {kind.high:g}"

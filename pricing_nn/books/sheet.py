@@ -1,7 +1,7 @@
 """A table's columns as arrays, with a message for each row that has a fault."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from pricing_nn.books.dates import has_dates
 from pricing_nn.books.table import Table
 from pricing_nn.contracts.dates import is_schedule
 from pricing_nn.errors import InvalidInput
-from pricing_nn.parameters import kinds_of
+from pricing_nn.parameters import KINDS, Kind
 
 
 def alike(rows: np.ndarray, keys: Iterable[np.ndarray]) -> list[np.ndarray]:
@@ -98,9 +98,14 @@ class Sheet:
         return values[codes]
 
     def numbers(
-        self, name: str, rows: np.ndarray, n_assets: int = 1, empty: float | None = None
+        self,
+        name: str,
+        rows: np.ndarray,
+        n_assets: int = 1,
+        empty: float | None = None,
+        kinds: Mapping[str, Kind] = KINDS,
     ) -> np.ndarray:
-        """(rows, ...) with the parameter's asset axes. `empty` is what an empty cell means, if anything."""
+        """(rows, ...) with the asset axes of its kind. `empty` is what an empty cell means, if anything."""
         if "%" in self.table.header(name):  # a spreadsheet may hold 20% as 20 or as 0.2 under such a header
             bare = [
                 row
@@ -110,7 +115,7 @@ class Sheet:
             self.refuse(
                 bare, f"{name} has a % in its header but not in its cell. Move it there, or write decimals."
             )
-        axes = 1 if name == "initial_fixings" else kinds_of()[name].asset_axes
+        axes = 1 if name == "initial_fixings" else kinds.get(name, Kind()).asset_axes
         if axes == 2:
             return self.parse(name, rows, lambda cell: self._matrix(cell, n_assets), n_assets**2).reshape(
                 -1, n_assets, n_assets

@@ -5,7 +5,6 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from pricing_nn.books.ledger import BOOK_GREEKS
 from pricing_nn.books.valuation import Valuation
 
 WORST = 10  # the most scenarios or faults that a long list shows
@@ -39,8 +38,7 @@ def _far_from_tolerance(valuation: Valuation) -> list[str]:
     ledger = valuation.ledger
     tolerance = valuation.router.tolerance_bp
     sentences = []
-    for name in ("price", *BOOK_GREEKS):
-        overshoot = ledger.overshoot[name]
+    for name, overshoot in ledger.overshoot.items():
         far = np.flatnonzero(overshoot > FAR)
         if not len(far):
             continue

@@ -13,7 +13,7 @@ from pricing_nn.books.jobs import Job, Part, Queue
 from pricing_nn.books.ledger import Ledger
 from pricing_nn.books.methods import ByEngine, Method
 from pricing_nn.books.profits import ProfitJobs
-from pricing_nn.books.routing import Router, label
+from pricing_nn.books.routing import Router, has_engine, label
 from pricing_nn.books.scenarios import Scenarios
 from pricing_nn.books.table import canonical
 
@@ -66,7 +66,25 @@ class PriceJobs:
     def add(self, part: Part) -> None:
         self.queue.add(Job("choosing methods", self._route, part, 0, self.ledger.price_due))
 
+    def _refuse_unserved(self, part: Part) -> Part:
+        """For trades that no engine serves. It gives those that a pricer does."""
+        trades = part.trades()
+        served = self.router.has_pricer(trades).numpy()
+        product = trades.contract.product
+        if getattr(trades.payoff, "monitoring", None) == "continuous":
+            product += " with continuous monitoring"
+        reason = (
+            f"no engine prices {product} under {trades.market.name()}. "
+            "Book it under other dynamics: docs/markets.md says what each serves."
+        )
+        self.ledger.abandon(self.ledger.price_due, part.rows[~served], reason)
+        return part[served]
+
     def _route(self, part: Part) -> None:
+        if not has_engine(part.block.trades):  # at once, since halving a large job down to its rows is slow
+            part = self._refuse_unserved(part)
+        if not len(part):
+            return
         trades = part.trades()
         other_models = [
             pricer
@@ -75,9 +93,7 @@ class PriceJobs:
         ]
         for method, batch in part.shared_out(self.router.routes(trades)):
             if other_models and isinstance(method, ByEngine):
-                caution = (
-                    f"went to an engine, which follows GBM and not the model of the {label(other_models[0])}"
-                )
+                caution = f"went to an engine, which follows {type(trades.market).__name__} and not the model of the {label(other_models[0])}"
                 self.ledger.cautions[caution] += len(batch)
             run = partial(self._price, method)
             self.queue.add(Job(f"pricing by {method.name}", run, batch, method.cost, self.ledger.price_due))

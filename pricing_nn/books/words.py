@@ -2,14 +2,21 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 YES = frozenset({"yes", "y", "true", "1"})
 NO = frozenset({"no", "n", "false", "0"})
+FILLERS = ("", "0", "0.0", "0,0", "0%", "-")  # what stands in a column that a row has no use for
 
 
 def canonical(name: object) -> str:
     """'Barrier Type', 'barrier-type' and 'BarrierType' are all 'barriertype'."""
     return re.sub(r"[\W_]+", "", str(name).lower())
+
+
+def in_words(names: Sequence[str], joint: str = "and") -> str:
+    """'a', 'a and b', 'a, b and c'."""
+    return f" {joint} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def words_of(name: str) -> list[str]:

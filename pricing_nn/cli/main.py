@@ -27,6 +27,12 @@ def _parser() -> argparse.ArgumentParser:
             metavar="COLUMN",
             help="a column that looks like a term but is only a note; may be repeated",
         )
+        command.add_argument(
+            "--dynamics",
+            metavar="NAME",
+            help="gbm or heston, for the rows that name none; by default, that whose numbers a row gives",
+        )
+        command.add_argument("--device", default="cpu", help="where to compute: cpu (the default) or cuda")
 
     price = commands.add_parser("price", help="price a book of trades")
     price.add_argument("book", type=Path, help="a CSV or .xlsx file with a row a trade")
@@ -34,7 +40,9 @@ def _parser() -> argparse.ArgumentParser:
         "--pricer", type=Path, action="append", default=[], metavar="FILE", help="may be repeated"
     )
     price.add_argument(
-        "--greeks", action="store_true", help="add delta, gamma, vega, theta, rho and their errors"
+        "--greeks",
+        action="store_true",
+        help="add delta, gamma, vega, theta, rho, Heston's slopes, and their errors",
     )
     add_book_options(price)
     price.add_argument(

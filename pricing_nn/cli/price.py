@@ -35,9 +35,10 @@ def run(options: Namespace) -> int:
         check_output(path, [options.book, options.scenarios, *options.pricer])
     bar = Bar(shown=True, lines=not sys.stderr.isatty())
     with _stoppable() as ignore_signals:
-        router = Router([Pricer.load(path) for path in options.pricer], options.tolerance)
+        pricers = [Pricer.load(path) for path in options.pricer]
+        router = Router(pricers, options.tolerance, device=options.device)
         scenarios = options.scenarios and Scenarios.read(options.scenarios)
-        book = Book(options.book, options.date, keep=options.keep)
+        book = Book(options.book, options.date, keep=options.keep, dynamics=options.dynamics)
         valuation = value_book(book, router, options.greeks, scenarios, bar)
         if target or not sys.stdout.isatty():  # a screen full of rows may still be stopped
             ignore_signals()

@@ -12,6 +12,7 @@ from torch import Tensor
 from pricing_nn.books.book import Book
 from pricing_nn.books.methods import method_of
 from pricing_nn.books.routing import Router, Routes, batches
+from pricing_nn.devices import checked_device
 from pricing_nn.errors import InvalidInput
 from pricing_nn.evaluation.evidence import evaluate
 from pricing_nn.evaluation.metrics import rms
@@ -39,9 +40,10 @@ def run(options: Namespace) -> int:
     check_count("--seed", seed, low=0)
     if options.points is not None:
         check_count("--points", options.points, low=8, high=10**6)
+    device = checked_device(options.device)
     pricer = Pricer.load(options.pricer)
     if options.book:
-        excess = _compare(pricer, _book_cases(pricer, options), options.tolerance, seed)
+        excess = _compare(pricer, _book_cases(pricer, options), options.tolerance, seed, device)
     elif not pricer.follows_its_market:
         raise InvalidInput(f"{_OTHER_MODEL} Give a book with that model's prices in a column price.")
     elif pricer.is_instant:
@@ -53,7 +55,7 @@ def run(options: Namespace) -> int:
     else:  # what books use of such a pricer is its simulation
         trades = sample(pricer.problem, options.points or 8, stream(seed, "validate"))
         points = Cases(trades, [f"point {k}" for k in range(len(trades))])
-        excess = _compare(pricer, [points], options.tolerance, seed)
+        excess = _compare(pricer, [points], options.tolerance, seed, device)
     passed = excess <= options.tolerance
     print(
         f"{'PASSED' if passed else 'FAILED'}: the largest error beyond simulation noise is {max(excess, 0):.3g} bp, "
@@ -65,7 +67,7 @@ def run(options: Namespace) -> int:
 
 
 def _book_cases(pricer: Pricer, options: Namespace) -> list[Cases]:
-    book = Book(options.book, options.date, keep=options.keep)
+    book = Book(options.book, options.date, keep=options.keep, dynamics=options.dynamics)
     if not pricer.follows_its_market and "price" not in book.table:
         raise InvalidInput(f"{_OTHER_MODEL} Add that model's prices to {book.table.name}, in a column price.")
     cases = list(_covered(pricer, book))
@@ -109,11 +111,11 @@ def _prices(trades: Trades, routes: Routes) -> tuple[Tensor, Tensor]:
     return price, noise
 
 
-def _compare(pricer: Pricer, cases: list[Cases], tolerance: float, seed: int) -> float:
+def _compare(pricer: Pricer, cases: list[Cases], tolerance: float, seed: int, device: torch.device) -> float:
     """The largest difference from the right prices that noise does not explain, in bp."""
     aim = min(tolerance / 4, 1)
-    engines = Router((), aim, seed)
-    method = method_of(pricer, Router((), aim, seed + 1).effort)
+    engines = Router((), aim, seed, device)
+    method = method_of(pricer, Router((), aim, seed + 1).effort, device)
     gaps = []
     noises = []
     for each in cases:

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 from book_cases import ASIAN, book, engine_of, shocks
 
@@ -71,6 +72,26 @@ def test_an_unmoved_trade_has_no_profit_and_costs_nothing(monkeypatch):
     priced = pn.price_book(trades, scenarios=shocks(("a", "A", "5%", ""), ("flat", "*", "0", "")))
     assert priced.loc[1, ["a", "a_error", "flat", "flat_error"]].tolist() == [0, 0, 0, 0]
     assert priced["a"][0] > 0 and priced_rows == [1]
+
+
+def test_a_trades_spot_shocks_reach_an_engine_that_shares_paths_together(monkeypatch):
+    ladder = [(f"{spot} {vol}", "*", spot / 100, vol / 100) for spot in range(1, 11) for vol in (0, 5)]
+    scenarios = shocks(*ladder, *((f"vol {vol}", "*", 0, vol / 100) for vol in (1, 2)))
+    trades = book({}, {"vol": 0.2}, {"maturity": 1})
+    expected = pn.price_book(trades, scenarios=scenarios)
+    engine = engine_of({})
+    price = engine.price
+    batches = []
+
+    def counted(self, trades, effort):
+        batches.append((len(trades), trades.with_shared_market().share_paths()))
+        return price(self, trades, effort)
+
+    monkeypatch.setattr(engine, "price", counted)
+    monkeypatch.setattr(engine, "batch_size", 2)
+    monkeypatch.setattr(engine, "shared_batch_size", 16)
+    pd.testing.assert_frame_equal(pn.price_book(trades, scenarios=scenarios), expected)
+    assert [batch for batch in batches if batch[0] > 2] == [(10, True)] * 6
 
 
 def test_an_impossible_shock_costs_a_row_only_that_profit():

@@ -1,4 +1,4 @@
-"""Like rows as batches of trades. All that it knows of a product comes from the payoff's class."""
+"""Like rows as batches of trades. All that it knows of them comes from the payoff's class and the market's."""
 
 from dataclasses import dataclass, fields
 
@@ -7,27 +7,28 @@ import torch
 from torch import Tensor
 
 from pricing_nn.books.reading.columns import ROLES, Columns, field_keys
+from pricing_nn.books.reading.dynamics import own_fields, own_numbers
 from pricing_nn.books.reading.holdings import Holdings
+from pricing_nn.books.reading.markets import bound_market, market_keys, market_numbers
 from pricing_nn.books.reading.products import Product
 from pricing_nn.books.reading.terms import Term, missing_history, read_schedule, read_word
 from pricing_nn.books.reading.times import Calendar
 from pricing_nn.books.sheet import Sheet, alike
-from pricing_nn.books.words import canonical
+from pricing_nn.books.words import FILLERS, canonical, in_words
 from pricing_nn.contracts import Contract
 from pricing_nn.contracts.dates import is_schedule
 from pricing_nn.errors import InvalidInput, PricingError
-from pricing_nn.markets import GBM
 from pricing_nn.parameters import MAX_ASSETS, kinds_of
 from pricing_nn.problem import Trades
 
 _BLOCK = 2**22  # numbers in a batch's correlation matrices
-_PER_ASSET = ("vol", "dividend", "weights", "underlyings", "initial_fixings")
+_PER_ASSET = ("dividend", "weights", "underlyings", "initial_fixings")
 _READ_FOR_ALL = {"elapsed", *(canonical(name) for names in ROLES.values() for name in names)}
 
 
 @dataclass(frozen=True)
 class Block:
-    """Like rows: one product, with the same terms and number of assets."""
+    """Like rows: one product under one market, with the same terms and number of assets."""
 
     rows: np.ndarray
     trades: Trades
@@ -37,11 +38,11 @@ class Block:
 def refuse_foreign_terms(sheet: Sheet, columns: Columns, product: Product, rows: np.ndarray) -> None:
     """A term that would be ignored may mean that the product is wrong."""
     own = field_keys(product.payoff) | ({"exercisedates"} if product.exercise == "bermudan" else set())
+    own |= set(map(canonical, own_fields(product.market)))
     for name in columns.terms:
         if canonical(name) not in own | _READ_FOR_ALL:
-            filler = np.isin(sheet.column(name)[rows], ["", "0", "0.0", "0,0", "0%", "-"])
             sheet.refuse(
-                rows[~filler],
+                rows[~np.isin(sheet.column(name)[rows], FILLERS)],
                 f"{name} is filled in, but {product.name} has none. Clear it, or change the product.",
             )
 
@@ -75,6 +76,7 @@ class BlockReader:
             keys.append(cells != "" if name in self.columns.numeric else cells)
             if is_schedule(name):
                 keys.append(self.part_day[rows])
+        keys += market_keys(self.sheet, product.market, rows)
         blocks = []
         for group in alike(rows, keys):
             given = [name for name in own if self.sheet.column(name)[group[0]]]
@@ -93,7 +95,9 @@ class BlockReader:
             return np.array([1 + cell.count("|") for cell in self.sheet.column(name)[rows]], dtype=int)
 
         spots = entries("spot")
-        return np.where(spots > 1, spots, np.max([entries(name) for name in _PER_ASSET], axis=0))
+        kinds = kinds_of(product.market)
+        lists = [*_PER_ASSET, *(name for name in own_numbers(product.market) if kinds[name].asset_axes == 1)]
+        return np.where(spots > 1, spots, np.max([entries(name) for name in lists], axis=0))
 
     def _batches(self, product: Product, rows: np.ndarray, given: list[str], d: int) -> list[Block]:
         payoff = product.payoff
@@ -118,7 +122,7 @@ class BlockReader:
         if missing := sorted(required - {*terms, *numeric}):
             if len(missing) == 1:
                 raise InvalidInput(f"{missing[0]} is missing. Fill it in.")
-            raise InvalidInput(f"{', '.join(missing[:-1])} and {missing[-1]} are missing. Fill them in.")
+            raise InvalidInput(f"{in_words(missing)} are missing. Fill them in.")
         if payoff.path_dependent:
             for row in rows[self.elapsed[rows] > 0].tolist():
                 if cause := missing_history(payoff, terms, given, self.holdings.never_hit[row]):
@@ -148,10 +152,11 @@ class BlockReader:
         self, product: Product, rows: np.ndarray, terms: dict[str, Term], numeric: list[str], d: int
     ) -> Block | None:
         sheet = self.sheet
-        values, fixings = self._numbers(rows, numeric, d)
+        kinds = kinds_of(product.payoff, product.market)
+        values, fixings = self._numbers(product, rows, numeric, d)
         tensors = {name: torch.tensor(value) for name, value in values.items()}
         for name, value in tensors.items():
-            for at, message in kinds_of().faults(name, value).items():
+            for at, message in kinds.faults(name, value).items():
                 sheet.refuse([rows[at]], message)
 
         numbers = {name: tensors[name] for name in numeric}
@@ -171,37 +176,37 @@ class BlockReader:
         sound = sheet.sound(rows)
         if not sound.any():
             return None
-        market = GBM(*(tensors[name] for name in ("vol", "rate", "dividend", "corr")))
+        market = bound_market(sheet, product.market, rows[0], tensors, d)
         trades = Trades.of(contract, market, tensors["spot"], tensors["maturity"])
         return Block(rows[sound], trades[torch.from_numpy(sound)], torch.tensor(fixings[sound]))
 
     def _numbers(
-        self, rows: np.ndarray, numeric: list[str], d: int
+        self, product: Product, rows: np.ndarray, numeric: list[str], d: int
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The trades' numbers by name, with the spots divided by the initial fixings; and those, (n, d)."""
         sheet = self.sheet
-        values = {
-            name: self.elapsed[rows] if name == "elapsed" else sheet.numbers(name, rows, d)
-            for name in ("spot", "vol", "rate", *numeric)
-        }
-        values["maturity"] = self.maturity[rows]
-        values["dividend"] = sheet.numbers(
-            "dividend", rows, d, empty=None if "dividend" in sheet.table else 0.0
-        )
-        values["corr"] = sheet.numbers("corr", rows, d) if d > 1 else np.ones((len(rows), 1, 1))
+        kinds = kinds_of(product.payoff, product.market)
+        values = {"spot": sheet.numbers("spot", rows, d), "maturity": self.maturity[rows]}
+        values |= market_numbers(sheet, product.market, rows, d)
+        for name in numeric:
+            values[name] = (
+                self.elapsed[rows] if name == "elapsed" else sheet.numbers(name, rows, d, kinds=kinds)
+            )
         fixings = sheet.numbers("initial_fixings", rows, d, empty=1.0)
         sheet.refuse(
             rows[fixings.min(1) <= 0],
             "initial_fixings must be above 0. Give each underlying's initial price.",
         )
-        self._check_levels(rows, values, fixings)
+        levels = [name for name in numeric if kinds[name].money and not kinds[name].asset_axes]
+        self._check_levels(rows, values, levels, fixings)
         values["spot"] = values["spot"] / np.where(fixings > 0, fixings, 1)
         return values, fixings
 
-    def _check_levels(self, rows: np.ndarray, values: dict[str, np.ndarray], fixings: np.ndarray) -> None:
+    def _check_levels(
+        self, rows: np.ndarray, values: dict[str, np.ndarray], levels: list[str], fixings: np.ndarray
+    ) -> None:
         """Strikes, barriers and the like are fractions just where there are initial fixings."""
         sheet = self.sheet
-        levels = [name for name in values if kinds_of()[name].money and name != "spot"]
         for name in levels:
             if sheet.column("initial_fixings")[rows[0]]:
                 advice = "With initial_fixings it is a fraction: write 0.8 or 80%."

@@ -7,7 +7,8 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import pandas as pd
 
-from pricing_nn.books.reading.vocabulary import is_label, resemblance
+from pricing_nn.books.reading.dynamics import Dynamics, own_greeks
+from pricing_nn.books.reading.vocabulary import HESTON_NAMES, OTHER_MODEL, is_label, resemblance
 from pricing_nn.books.sheet import Sheet, alike
 from pricing_nn.books.table import Table
 from pricing_nn.books.words import canonical
@@ -21,7 +22,7 @@ REQUIRED = ("product", "spot")
 RESERVED = (
     *REQUIRED,
     *("vol", "rate", "dividend", "corr", "maturity", "expiry", "issue_date"),
-    *("underlyings", "initial_fixings", "exercise_dates"),
+    *("underlyings", "initial_fixings", "exercise_dates", "dynamics"),
 )
 # The columns that may go by several names. A payoff's field of the same name takes the column over.
 ROLES = {
@@ -39,7 +40,7 @@ ROLES = {
     ),
     "knocked_in": ("knocked_in", "knocked_out", "barrier_hit"),
 }
-_RESULT = re.compile(r"(?:price|value|method|status|error|delta|gamma|vega|theta|rho)(?:error)?(?:in)*")
+_RESULTS = "price|value|method|status|error|dynamicsused|delta|gamma|vega|theta|rho"
 _NOTHING = {"", "-", "--", "n/a", "na", "none", "null", "nan"}
 
 
@@ -49,13 +50,16 @@ class Columns:
 
     table: Table  # in which a kept column cannot be found by name
     terms: list[str]  # the payoffs' fields that it has
-    numeric: set[str]  # every field that holds numbers
+    numeric: set[str]  # every payoff's field that holds numbers
+    of_markets: list[str]  # the markets' own fields that it has
     unread: dict[int, str]  # headers
     lookalikes: dict[int, str]  # the unread ones that look like a term, and what they look like
     unknown: list[int]  # the unread ones that look neither like a term nor like an id or a remark
 
     @classmethod
-    def of(cls, table: Table, payoffs: Collection[type[Payoff]], keep: Collection[str] = ()) -> "Columns":
+    def of(
+        cls, table: Table, payoffs: Collection[type[Payoff]], dynamics: Dynamics, keep: Collection[str] = ()
+    ) -> "Columns":
         """`keep` names the columns that are only notes."""
         headers = [header.strip() or f"column {k + 1}" for k, header in enumerate(table.cells.columns)]
         notes = _kept(table, headers, keep) | _profits(table.keys)
@@ -70,7 +74,8 @@ class Columns:
             f.name for f in known if f.name in KINDS or isinstance(f.default, float) or f.type is float
         }
         roles = {name for names in ROLES.values() for name in names}
-        read = set(map(canonical, {*RESERVED, *terms, *roles}))
+        _check_market_fields(dynamics, {*RESERVED, *roles} - {"vol"})
+        read = set(map(canonical, {*RESERVED, *terms, *roles, *dynamics.columns}))
         if "type" not in terms and not _says_put_or_call(table):
             read.remove("type")  # a word for too many things, such as OTC or listed
             table = replace(table, keys=tuple("" if key == "type" else key for key in keys))
@@ -81,10 +86,14 @@ class Columns:
             if table.keys[position] not in read
             and (table.cells.columns[position].strip() or table.column_at(position).any())
         }
-        doubtful = [p for p in unread if p not in notes and not _RESULT.fullmatch(keys[p])]
+        slopes = [canonical(name) for market in dynamics.markets.values() for name in own_greeks(market)]
+        result = re.compile(f"(?:{'|'.join([_RESULTS, *slopes])})(?:error)?(?:in)*")
+        doubtful = [p for p in unread if p not in notes and not result.fullmatch(keys[p])]
         lookalikes = {p: meaning for p in doubtful if (meaning := resemblance(headers[p]))}
         unknown = [p for p in doubtful if p not in lookalikes and not is_label(headers[p])]
-        return cls(table, [name for name in terms if name in table], numeric, unread, lookalikes, unknown)
+        of_payoffs = [name for name in terms if name in table]
+        of_markets = [name for name in dynamics.columns if name in table]
+        return cls(table, of_payoffs, numeric, of_markets, unread, lookalikes, unknown)
 
     def named(self, role: str) -> list[str]:
         """The table's columns that have this role."""
@@ -95,6 +104,7 @@ class Columns:
         return {
             *KINDS,
             *self.numeric,
+            *self.of_markets,
             *filter(is_schedule, self.terms),
             "initial_fixings",
             *ROLES["position"],
@@ -105,6 +115,14 @@ class Columns:
 
 def field_keys(payoff: type[Payoff]) -> set[str]:
     return {canonical(field.name) for field in fields(payoff)}
+
+
+def _check_market_fields(dynamics: Dynamics, taken: set[str]) -> None:
+    for name in dynamics.columns:
+        if canonical(name) in map(canonical, taken):
+            raise InvalidInput(
+                f"A market has a field {name}, which is a column of every book. Rename the field."
+            )
 
 
 def _kept(table: Table, headers: list[str], keep: Collection[str]) -> set[int]:
@@ -157,8 +175,9 @@ def refuse_lookalikes(sheet: Sheet, columns: Columns, lookalikes: Mapping[int, s
         causes = " and ".join(f"{columns.unread[p]!r:.60} looks like {lookalikes[p]}" for p in found)
         options = " ".join(f'--keep "{columns.unread[p]:.60}"' for p in found)
         way_out = f"add {options}" if can_keep else "remove it"
+        advice = "Give a term its name from docs/book_files.md, if it is supported."
+        if any(lookalikes[p] == OTHER_MODEL for p in found):
+            advice += f" {HESTON_NAMES}"
         sheet.refuse(
-            rows,
-            f"the column {causes}, and would be ignored. "
-            f"Give a term its name from docs/book_files.md, if it is supported. If it is only a note, {way_out}.",
+            rows, f"the column {causes}, and would be ignored. {advice} If it is only a note, {way_out}."
         )

@@ -13,6 +13,7 @@ from pricing_nn.books.sheet import Sheet, alike
 from pricing_nn.books.words import canonical, words_of
 from pricing_nn.contracts import Payoff, products
 from pricing_nn.errors import InvalidInput
+from pricing_nn.markets import GBM, Market
 
 _RIGHTS = {"call": "call", "calls": "call", "c": "call", "put": "put", "puts": "put", "p": "put"}
 _STYLES = {
@@ -37,6 +38,7 @@ _SHARES = {"stk", "stock", "stocks", "share", "shares", "equity", "etf", "fut", 
 class Product:
     payoff: type[Payoff]
     exercise: str
+    market: type[Market] = GBM  # under which its rows are booked
 
     @property
     def name(self) -> str:
@@ -45,7 +47,7 @@ class Product:
 
     def contradicts(self, word: str) -> bool:
         own = self.payoff.product().split("_")
-        if word in own:
+        if word in own or word == self.market.name():
             return False
         if word in _RIGHTS:
             return _RIGHTS[word] not in own

@@ -10,6 +10,7 @@ from pricing_nn.books.reading.times import Calendar
 from pricing_nn.books.words import NO, YES, canonical
 from pricing_nn.contracts import PAYOFFS, Dates, Payoff
 from pricing_nn.errors import InvalidInput
+from pricing_nn.markets import Market
 
 Term = str | bool | Dates
 
@@ -30,9 +31,9 @@ _SPELLINGS = {
 }
 
 
-def read_word(payoff: type[Payoff], name: str, cell: str, style: NumberStyle) -> Term:
-    """As the type of the payoff's field: a word, a whole number, or yes or no."""
-    field = next(field for field in fields(payoff) if field.name == name)
+def read_word(holder: type[Payoff] | type[Market], name: str, cell: str, style: NumberStyle) -> Term:
+    """As the type of the payoff's or the market's field: a word, a whole number, or yes or no."""
+    field = next(field for field in fields(holder) if field.name == name)
     if isinstance(field.default, bool) or field.type in (bool, "bool"):
         if cell.lower() not in YES | NO:
             raise InvalidInput(f"{name} is {cell!r:.40}. Write yes or no.")
@@ -42,7 +43,7 @@ def read_word(payoff: type[Payoff], name: str, cell: str, style: NumberStyle) ->
         if len(numbers) > 1 or not numbers[0].is_integer():
             raise InvalidInput(f"{name} is {cell!r:.40}. Write a whole number.")
         return int(numbers[0])
-    if issubclass(payoff, tuple(PAYOFFS.values())) and canonical(cell) in _SPELLINGS.get(name, {}):
+    if issubclass(holder, tuple(PAYOFFS.values())) and canonical(cell) in _SPELLINGS.get(name, {}):
         return _SPELLINGS[name][canonical(cell)]
     return re.sub(r"[\W_]+(?:and[\W_]+)?", "_", cell.lower())
 

@@ -7,6 +7,12 @@ from pricing_nn.books.words import canonical, words_of
 
 OTHER_MODEL = "a number of another model, such as Heston"
 HOLDING = "a size or a side"
+# Never read as Heston's numbers: theta and rho are Greeks too, and papers differ over the others.
+HESTON_SYMBOLS = frozenset({"v0", "kappa", "theta", "xi", "rho"})
+HESTON_NAMES = (
+    "Heston's columns are variance (v0), mean_variance (theta), reversion (kappa), vol_of_vol (xi) "
+    "and spot_vol_corr (rho)."
+)
 
 # Each meaning's words. One marked ? is also a word of accounts, as in "fee amount". One marked ! is too
 # common to count unless it is the whole header.

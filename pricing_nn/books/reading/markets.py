@@ -1,0 +1,129 @@
+"""Each row's market, from its `dynamics` or from the columns that it fills, and that market's numbers."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+
+import numpy as np
+from torch import Tensor
+
+from pricing_nn.books.reading.columns import Columns, field_keys
+from pricing_nn.books.reading.dynamics import Dynamics, own_fields, own_numbers, required_fields
+from pricing_nn.books.reading.products import Product
+from pricing_nn.books.reading.terms import Term, read_word
+from pricing_nn.books.reading.vocabulary import HESTON_NAMES, HESTON_SYMBOLS
+from pricing_nn.books.sheet import Sheet, alike
+from pricing_nn.books.words import FILLERS, canonical, in_words
+from pricing_nn.errors import InvalidInput
+from pricing_nn.markets import GBM, Heston, Market, check_market
+from pricing_nn.parameters import as_tensor, kinds_of, parameters_of
+
+
+def read_markets(
+    sheet: Sheet, columns: Columns, dynamics: Dynamics, booked: Mapping[Product, np.ndarray]
+) -> dict[Product, np.ndarray]:
+    """Each product's rows, split by their markets. A row whose market is unclear or incomplete is refused."""
+    filled = {name: sheet.filled(name) for name in dynamics.columns if name in sheet.table}
+    cells = sheet.column("dynamics")
+    found: dict[Product, list[np.ndarray]] = {}
+    for product, rows in booked.items():
+        # A payoff's field of the same name takes the column over.
+        names = [name for name in filled if canonical(name) not in field_keys(product.payoff)]
+        keys = [filled[name][rows] for name in names]
+        if "dynamics" in sheet.table:
+            keys.append(cells[rows])
+        for group in alike(rows, keys):
+            given = [name for name in names if filled[name][group[0]]]
+            cell = cells[group[0]]
+            try:
+                market = dynamics.named(cell) if cell else dynamics.default or _implied(dynamics, given)
+                _check_complete(market, given, columns)
+            except InvalidInput as error:
+                sheet.refuse(group, str(error))
+            else:
+                found.setdefault(replace(product, market=market), []).append(group)
+    return {product: np.sort(np.concatenate(parts)) for product, parts in found.items()}
+
+
+def _implied(dynamics: Dynamics, given: list[str]) -> type[Market]:
+    """The one market that has all the columns `given`."""
+    if set(given) <= set(own_fields(GBM)):
+        return GBM
+    markets = dynamics.markets.values()
+    fitting = [market for market in markets if set(given) <= set(own_fields(market))]
+    complete = [market for market in fitting if set(required_fields(market)) <= set(given)]
+    if len(complete or fitting) == 1:
+        return (complete or fitting)[0]
+    claims = [
+        f"{market.name()} ({', '.join(own)})"
+        for market in complete or fitting or markets
+        if (own := [name for name in given if name in own_fields(market)])
+    ]
+    raise InvalidInput(
+        f"it has the numbers of {in_words(claims)}. Say which to use, in a column dynamics or with --dynamics."
+    )
+
+
+def _check_complete(market: type[Market], given: list[str], columns: Columns) -> None:
+    missing = [name for name in required_fields(market) if name not in given]
+    if not missing:
+        return
+    verb, pronoun = ("is", "it") if len(missing) == 1 else ("are", "them")
+    need = "" if market is GBM and not given else f", which {market.name()} needs"
+    message = f"{in_words(missing)} {verb} missing{need}. Fill {pronoun} in."
+    if market is Heston and HESTON_SYMBOLS.intersection(map(canonical, columns.unread.values())):
+        message += f" {HESTON_NAMES}"
+    raise InvalidInput(message)
+
+
+def market_keys(sheet: Sheet, market: type[Market], rows: np.ndarray) -> list[np.ndarray]:
+    """What like rows must agree in: the market's words, and which of its numbers they leave at the default."""
+    optional = [name for name in own_numbers(market) if name not in required_fields(market)]
+    words = [name for name in own_fields(market) if name not in own_numbers(market)]
+    return [sheet.filled(name)[rows] for name in optional] + [sheet.column(name)[rows] for name in words]
+
+
+def market_numbers(sheet: Sheet, market: type[Market], rows: np.ndarray, d: int) -> dict[str, np.ndarray]:
+    """Those that like rows give, each (n, ...)."""
+    given = [name for name in own_numbers(market) if sheet.column(name)[rows[0]]]
+    values = {name: sheet.numbers(name, rows, d, kinds=kinds_of(market)) for name in (*given, "rate")}
+    names = {field.name for field in fields(market)}
+    if "dividend" in names:
+        empty = None if "dividend" in sheet.table else 0.0
+        values["dividend"] = sheet.numbers("dividend", rows, d, empty)
+    if "corr" in names:
+        values["corr"] = sheet.numbers("corr", rows, d) if d > 1 else np.ones((len(rows), 1, 1))
+    for name in ("dividend", "corr") if d > 1 else ("dividend",):
+        if name not in names:
+            # A yield of 0 is none, but a correlation of 0 is a claim that the market need not meet.
+            blank = np.isin(sheet.column(name)[rows], FILLERS if name == "dividend" else ("", "-"))
+            sheet.refuse(
+                rows[~blank],
+                f"{name} is filled in, but {market.name()} has none. Clear it, or add the field.",
+            )
+    if not market.scales_with_spot:
+        sheet.refuse(
+            rows[sheet.filled("initial_fixings")[rows]],
+            f"initial_fixings would rescale the spots, on whose size {market.name()} depends. "
+            "Clear it, and give the levels as prices.",
+        )
+    return values
+
+
+def bound_market(
+    sheet: Sheet, market: type[Market], row: int, values: Mapping[str, Tensor], d: int
+) -> Market:
+    """Of the rows that are like `row`, from their `values`, its words and the defaults."""
+    given: dict[str, Tensor | Term] = {}
+    for field in fields(market):
+        if field.name in values:
+            given[field.name] = values[field.name]
+        elif cell := sheet.column(field.name)[row]:
+            given[field.name] = read_word(market, field.name, cell, sheet.style)
+    found = market(**given)
+    check_market(found)
+    defaults = {
+        name: kinds_of(market).with_asset_axes(name, as_tensor(name, value), d)[None]
+        for name, value in parameters_of(found).items()
+        if name not in given
+    }
+    return replace(found, **defaults)
