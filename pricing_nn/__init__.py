@@ -26,6 +26,7 @@ _LAZY = {
     "parameters": ["Kind", "number"],
     "problem": ["Problem"],
     "pricer": ["Pricer", "classical_greeks", "classical_price"],
+    "pricer.heston": ["heston_price"],
     "training": ["fit"],
 }  # fmt: skip
 _HOMES = {name: module for module, names in _LAZY.items() for name in names}

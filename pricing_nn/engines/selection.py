@@ -9,6 +9,7 @@ from pricing_nn.engines.closed_form import ClosedForm, Johnson, PathFormula
 from pricing_nn.engines.conditional import Conditional
 from pricing_nn.engines.early_exercise import EARLY_EXERCISE_ENGINES
 from pricing_nn.engines.engine import Effort, Engine, gathered
+from pricing_nn.engines.heston import HESTON_ENGINES
 from pricing_nn.engines.monte_carlo import ConditionalMonteCarlo, MonteCarlo, Sobol, SteppedMonteCarlo
 from pricing_nn.engines.watched import Convolution
 from pricing_nn.errors import Unsupported
@@ -25,6 +26,7 @@ ENGINES: tuple[Engine, ...] = (
     ConditionalMonteCarlo(),
     MonteCarlo(),
     *EARLY_EXERCISE_ENGINES,
+    *HESTON_ENGINES,
     SteppedMonteCarlo(),
 )  # best first
 

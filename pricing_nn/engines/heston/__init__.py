@@ -1,0 +1,5 @@
+"""The engines for one asset under Heston."""
+
+from pricing_nn.engines.heston.fourier import Fourier
+
+HESTON_ENGINES = (Fourier(),)
