@@ -2,57 +2,69 @@
 
 import torch
 from matplotlib.figure import Figure
+from torch import Tensor
 
 from pricing_nn.evaluation.plotting import panels
 from pricing_nn.evaluation.points import central_trades
 from pricing_nn.pricer import Pricer
 from pricing_nn.surrogates import StoppingSurrogate
 
+_TITLE = "exercise where shaded"
+
 
 @torch.no_grad()
 def exercise_region(pricer: Pricer) -> Figure:
     """Over spot and time for one asset. For more, over two spots halfway through the option's life."""
-    problem, surrogate, d = pricer.problem, pricer.surrogate, pricer.problem.n_assets
+    if isinstance(pricer.surrogate, StoppingSurrogate):
+        return _region_of_rule(pricer.surrogate)
+    return _region_past_boundary(pricer)
+
+
+def _region_past_boundary(pricer: Pricer) -> Figure:
+    problem, spots = pricer.problem, pricer.problem.spot
+    maturity = torch.linspace(*problem.ends("maturity"), 60, dtype=torch.float64)[1:]
+    trades = central_trades(problem, maturity.new_full((len(maturity), 1), spots.middle), maturity)
+    shape = trades.payoff.shape()
+    assert shape is not None
     figure, axes = panels()
-    if not isinstance(surrogate, StoppingSurrogate):
-        maturity = torch.linspace(*problem.ends("maturity"), 60, dtype=torch.float64)[1:]
-        trades = central_trades(problem, maturity.new_full((len(maturity), 1), problem.spot.middle), maturity)
-        boundary, shape = pricer.boundary_of(trades), trades.payoff.shape()
-        assert shape is not None
-        axes.fill_between(
-            maturity, boundary, problem.spot.high if shape.sign > 0 else problem.spot.low, alpha=0.5
-        )
-        axes.set(
-            xlabel="maturity",
-            ylabel="spot",
-            title="exercise where shaded",
-            ylim=(problem.spot.low, problem.spot.high),
-        )
-        return figure
-    trade = central_trades(
-        problem, torch.ones(1, d, dtype=torch.float64), torch.tensor([problem.longest], dtype=torch.float64)
+    axes.fill_between(
+        maturity, pricer.boundary_of(trades), spots.high if shape.sign > 0 else spots.low, alpha=0.5
     )
-    levels, steps = (
-        torch.linspace(0.6 * problem.spot.low, 1.6 * problem.spot.high, 120).double(),
-        surrogate.grid.n_steps,
-    )
-    if d == 1:
-        dates, spot = slice(steps), levels[:, None, None, None].expand(-1, 1, steps, 1)
-        across, labels = (
-            surrogate.fractions[dates] * problem.longest,
-            ("time", "spot", "exercise where shaded"),
-        )
+    axes.set(xlabel="maturity", ylabel="spot", title=_TITLE, ylim=(spots.low, spots.high))
+    return figure
+
+
+def _stops(rule: StoppingSurrogate, spot: Tensor, dates: slice) -> Tensor:
+    """For spots (..., 1, dates, d) of the central trade, with the market's own states as they are today."""
+    problem = rule.problem
+    trade = central_trades(problem, spot.new_ones(1, problem.n_assets), spot.new_tensor([problem.longest]))
+    states = rule.today(trade)[..., problem.n_assets :]
+    state = torch.cat([spot, states.expand(*spot.shape[:-1], -1)], -1)
+    return rule.stops(rule.claim(trade, state), rule.holding(trade, state, dates), dates)
+
+
+def _region_of_rule(rule: StoppingSurrogate) -> Figure:
+    problem, n_steps = rule.problem, rule.grid.n_steps
+    spots, n_others = problem.spot, problem.n_assets - 2
+    levels = torch.linspace(0.6 * spots.low, 1.6 * spots.high, 120, dtype=torch.float64)
+    times = rule.fractions * problem.longest
+    figure, axes = panels()
+    if problem.n_assets == 1:
+        across, title = times[:-1], _TITLE
+        stops = _stops(rule, levels[:, None, None, None].expand(-1, 1, n_steps, 1), slice(n_steps))
+        axes.set(xlabel="time", ylabel="spot")
     else:
-        dates, (second, first) = (
-            slice(steps // 2, steps // 2 + 1),
-            torch.meshgrid(levels, levels, indexing="ij"),
-        )
-        behind = {1: problem.spot.low, 0: problem.spot.middle, -1: problem.spot.high}[surrogate.side]
-        spot = torch.stack([first, second, *[torch.full_like(first, behind)] * (d - 2)], -1)[:, :, None, None]
-        when = f"exercise where shaded, at time {surrogate.fractions[dates].item() * problem.longest:.2g}"
-        across, labels = levels, ("spot 1", "spot 2", when + f", others at {behind:g}" * (d > 2))
-    stops = surrogate.stops(surrogate.claim(trade, spot), surrogate.holding(trade, spot, dates), dates)
+        halfway = n_steps // 2
+        across, title = levels, f"{_TITLE}, at time {times[halfway].item():.2g}"
+        second, first = torch.meshgrid(levels, levels, indexing="ij")
+        behind = {1: spots.low, 0: spots.middle, -1: spots.high}[rule.side]
+        spot = torch.stack([first, second, *[torch.full_like(first, behind)] * n_others], -1)
+        stops = _stops(rule, spot[:, :, None, None], slice(halfway, halfway + 1))
+        axes.set(xlabel="spot 1", ylabel="spot 2")
+        if n_others:
+            title += f", others at {behind:g}"
+    if problem.market.states:
+        title += f"\nwith today's {' and '.join(problem.market.states)}"
     axes.pcolormesh(across, levels, stops.view(len(levels), -1), cmap="Blues", vmin=0, vmax=1.6)
-    axes.set(xlabel=labels[0], ylabel=labels[1])
-    axes.set_title(labels[2], fontsize=10)
+    axes.set_title(title, fontsize=10)
     return figure

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from pricing_nn.contracts import Grid
 from pricing_nn.errors import Unsupported
 from pricing_nn.problem import Problem, sample, stream
 from pricing_nn.surrogates import AmericanSurrogate, Gated, KinkSurrogate, RainbowSurrogate, check_path_size
+from pricing_nn.surrogates.diffusion import DiffusionSurrogate
 from pricing_nn.surrogates.kink import structure
 
 # With a range of corr every trade has its own matrix, so memory grows as the square of the assets.
@@ -34,6 +36,9 @@ def _fitted(width: int, depth: int, points: int, steps: int, resample_every: int
 
 def default_size(problem: Problem, form: type[Gated], model: str) -> Size:
     d, parametric = problem.n_assets, bool({"vol", "corr"} & problem.ranges.keys())
+    if form is DiffusionSurrogate:
+        n_inputs = len({"spot", "maturity", *problem.market.states, *problem.ranges})
+        return _fitted(16, 3, 2500, 200, 4) if n_inputs <= 2 else _fitted(22, 3, 4000, 200, 2)
     if form is AmericanSurrogate:
         return _fitted(24, 3, 5000, 240, 2) if parametric else _fitted(16, 3, 3000, 200, 4)
     if issubclass(form, KinkSurrogate):
@@ -78,6 +83,11 @@ def path_size(problem: Problem, n_steps: int | None, model: str) -> int:
     check_pairs(problem, model)
     trades = sample(problem, 2, stream(0, "calibration"))
     n_dates = trades.grid(n_steps).n_steps
-    per_date = problem.n_assets + len(problem.range_columns(trades))
+    n_states = sum(trades.values()[name][0].numel() for name in problem.market.states)
+    per_date = problem.n_assets + n_states + len(problem.range_columns(trades))
     check_path_size(n_dates, per_date)
     return n_dates * per_date
+
+
+def normals_a_path(problem: Problem, grid: Grid) -> int:
+    return sample(problem, 2, stream(0, "calibration")).n_drivers * grid.fine.n_steps

@@ -3,6 +3,9 @@
 from pricing_nn.contracts import Extreme, Jump, Linear
 from pricing_nn.problem import Problem
 from pricing_nn.surrogates.american import AmericanSurrogate
+from pricing_nn.surrogates.diffusion import DiffusionSurrogate
+from pricing_nn.surrogates.diffusion_regression import DiffusionRegressionSurrogate
+from pricing_nn.surrogates.diffusion_stopping import DiffusionStoppingSurrogate
 from pricing_nn.surrogates.gated import Gated
 from pricing_nn.surrogates.jump import JumpSurrogate
 from pricing_nn.surrogates.kink import KinkSurrogate
@@ -21,7 +24,10 @@ FORMS: dict[str, type[Surrogate]] = {
         PlainSurrogate,
         RegressionSurrogate,
         AmericanSurrogate,
+        DiffusionSurrogate,
         StoppingSurrogate,
+        DiffusionRegressionSurrogate,
+        DiffusionStoppingSurrogate,
     )
 }
 _SMOOTHED: dict[type, type[Gated]] = {Linear: KinkSurrogate, Jump: JumpSurrogate, Extreme: RainbowSurrogate}
@@ -37,6 +43,8 @@ def smoothed_form(problem: Problem) -> type[Gated] | None:
 __all__ = [
     "FORMS",
     "AmericanSurrogate",
+    "DiffusionRegressionSurrogate",
+    "DiffusionStoppingSurrogate",
     "Gated",
     "KinkSurrogate",
     "PlainSurrogate",

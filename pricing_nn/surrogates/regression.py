@@ -12,12 +12,21 @@ from pricing_nn.networks import MAX_NETWORK_SIZE, ResNet
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.settings import check_count
 from pricing_nn.simulation import replicates
-from pricing_nn.surrogates.path_state import Steps, stack, steps_of
+from pricing_nn.surrogates.path_state import Assets, PathState, Steps, assets_first, stack
 from pricing_nn.surrogates.surrogate import Surrogate, payment_size
+from pricing_nn.surrogates.walk import Walk, network_grid, walk
+
+
+def range_features(problem: Problem, trades: Trades) -> list[Tensor]:
+    """The ranges other than the spots, each (n, 1) and from -1 to 1."""
+    columns = problem.range_columns(trades)
+    return [(2 * (column - span.middle) / (span.high - span.low))[:, None] for span, column in columns]
 
 
 class RegressionSurrogate(Surrogate):
-    """`settings` has the ResNet's arguments, and:
+    """Under GBM. The control is the martingale sum of weights(features) . moves over the steps.
+
+    `settings` has the ResNet's arguments, and:
 
     steps: equal steps that are simulated besides the contract's dates
     lookback: how many of the latest spots the regression sees
@@ -26,7 +35,7 @@ class RegressionSurrogate(Surrogate):
     """
 
     form = "regression"
-    tolerance = 10.0  # its instant price is a preview of the unbiased one
+    tolerance = 10.0  # its instant price is a preview of the simulated one
 
     def __init__(
         self, problem: Problem, settings: dict[str, Any], most_weights: int = MAX_NETWORK_SIZE
@@ -35,16 +44,18 @@ class RegressionSurrogate(Surrogate):
         if settings["steps"] is not None:
             check_count("model.steps", settings["steps"], high=MAX_DATES)
         trades = sample(problem, 2, stream(0, "calibration"))
-        self.grid = trades.grid(settings["steps"])
+        self.grid = network_grid(problem, trades, settings["steps"])
         check_count("model.lookback", settings["lookback"], high=self.grid.n_steps)
         check_count("model.observe", settings["observe"], low=0, high=self.grid.n_steps - 1)
         self.unit = problem.money_unit
         self.payment = payment_size(problem)
-        self.alike = "vol" in problem.fixed and problem.ends("vol")[0] == problem.ends("vol")[1]
-        path, steps = self.simulate(trades, self._still(trades))
+        self.shares_vol = "vol" in problem.fixed and problem.ends("vol")[0] == problem.ends("vol")[1]
+
+        path, steps = self.read(trades, self._still(trades))
+        n_inputs = self._inputs(trades, path, steps, torch.tensor([0])).shape[-1]
         layout = {key: settings[key] for key in ("width", "blocks", "activation", "batch_norm", "dropout")}
         layout["most_weights"] = most_weights
-        self.network = ResNet(self._inputs(trades, path, steps, torch.tensor([0])).shape[-1], 1, **layout)
+        self.network = ResNet(n_inputs, 1, **layout)
         self.control = (
             ResNet(len(steps.features), len(steps.moves), **layout) if settings["control"] else None
         )
@@ -53,28 +64,34 @@ class RegressionSurrogate(Surrogate):
     def row_size(self) -> int:
         return self.grid.n_steps * (3 * self.problem.n_assets + 4) * (256 if self.settings["observe"] else 1)
 
-    def _still(self, trades: Trades) -> Tensor:
-        return trades.spot.new_zeros(trades.n_assets, 1, self.grid.n_steps)
+    def _still(self, trades: Trades) -> Walk:
+        """One path without noise, from which today's features are read."""
+        return walk(trades, self.grid, trades.spot.new_zeros(trades.n_assets, 1, self.grid.n_steps))
+
+    def _path_state(self, trades: Trades, path: Path, walked: Walk) -> PathState:
+        vol = trades.gbm.vol.T[:, None, :, None].clamp(min=1e-3)
+        vol = vol[:1] if self.shares_vol else vol
+        assets = Assets(assets_first(path.spot[:, :, :-1]), assets_first(walked.shocks), vol, vol)
+        return PathState(trades, path, assets, trades.gbm.corr, self.unit)
+
+    def read(self, trades: Trades, walked: Walk) -> tuple[Path, Steps]:
+        """The path as the payoff sees it, and as the networks do."""
+        path = walked.path(trades, self.grid)
+        state = self._path_state(trades, path, walked)
+        features = state.features() + range_features(self.problem, trades)
+        return path, Steps(features, state.moves(), state.exposure())
 
     def simulate(self, trades: Trades, normals: Tensor) -> tuple[Path, Steps]:
-        """`normals` are (d, paths, steps), or (n, d, paths, steps) if each trade has its own."""
-        shocks = trades.steps(self.grid).correlate(normals)
-        path = trades.scale_path(trades.unit_path(self.grid, shocks, correlated=True))
-        steps = steps_of(trades, path, shocks, self.unit, self.alike)
-        return path, steps._replace(features=steps.features + self._parameters_of(trades))
-
-    def _parameters_of(self, trades: Trades) -> list[Tensor]:
-        """The ranges other than the spots, each (n, 1) and from -1 to 1."""
-        columns = self.problem.range_columns(trades)
-        return [(2 * (column - span.middle) / (span.high - span.low))[:, None] for span, column in columns]
+        """`normals` are (drivers, paths, steps of `grid.fine`), or (n, ...) likewise if each trade has its own."""
+        return self.read(trades, walk(trades, self.grid, normals))
 
     def _inputs(self, trades: Trades, path: Path, steps: Steps, dates: Tensor) -> Tensor:
         """What the regression sees on the given columns of the grid, (paths, n, dates, k)."""
         window = (dates[:, None] - torch.arange(self.settings["lookback"], device=dates.device)).clamp(min=0)
         spots = 3 * log(path.spot[:, :, window] / self.unit).clamp(-3, 3).flatten(3)
         shape = (*path.spot.shape[:2], self.grid.n_steps)
-        state = self._parameters_of(trades) if self.settings["observe"] else steps.features
-        return torch.cat([spots, *(column.expand(shape)[:, :, dates, None] for column in state)], 3)
+        features = range_features(self.problem, trades) if self.settings["observe"] else steps.features
+        return torch.cat([spots, *(column.expand(shape)[:, :, dates, None] for column in features)], 3)
 
     def regress(self, trades: Trades, path: Path, steps: Steps, dates: Tensor) -> Tensor:
         """The expected discounted payoff given the path up to each of `dates`, (paths, n, dates)."""
@@ -89,15 +106,22 @@ class RegressionSurrogate(Surrogate):
         total = self.payment * (weights * stack(steps.moves, shape)).sum(0)
         return total if steps.exposure is None else total * steps.exposure
 
-    def controlled_payoff(self, trades: Trades, normals: Tensor) -> Tensor:
+    def less_control(self, trades: Trades, walked: Walk) -> Tensor:
         """(paths, n): the discounted payoff less the martingale."""
-        path, steps = self.simulate(trades, normals)
+        path, steps = self.read(trades, walked)
         return trades.discounted_payoff(path) - self.increments(path, steps).sum(2)
+
+    def controlled_payoff(self, trades: Trades, normals: Tensor) -> Tensor:
+        """Likewise, from the normals of `simulate`."""
+        return self.less_control(trades, walk(trades, self.grid, normals))
 
     def forward(self, trades: Trades) -> Tensor:
         """The regression on today's state or, if it looks later, its mean over a fixed set of paths."""
-        observe, normals = self.settings["observe"], self._still(trades)
+        observe = self.settings["observe"]
         if observe:
             normals = replicates("sobol", trades.n_assets, self.grid, trades.spot, 0, 1)[0].draw(256)
+            path, steps = self.simulate(trades, normals)
+        else:
+            path, steps = self.read(trades, self._still(trades))
         date = torch.tensor([observe], device=trades.spot.device)
-        return self.regress(trades, *self.simulate(trades, normals), date).mean((0, 2)).to(trades.spot)
+        return self.regress(trades, path, steps, date).mean((0, 2)).to(trades.spot)
