@@ -50,7 +50,8 @@ _AIM_BP = 5e-5  # for the price's error
 _GREEK_AIM = 1e-3  # of `greek_aim`
 _GREEK_FLOOR = 1e-4  # of `greek_aim`: derivatives lose digits as reversion and vol of vol both vanish
 _LEAST_VARIANCE = 1e-24  # over the trade's life, under which the spot's path is known
-_NODES_TOGETHER = 2**17
+_NODES_TOGETHER = 2**19  # rows times nodes
+_NODES_IN_CACHE = 2**14
 
 
 def _shape(trades: Trades) -> Linear | Jump:
@@ -86,7 +87,8 @@ def _turns(trades: Trades) -> tuple[Tensor, Tensor, Tensor]:
     x = (trades.forward()[:, 0] / _shape(trades).strike).log()
     near = x.sign()
     far = (law.vol_of_vol * x - law.spot_vol_corr * law.tail_variance()).sign()
-    return torch.where(near == far, near, 0), far, near
+    harmless = (near == far) | (x.square() < 2 * law.total_variance())
+    return torch.where(harmless, far, 0), torch.where(harmless, 0, far), near
 
 
 def _path(law: Law, turn: Tensor, n_nodes: int) -> tuple[Tensor, Tensor]:
@@ -130,12 +132,16 @@ def _integrals(trades: Trades, x: Tensor, turn: Tensor, n_nodes: int) -> Tensor:
     log_size = log_phi.real + (weight.real.square() + weight.imag.square()).log() / 2
     phase = log_phi.imag + torch.atan2(weight.imag, weight.real)
 
-    def at_strikes(constant: Tensor, slope: Tensor) -> Tensor:
-        return constant.index_select(0, group).addcmul_(slope.index_select(0, group), x[:, None])
+    decay, frequency, rules = -u.imag, u.real.contiguous(), _rules(n_nodes, x)
 
-    # On the wrong side the terms grow. Capped, they give a large error and no NaN in any derivative.
-    size = at_strikes(log_size, -u.imag).clamp(-100, 50).exp()
-    return (size * at_strikes(phase, u.real.contiguous()).cos()) @ _rules(n_nodes, x)
+    def at_strikes(group: Tensor, x: Tensor) -> Tensor:
+        # On the wrong side the terms grow. Capped, they give a large error and no NaN in any derivative.
+        size = log_size.index_select(0, group).addcmul_(decay.index_select(0, group), x).clamp_(-100, 50)
+        angle = phase.index_select(0, group).addcmul_(frequency.index_select(0, group), x)
+        return (size.exp_() * angle.cos_()) @ rules
+
+    together = _NODES_IN_CACHE // n_nodes if x.is_cpu else len(x)
+    return torch.cat(list(map(at_strikes, group.split(together), x[:, None].split(together))))
 
 
 def _two_prices(trades: Trades, turn: Tensor, n_nodes: int) -> Tensor:
@@ -216,7 +222,7 @@ def fourier_price(trades: Trades) -> Estimate:
     price = _best(_try_price, trades, {"price": _certain_price(trades)})["price"]
     value = price.value - price.value.detach().clamp(max=0)  # not below 0 by rounding, and with its slopes
     with torch.no_grad():
-        return Estimate(value, price.stderr + 100 * rounding(trades, value) + 1e-7 * trades.basis_point())
+        return Estimate(value, price.stderr + 5 * rounding(trades, value) + 1e-7 * trades.basis_point())
 
 
 class Fourier(Engine):

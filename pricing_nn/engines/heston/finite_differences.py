@@ -1,0 +1,147 @@
+"""Americans, Bermudans and continuous barriers on one asset, from Heston's PDE on finer and finer meshes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from pricing_nn.calculus import greek_aim
+from pricing_nn.contracts import PATH_DEPENDENT, American, Bermudan, Contract, european
+from pricing_nn.contracts.barrier import BARRIERS
+from pricing_nn.engines.early_exercise.refinement import Solution, bounded, refine
+from pricing_nn.engines.early_exercise.structure import within_bounds
+from pricing_nn.engines.engine import Effort, Engine, gathered, greek_rounding, rounding
+from pricing_nn.engines.heston import layout
+from pricing_nn.engines.heston.batches import formula_greeks
+from pricing_nn.engines.heston.fourier import Fourier
+from pricing_nn.engines.heston.solver import solve
+from pricing_nn.markets import Heston, Market
+from pricing_nn.problem import Trades
+from pricing_nn.values import Estimate
+
+LEVELS = (2, 3, 4, 6, 8, 12, 16, 24, 32)  # each is twice the last but one
+_LEAST_LEVELS = 5  # which give three extrapolations
+_WORK_A_PATH = 256  # the nodes times steps that each of `max_paths` buys, up to
+_MOST_WORK = 2**24  # which takes about a second
+_PRICE_FLOOR_BP = 0.01  # for the edges, which are the same at every level
+_GREEK_FLOOR = 0.1  # of the aim, likewise
+
+
+def _extrapolated(levels: Sequence[int], values: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """A `Limit`. Richardson's, for a scheme of second order; two can agree by accident, so three are compared."""
+    coarse, middle, fine = (new + (new - old) / 3 for old, new in zip(values[-5:], values[-3:]))
+    spread = torch.maximum(2 * (fine - middle).abs(), (fine - coarse).abs())
+    return fine, spread + 0.25 * (fine - values[-1]).abs()
+
+
+def _levels(trades: Trades, effort: Effort, n_solves: int) -> Sequence[int]:
+    """Those that the effort pays for."""
+    steps = sum(period.n_steps for period in layout.periods_of(trades, 1))
+    work = n_solves * layout.SPOTS * layout.VARIANCES * steps
+    most = min(_WORK_A_PATH * effort.max_paths, _MOST_WORK)
+    return LEVELS[: max(_LEAST_LEVELS, sum(work * level**3 <= most for level in LEVELS))]
+
+
+def _is_hit(trades: Trades) -> Tensor:
+    payoff = layout.barrier_of(trades)
+    if payoff is None:
+        return Engine.everywhere(trades, False)
+    return payoff.side * (trades.spot[:, 0] - payoff.barrier) <= 0
+
+
+def _is_settled(trades: Trades) -> Tensor:
+    """(n,): whether what will be paid is known today."""
+    return (trades.maturity == 0) | (trades.spot[:, 0] < 1e-12 * trades.level()) | _is_hit(trades)
+
+
+def _settled_price(trades: Trades) -> Tensor:
+    price = trades.discount() * layout.paid(trades, trades.forward())
+    if trades.contract.is_early:
+        # With the spot still, the first date or the last is best.
+        grid = trades.grid()
+        for column in trades.contract.exercise_columns(grid)[:1]:
+            time = trades.times(grid)[:, column]
+            early = trades.market.discount(time) * trades.payoff(trades.market.forward(trades.spot, time))
+            price = torch.where(early > price, early, price)
+    return torch.where(_is_hit(trades), layout.paid_on_hit(trades), price)
+
+
+def _exact(names: tuple[str, ...], trades: Trades, found: dict[str, Tensor]) -> Solution:
+    def error(name: str, value: Tensor) -> Tensor:
+        return 100 * rounding(trades, value) if name == "price" else greek_rounding(name, value, trades)
+
+    return {name: Estimate(found[name], error(name, found[name])) for name in names}
+
+
+def _solve_level(names: tuple[str, ...], effort: Effort, trades: Trades, level: int) -> Solution:
+    solution = solve({"price", *names}, trades, level)
+    if isinstance(trades.contract.exercise, Bermudan) and trades.contract.can_be_claimed_today:
+        claimed = formula_greeks(lambda trades: trades.payoff(trades.spot), trades)
+        rows = claimed["price"] > solution["price"].value
+        for name in names:
+            solution[name].value[rows] = claimed[name][rows]
+
+    def floor(name: str, value: Tensor) -> Tensor:
+        if name == "price":
+            return _PRICE_FLOOR_BP * trades.basis_point() + 1e-7 * value.abs()
+        return _GREEK_FLOOR * min(1, effort.greek_tolerance) * greek_aim(name, value, trades)
+
+    return {
+        name: bounded(solution[name].value, solution[name].error + floor(name, solution[name].value))
+        for name in names
+    }
+
+
+def _solution(names: tuple[str, ...], trades: Trades, effort: Effort) -> Solution:
+    """The price, or else Greeks."""
+    settled, parts = _is_settled(trades), []
+    if settled.any():
+        known = trades[settled]
+        parts.append((settled.nonzero()[:, 0], _exact(names, known, formula_greeks(_settled_price, known))))
+    if not settled.all():
+        live = trades[~settled]
+        levels = _levels(live, effort, 1 + len(set(names) & set(trades.greek_inputs())))
+        solved = refine(
+            partial(_solve_level, names, effort), levels, _extrapolated, live, effort, _LEAST_LEVELS
+        )
+        parts.append(((~settled).nonzero()[:, 0], solved))
+    solution = {name: gathered([(rows, part[name]) for rows, part in parts]) for name in names}
+
+    payoff = layout.barrier_of(trades)
+    if payoff is None:
+        return within_bounds(trades, solution)
+    if not payoff.knocks_out:
+        vanilla = Contract((european.Call if payoff.sign == 1 else european.Put)(payoff.strike))
+        plain, engine = replace(trades, contract=vanilla), Fourier()
+        whole = {"price": engine.price(plain, effort)} if "price" in names else engine.greeks(plain, effort)
+        solution = {
+            name: Estimate(whole[name].value - part.value, whole[name].stderr + part.stderr)
+            for name, part in solution.items()
+        }
+    return solution | {
+        name: replace(part, value=part.value.relu()) for name, part in solution.items() if name == "price"
+    }
+
+
+class FiniteDifferences(Engine):
+    name = "finite_differences"
+    handles = frozenset([American.trait, Bermudan.trait, PATH_DEPENDENT])
+    markets = (Heston,)
+    cost = 2
+    batch_size = 16
+
+    def serves(self, contract: Contract, market: Market) -> bool:
+        continuous = getattr(contract.payoff, "monitoring", None) == "continuous"
+        known = contract.is_early or (type(contract.payoff) in BARRIERS and continuous)
+        return known and super().serves(contract, market)
+
+    def covers(self, trades: Trades) -> Tensor:
+        return self.everywhere(trades, trades.n_assets == 1)
+
+    def price(self, trades: Trades, effort: Effort) -> Estimate:
+        return _solution(("price",), trades, effort)["price"]
+
+    def _greeks(self, trades: Trades, effort: Effort) -> Solution:
+        return _solution(effort.greeks, trades, effort)
