@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -114,13 +115,13 @@ def _shapes(trade: dict[str, Any], problem: Problem) -> Shapes | None:
 
 
 def _is_plain(value: object, shape: tuple[int, ...]) -> bool:
-    """Whether it is real numbers of this shape, and has no tensor."""
+    """Whether it is an array or list of real numbers of this shape, with no tensor in it."""
     if type(value) is np.ndarray:
         return value.shape == shape and value.dtype.kind in "fi"
-    if not shape:
-        return isinstance(value, _NUMBER)
-    if not isinstance(value, list | tuple) or len(value) != shape[0]:
+    if not isinstance(value, (list, tuple)) or (len(value),) != shape[:1]:
         return False
+    if len(shape) == 1:
+        return all(map(isinstance, value, repeat(_NUMBER)))
     return all(_is_plain(entry, shape[1:]) for entry in value)
 
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+import pretend_cuda
 import pytest
 import torch
 from cases import CALL, EXCHANGE, ROOT, ranged
@@ -295,3 +296,15 @@ def test_recording_does_not_load_the_compiler():
         "assert not {'torch._dynamo', 'sympy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, STORED / "kink.pricer"], check=True)
+
+
+def test_weights_that_changed_on_a_card_give_no_stale_price(monkeypatch):
+    pricer = untrained()
+    warm(pricer.price, TRADE)
+    before = replayed(pricer.price, TRADE)
+    with pretend_cuda.install(monkeypatch):
+        on_card = pricer.price(**TRADE | {"spot": torch.tensor(TRADE["spot"], device="cuda")}).item()
+        scale_in_place(pricer)
+        after = [pricer.price(**TRADE) for _ in range(CALLS_BEFORE_RECORDING + 3)]
+    assert on_card == before != after[0]
+    assert set(after) == {ordinary(pricer.price, TRADE)}
