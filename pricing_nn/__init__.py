@@ -19,6 +19,7 @@ _LAZY = {
     "contracts.lookback": [
         "FixedLookbackCall", "FixedLookbackPut", "FloatingLookbackCall", "FloatingLookbackPut",
     ],
+    "contracts.stepwise": ["Stepwise"],
     "contracts.worst_of": ["Autocallable", "WorstOfBarrierPut"],
     "simulation": ["Simulator"],
     "books.pricing": ["price_book"],

@@ -53,6 +53,9 @@ class Bar:
             self._bar.update(count)
 
     def _tick(self) -> None:
-        self._steps += 1
-        self._bar.set_postfix_str(f"{self._task}, step {self._steps:,}", refresh=False)
+        awaited = progress.awaited()
+        if not awaited:
+            self._steps += 1
+        state = awaited or f"step {self._steps:,}"
+        self._bar.set_postfix_str(f"{self._task}, {state}", refresh=False)
         self.advance(0)

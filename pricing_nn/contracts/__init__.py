@@ -7,6 +7,7 @@ from pricing_nn.contracts.exercise import American, Bermudan, European
 from pricing_nn.contracts.path import Path, PathPayoff, Running
 from pricing_nn.contracts.payoff import Payoff
 from pricing_nn.contracts.shapes import Extreme, Jump, Linear
+from pricing_nn.contracts.stepwise import Stepwise
 
 # Every payoff class that these modules define, by product name.
 PAYOFFS: dict[str, type[Payoff]] = {
@@ -47,5 +48,6 @@ __all__ = [
     "PathPayoff",
     "Payoff",
     "Running",
+    "Stepwise",
     "products",
 ]

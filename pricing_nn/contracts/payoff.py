@@ -27,9 +27,10 @@ class Payoff:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         # A subclass that pays something else must not inherit what its parent says of its own form.
-        if "__call__" in vars(cls) and "shape" not in vars(cls):
+        pays_its_own = "__call__" in vars(cls) or "advance" in vars(cls)
+        if pays_its_own and "shape" not in vars(cls):
             cls.shape = Payoff.shape  # type: ignore[method-assign]
-        if "__call__" in vars(cls) and "is_continuous" not in vars(cls):
+        if pays_its_own and "is_continuous" not in vars(cls):
             cls.is_continuous = Payoff.is_continuous  # type: ignore[method-assign]
 
     def __call__(self, spot: Any, /) -> Tensor:  # (..., d) -> (...)

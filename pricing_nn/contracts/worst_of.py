@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts.dates import Dates
-from pricing_nn.contracts.path import Path, PathPayoff, Running, log
+from pricing_nn.contracts.path import Path, Running, log
+from pricing_nn.contracts.stepwise import Memory, Seen, Stepwise, Terms
 from pricing_nn.values import Parameter
 
 
@@ -19,17 +20,14 @@ def quarters_to(maturity: float) -> tuple[float, ...]:
     return tuple(maturity - k / 4 for k in reversed(range(count)))
 
 
-def _hits(worst: Tensor, barrier: Tensor, marks: Tensor) -> Tensor:
-    return (worst <= barrier[:, None]) * marks
-
-
 def _knock_in_features(path: Path, worst: Tensor, barrier: Tensor, dates: Dates) -> list[Tensor]:
-    clear = (_hits(worst, barrier, path.marks(dates)).cumsum(2) == 0).to(worst)
+    hits = (worst <= barrier[:, None]) * path.marks(dates)
+    clear = (hits.cumsum(2) == 0).to(worst)
     return [clear, clear * path.nearness(log(worst / barrier[:, None].clamp(min=1e-30)), path.time_left())]
 
 
 @dataclass(frozen=True)
-class WorstOfBarrierPut(PathPayoff):
+class WorstOfBarrierPut(Stepwise):
     """Pays max(K - min(S), 0) if the worst spot was at or below the barrier on a monitoring date."""
 
     strike: Parameter = 1.0
@@ -41,10 +39,9 @@ class WorstOfBarrierPut(PathPayoff):
         self._default_level("barrier", 0.7)
         super().__post_init__()
 
-    def __call__(self, path: Path) -> Tensor:
-        worst = path.spot.amin(3)
-        knocked_in = _hits(worst, self.barrier, path.marks(self.monitoring_dates)).amax(2)
-        return knocked_in * (self.strike - worst[..., -1]).relu()
+    def advance(self, memory: Memory, seen: Seen, terms: Terms) -> tuple[Memory, Tensor]:
+        knocked_in = seen.low.amin(-1) <= self.barrier
+        return memory, knocked_in * (self.strike - seen.close.amin(-1)).relu()
 
     def running(self, path: Path) -> Running:
         features = _knock_in_features(path, path.spot.amin(3), self.barrier, self.monitoring_dates)
@@ -52,7 +49,7 @@ class WorstOfBarrierPut(PathPayoff):
 
 
 @dataclass(frozen=True)
-class Autocallable(PathPayoff):
+class Autocallable(Stepwise):
     """A note of notional 1, where the strike is the initial level.
 
     On the first observation date t with the worst spot at or above `autocall_level`, it pays
@@ -68,6 +65,7 @@ class Autocallable(PathPayoff):
     monitoring_dates: Dates = 120
     elapsed: Parameter = field(default=0.0, kw_only=True)  # years since the issue
     ranking = -1
+    memory = ("is_called", "has_knocked_in")
 
     def __post_init__(self) -> None:
         self._default_level("autocall_level", 1.0)
@@ -94,21 +92,24 @@ class Autocallable(PathPayoff):
         """(n or 1, dates): what a call pays at `times` (n or 1, dates), in years from today."""
         return 1 + self.coupon[:, None] * (self.elapsed[:, None] + times)
 
+    def advance(self, memory: Memory, seen: Seen, terms: Terms) -> tuple[Memory, Tensor]:
+        worst = seen.close.amin(-1)
+        knocked_in = memory["has_knocked_in"].maximum(seen.low.amin(-1) <= self.barrier)
+        called = memory["is_called"]
+        if "observation_dates" in terms.schedules:
+            called = called.maximum(worst >= self.autocall_level)
+        cash = (called - memory["is_called"]) * self.redemption(terms.time[:, None])[:, 0]
+        if terms.is_last:
+            loss = knocked_in * (1 - worst / self.strike.clamp(min=1e-30)).relu()
+            cash = cash + (1 - called) * (1 - loss)
+        return {"is_called": called, "has_knocked_in": knocked_in}, cash
+
     def _observations(self, path: Path) -> Tensor:
         return path.marks(self.schedules(path.grid.maturity)["observation_dates"])
 
     def _alive(self, path: Path, worst: Tensor) -> Tensor:
         calls = (worst >= self.autocall_level[:, None]) * self._observations(path)
         return (calls.cumsum(2) == 0).to(worst)
-
-    def __call__(self, path: Path) -> Tensor:
-        worst = path.spot.amin(3)
-        alive = self._alive(path, worst)
-        redemption = self.redemption(path.times) * path.interest()
-        called = (1 - alive[..., 0]) * redemption[:, 0] - (alive.diff() * redemption[:, 1:]).sum(2)
-        knocked_in = _hits(worst, self.barrier, path.marks(self.monitoring_dates)).amax(2)
-        loss = knocked_in * (1 - worst[..., -1] / self.strike.clamp(min=1e-30)).relu()
-        return called + alive[..., -1] * (1 - loss)
 
     def running(self, path: Path) -> Running:
         worst = path.spot.amin(3)

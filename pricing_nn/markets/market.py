@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.errors import Unsupported
+from pricing_nn.kernels import kernel
 from pricing_nn.values import Parameter
 
 
@@ -132,16 +133,23 @@ class Diffusion(Market):
     def simulate(self, spot: Tensor, times: Tensor, normals: Tensor, kept: list[int]) -> Tensor:
         normals = normals if normals.ndim == 4 else normals[None]
         # In memory the paths run fastest, so that every operation is on long rows.
-        by_step = normals.permute(3, 1, 0, 2).contiguous().permute(0, 3, 2, 1)
+        by_step = normals.permute(3, 1, 0, 2).contiguous()
         today = self.today(spot)
         n = max(len(today), len(times), len(normals))
-        x = today.expand(n, -1).T[:, :, None].repeat(1, 1, normals.shape[2]).permute(2, 1, 0)
-        wanted, found, lengths = set(kept), [x] if 0 in kept else [], times.diff()
-        for step, z in enumerate(by_step):
-            x = self.step(times[:, step], lengths[:, step], x, z, spot.shape[1])
+        x = today.expand(n, -1).T[:, :, None].repeat(1, 1, normals.shape[2])
+        wanted = set(kept)
+        found = [x] if 0 in kept else []
+        for step, (t, dt, z) in enumerate(zip(times.T, times.diff().T, by_step)):
+            x = _step(self, t, dt, x, z, spot.shape[1])
             if step + 1 in wanted:
                 found.append(x)
-        return torch.stack([x.permute(2, 1, 0) for x in found]).permute(3, 2, 0, 1)
+        return torch.stack(found).permute(3, 2, 0, 1)
+
+
+@kernel
+def _step(market: Diffusion, t: Tensor, dt: Tensor, x: Tensor, z: Tensor, n_assets: int) -> Tensor:
+    """`market.step`, with the axes of x and z reversed."""
+    return market.step(t, dt, x.permute(2, 1, 0), z.permute(2, 1, 0), n_assets).permute(2, 1, 0).contiguous()
 
 
 _LEAST_SPOT = 1e-18  # whose square is a float32

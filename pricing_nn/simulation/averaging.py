@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn import progress
+from pricing_nn.kernels import repeated
 from pricing_nn.markets import Market
 from pricing_nn.simulation.noise import Noise
 from pricing_nn.values import Estimate
@@ -60,17 +61,18 @@ def average(
     squares, counts = torch.zeros_like(sums[0]), torch.zeros_like(sums[0])
     rows, done, size = torch.arange(len(tolerance), device=device), 0, chunk_paths(noises[0], cost)
     while True:
-        for total, noise in zip(sums, noises):
-            for start in range(0, more, size):
-                paths = min(size, more - start)
-                normals = noise.draw(paths)
-                for block in rows.split(rows_at_once or size // paths):
-                    values = integrand(block, normals).double()
-                    if paired:
-                        values = (values[: paths // 2] + values[paths // 2 :]) / 2
-                    total.index_add_(0, block, values.mean(0), alpha=paths)
-                    squares.index_add_(0, block, values.square().mean(0), alpha=paths)
-                    progress.tick()
+        chunks = math.ceil(more / size)  # of each replicate
+        for count in repeated(range(len(noises) * chunks)):
+            replicate, chunk = divmod(count, chunks)
+            paths = min(size, more - chunk * size)
+            normals = noises[replicate].draw(paths)
+            for block in rows.split(rows_at_once or size // paths):
+                values = integrand(block, normals).double()
+                if paired:
+                    values = (values[: paths // 2] + values[paths // 2 :]) / 2
+                sums[replicate].index_add_(0, block, values.mean(0), alpha=paths)
+                squares.index_add_(0, block, values.square().mean(0), alpha=paths)
+                progress.tick()
         done = more = done + more
         counts[rows] = done
         means = sums / counts

@@ -23,25 +23,44 @@ class Noise:
     def __init__(
         self, n_drivers: int, grid: Grid, like: Tensor, rng: np.random.Generator, paired: bool = False
     ) -> None:
-        self.n_drivers, self.n_steps, self.like, self.rng, self.paired = (
-            n_drivers,
-            grid.fine.n_steps,
-            like,
-            rng,
-            paired,
-        )
+        self.n_drivers = n_drivers
+        self.n_steps = grid.fine.n_steps
+        self.like = like
+        self.rng = rng
+        self.paired = paired
+        self.by_step = bool(grid.substeps)  # a market that steps reads one step of all paths at a time
         self.generator = torch.Generator("cpu" if like.is_meta else like.device).manual_seed(
             int(rng.integers(2**32))
         )
 
     def draw(self, n_paths: int) -> Tensor:
         """(drivers, paths, steps), for every substep of the grid."""
-        like, shape = self.like, (self.n_drivers, n_paths // 2 if self.paired else n_paths, self.n_steps)
+        like, count = self.like, n_paths // 2 if self.paired else n_paths
+        shape = (
+            (self.n_steps, self.n_drivers, count) if self.by_step else (self.n_drivers, count, self.n_steps)
+        )
         if like.is_cpu and like.dtype == torch.float64:
             normals = torch.from_numpy(self.rng.standard_normal(shape))  # twice as fast as torch's
         else:
             normals = torch.randn(shape, generator=self.generator, dtype=like.dtype, device=like.device)
-        return torch.cat([normals, -normals], 1) if self.paired else normals
+        if self.paired:
+            normals = torch.cat([normals, -normals], 2 if self.by_step else 1)
+        return normals.permute(1, 2, 0) if self.by_step else normals
+
+
+def sobol_directions(dimension: int, rng: np.random.Generator, device: torch.device) -> tuple[Tensor, Tensor]:
+    """One scramble: its direction numbers (bits, dimension) and its shift. Torch draws points only on the host."""
+    engine = torch.quasirandom.SobolEngine(dimension, scramble=True, seed=int(rng.integers(2**32)))
+    return engine.sobolstate.T.to(device, torch.int32), engine.shift.to(device, torch.int32)
+
+
+def sobol_points(directions: Tensor, start: int, stop: int) -> Tensor:
+    """(points, dimension): the unshifted digits of the points numbered from `start` to `stop`."""
+    index = torch.arange(start, stop, dtype=torch.int32, device=directions.device)[:, None]
+    points = index.new_zeros(len(index), directions.shape[1])
+    for bit in range((stop - 1).bit_length()):
+        points ^= (index >> bit & 1) * directions[bit]
+    return points
 
 
 class SobolNoise(Noise):
@@ -54,26 +73,13 @@ class SobolNoise(Noise):
                 f"Steps x drivers is {dimension:,}, and Sobol stops at {MAX_SOBOL_DIMENSION:,}. "
                 "Use pseudo-random paths."
             )
-        # The engine scrambles the direction numbers. It draws only on the host, so the points are made here.
-        engine = torch.quasirandom.SobolEngine(dimension, scramble=True, seed=int(rng.integers(2**32)))
-        self.directions, self.shift = (
-            engine.sobolstate.T.to(like.device, torch.int32),
-            engine.shift.to(like.device, torch.int32),
-        )
-        self.first_256 = self._points(0, 256, 0)
+        self.directions, self.shift = sobol_directions(dimension, rng, like.device)
+        self.first_256 = sobol_points(self.directions, 0, 256)
         self.rotation, self.drawn = _rotation(grid.fine, pca).to(like), 0
-
-    def _points(self, start: int, stop: int, low_bit: int) -> Tensor:
-        """The unshifted points number k 2^low_bit, for k from start to stop."""
-        index = torch.arange(start, stop, dtype=torch.int32, device=self.like.device)[:, None]
-        points = index.new_zeros(len(index), len(self.shift))
-        for bit in range((stop - 1).bit_length()):
-            points ^= (index >> bit & 1) * self.directions[low_bit + bit]
-        return points
 
     def draw(self, n_paths: int) -> Tensor:
         start, self.drawn = self.drawn, self.drawn + n_paths
-        blocks = self._points(start >> 8, (self.drawn + 255) >> 8, 8) ^ self.shift
+        blocks = sobol_points(self.directions[8:], start >> 8, (self.drawn + 255) >> 8) ^ self.shift
         points = (blocks[:, None] ^ self.first_256).flatten(0, 1)[start % 256 :][:n_paths]
         # The middle of each cell, and in float64, so that no coordinate is 0 or 1 and no normal infinite.
         centred = (points.double() + (0.5 - 2 ** (_BITS - 1))) / 2 ** (_BITS - 1)

@@ -10,7 +10,9 @@ from torch import Tensor
 from pricing_nn.contracts import Grid
 from pricing_nn.contracts.dates import as_dates
 from pricing_nn.errors import InvalidInput
+from pricing_nn.kernels import repeated
 from pricing_nn.markets import Market, check_market
+from pricing_nn.markets.trial import try_market
 from pricing_nn.parameters import MAX_ASSETS, as_tensor, kinds_of, parameters_of
 from pricing_nn.settings import check_count
 from pricing_nn.simulation.averaging import MAX_PATHS, average, chunk_paths, path_cost
@@ -79,6 +81,7 @@ class Simulator:
         self.times = dates[-1] * self.grid.times(values["rate"].to(device))
         self.market = replace(market, **{name: value.to(device, dtype) for name, value in values.items()})
         self._fine_times = (dates[-1] * self.grid.fine.times(self.times))[None].to(dtype)
+        try_market(self.market, self.spot, self.times[-1:])
         self._noises(1)  # refuses an unknown or impossible sampling now
 
     def _noises(self, *count: int) -> list[Noise]:
@@ -96,7 +99,7 @@ class Simulator:
         check_count("n_paths", n_paths, high=2**30 if self.sampling.startswith("sobol") else MAX_PATHS)
         (noise,) = self._noises(1)
         size = chunk_paths(noise, path_cost(self.market))
-        counts = (min(size, n_paths - start) for start in range(0, n_paths, size))
+        counts = (min(size, n_paths - start) for start in repeated(range(0, n_paths, size)))
         return (self.from_normals(noise.draw(n + n % 2 * noise.paired))[:n] for n in counts)
 
     def paths(self, n_paths: int) -> Tensor:

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from pricing_nn.contracts import PATH_DEPENDENT, Grid
-from pricing_nn.contracts.asian import ASIANS
 from pricing_nn.engines.engine import Effort, Engine, gathered, rounding
 from pricing_nn.engines.monte_carlo.estimators import Estimator
 from pricing_nn.engines.monte_carlo.greeks import simulated_greeks
@@ -15,16 +15,8 @@ from pricing_nn.engines.monte_carlo.tilting import LARGE_VARIANCE
 from pricing_nn.engines.monte_carlo.worst_of import WorstOf, has_common_move
 from pricing_nn.engines.sampled import named_means, price_goal, rare_payment
 from pricing_nn.problem import Trades, stream
-from pricing_nn.simulation import Noise, joined
-from pricing_nn.simulation.noise import scrambles
+from pricing_nn.simulation import joined
 from pricing_nn.values import Estimate
-
-MOST_PATH_STEPS = 2**30  # paths x assets x steps, for a price
-
-
-def _noises(trades: Trades, grid: Grid, seed: int) -> list[Noise]:
-    # An average is nearly the path's first principal component.
-    return scrambles(trades.n_assets, grid, trades.spot, seed, pca=type(trades.payoff) in ASIANS)
 
 
 def _has_large_variance(trades: Trades) -> Tensor:
@@ -38,8 +30,10 @@ class MonteCarlo(Engine):
     handles = frozenset([PATH_DEPENDENT])
     cost = 2
     batch_size = 16
+    paths_a_path: ClassVar[int] = 1  # what each of `max_paths` buys, for a price
+    most_path_steps: ClassVar[int] = 2**30  # paths x assets x steps, for a price
 
-    def estimator(self, trades: Trades, effort: Effort) -> Estimator:
+    def estimator(self, trades: Trades, effort: Effort, for_greeks: bool = False) -> Estimator:
         """For trades of which all or none have a large variance."""
         grid = trades.grid() if trades.payoff.path_dependent else Grid()
         return Estimator(grid, stream(effort.seed, "tilting") if _has_large_variance(trades).any() else None)
@@ -52,25 +46,24 @@ class MonteCarlo(Engine):
     def _price(self, trades: Trades, effort: Effort) -> Estimate:
         estimator = self.estimator(trades, effort)
         goal = price_goal(trades, effort, rare_payment(trades, trades.payoff.is_continuous()))
-        sharing = trades.with_shared_market()
+        means_of_rows = estimator.means_of_rows(trades.with_shared_market())
 
         def means(rows: Tensor, normals: Tensor) -> dict[str, Tensor]:
-            return {"price": estimator.means(sharing[rows], estimator.draw(normals))}
+            return {"price": means_of_rows(rows, estimator.draw(normals))}
 
-        most = min(effort.max_paths, MOST_PATH_STEPS // (trades.n_assets * estimator.grid.n_steps))
-        noises = _noises(trades, estimator.grid, effort.seed)
+        affordable = self.most_path_steps // (trades.n_assets * estimator.grid.n_steps)
+        most = min(self.paths_a_path * effort.max_paths, affordable)
+        noises = estimator.noises(trades, effort.seed)
         first = min(most, 4096 if trades.payoff.path_dependent else 8192)
-        price = named_means(means, {"price": goal}, noises, first, most)["price"]
+        price = named_means(means, {"price": goal}, noises, first, most, estimator.path_cost)["price"]
         return price.widened(rounding(trades, price.value))
 
     def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Estimate]:
         found = []
         for trade in trades.chunks(1):
-            estimator = self.estimator(trade, effort)
+            estimator = self.estimator(trade, effort, for_greeks=True)
             found.append(
-                simulated_greeks(
-                    estimator, trade, effort, partial(_noises, trade, estimator.grid, effort.seed)
-                )
+                simulated_greeks(estimator, trade, effort, partial(estimator.noises, trade, effort.seed))
             )
         return {name: joined([greeks[name] for greeks in found]) for name in effort.greeks}
 
@@ -80,13 +73,14 @@ class ConditionalMonteCarlo(MonteCarlo):
 
     name = "conditional_monte_carlo"
     cost = 3
-    batch_size = 4
+    paths_a_path = 4
+    most_path_steps = 2**33
 
     def covers(self, trades: Trades) -> Tensor:
         return has_common_move(trades)
 
-    def estimator(self, trades: Trades, effort: Effort) -> Estimator:
-        return WorstOf(trades.grid())
+    def estimator(self, trades: Trades, effort: Effort, for_greeks: bool = False) -> Estimator:
+        return WorstOf(trades, for_greeks)
 
 
 class Sobol(MonteCarlo):

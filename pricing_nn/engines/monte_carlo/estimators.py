@@ -1,17 +1,22 @@
 """What is averaged over the paths."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pricing_nn import progress
-from pricing_nn.contracts import Extreme, Grid, Path
+from pricing_nn.contracts import Extreme, Grid, Path, Stepwise
+from pricing_nn.contracts.asian import ASIANS
 from pricing_nn.contracts.path import log
+from pricing_nn.contracts.stepwise import Event, Seen, sights
 from pricing_nn.engines.monte_carlo.motion import Motion, log_returns
 from pricing_nn.engines.monte_carlo.tilting import dates_with_measures, measure_of_each_path, tilted
 from pricing_nn.problem import Trades
+from pricing_nn.simulation.noise import Noise, scrambles
 
 _NUMBERS_AT_ONCE = 2**18  # so that a chunk stays in the processor's cache
 
@@ -20,7 +25,16 @@ _NUMBERS_AT_ONCE = 2**18  # so that a chunk stays in the processor's cache
 class Paths:
     """Of unit spots, so that trades in one market share them."""
 
-    returns: Tensor  # (n or 1, d, paths, steps): in logs or not, as the estimator reads them
+    growth: Tensor  # (n or 1, d, paths, dates)
+    weights: Tensor  # (n or 1, paths)
+
+
+@dataclass(frozen=True)
+class Sights:
+    """All that a stepwise payoff needs of unit paths. A trade then costs a few operations an event."""
+
+    events: list[Event]
+    seen: list[Seen]
     weights: Tensor  # (n or 1, paths)
 
 
@@ -33,6 +47,9 @@ class Draw(Motion):
 
 class Estimator:
     """The discounted payoff itself. With a generator in `tilting`, paths are tilted towards large spots."""
+
+    path_cost: ClassVar[float] = 1  # the memory that a chunk needs, over that of its normals in float64
+    precision: ClassVar[float] = 1e-14  # of a mean, as a share of the trade's size
 
     def __init__(self, grid: Grid, tilting: np.random.Generator | None = None) -> None:
         self.grid, self.tilting = grid, tilting
@@ -58,6 +75,10 @@ class Estimator:
         widths = (trade.gbm.ratio_variances()[0] * years).sqrt().maximum((legs[:, None] - legs).abs() / 5)
         return widths.fill_diagonal_(torch.inf).amin(1)[:-1]
 
+    def noises(self, trades: Trades, seed: int) -> list[Noise]:
+        # An average is nearly the path's first principal component.
+        return scrambles(trades.n_assets, self.grid, trades.spot, seed, pca=type(trades.payoff) in ASIANS)
+
     def draw(self, normals: Tensor) -> Draw:
         if self.tilting is None:
             return Draw(normals, self.grid)
@@ -75,22 +96,44 @@ class Estimator:
             growth = torch.nn.functional.pad(growth, (1, 0), value=1.0)
         return Paths(growth, weights)
 
-    def means_on(self, trades: Trades, paths: Paths, draw: Draw) -> Tensor:
+    def _kept(self, trades: Trades, draw: Draw) -> Paths | Sights:
+        paths, payoff = self.paths(trades, draw), trades.payoff
+        if not (isinstance(payoff, Stepwise) and payoff.is_folded()):
+            return paths
+        events = payoff.events(self.grid)
+        return Sights(events, list(sights(paths.growth.permute(2, 0, 3, 1), events)), paths.weights)
+
+    def _means_on(self, trades: Trades, kept: Paths | Sights) -> Tensor:
         """(n,)."""
-        market = trades.gbm
-        unit = Path(
-            paths.returns.permute(2, 0, 3, 1), trades.times(self.grid), self.grid, market.vol, market.rate
-        )
-        return (trades.discounted_payoff(trades.scale_path(unit)) * paths.weights.T).mean(0)
+        market, payoff, times = trades.gbm, trades.payoff, trades.times(self.grid)
+        if isinstance(kept, Sights):
+            assert isinstance(payoff, Stepwise)
+            seen = (
+                unit.scaled(trades.spot, bool(event.monitored)) for event, unit in zip(kept.events, kept.seen)
+            )
+            paid = trades.discount() * payoff.fold(kept.events, seen, times, market.rate)
+        else:
+            unit = Path(kept.growth.permute(2, 0, 3, 1), times, self.grid, market.vol, market.rate)
+            paid = trades.discounted_payoff(trades.scale_path(unit))
+        return (paid * kept.weights.T).mean(0)
 
     def means(self, trades: Trades, draw: Draw) -> Tensor:
         """(n,): each trade's estimate from one chunk of noise."""
-        shared = self.paths(trades, draw) if trades.share_paths() else None
-        size, means = _NUMBERS_AT_ONCE // draw.normals.numel(), []
+        shared = self._kept(trades, draw) if trades.share_paths() else None
+        numbers = draw.normals[..., 0].numel() * 4 if isinstance(shared, Sights) else draw.normals.numel()
+        size, means = _NUMBERS_AT_ONCE // numbers, []
         for part in trades.chunks(size) if len(trades) > max(1, size) else [trades]:
-            means.append(self.means_on(part, shared or self.paths(part, draw), draw))
+            means.append(self._means_on(part, shared or self._kept(part, draw)))
             progress.tick()
         return torch.cat(means)
+
+    def means_of_rows(self, trades: Trades) -> Callable[[Tensor, Draw], Tensor]:
+        """`means` for some of the trades' rows, with whatever serves every chunk worked out now."""
+        return lambda rows, draw: self.means(trades[rows], draw)
+
+    def differentiable_mean(self, trade: Trades, draw: Draw) -> Tensor:
+        """`means` for one trade whose numbers need derivatives."""
+        return self.means(trade, draw)
 
     def means_with_each_spot(self, trade: Trades, draw: Draw, spots: Tensor) -> Tensor:
         """(k, d): for one trade, with asset i alone moved to spots[k, i]."""
@@ -100,7 +143,7 @@ class Estimator:
             moved = torch.where(alone, spots[:, None], trade.spot).flatten(0, 1)
             return self.means(trade.with_values(spot=moved), draw).view(spots.shape)
         paths = self.paths(trade, draw)
-        growth = shape.side * paths.returns[0, :, :, 0]
+        growth = shape.side * paths.growth[0, :, :, 0]
         leader = torch.maximum(spots[:, :, None] * growth, largest_of_the_others(trade.spot.T * growth)[0])
         paid = (shape.sign * (shape.side * leader - shape.strike)).relu()
         return trade.discount() * (paid * paths.weights).mean(2)

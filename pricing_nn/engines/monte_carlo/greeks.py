@@ -89,6 +89,7 @@ def _along_paths(
         noises,
         min(FIRST_PATHS, most),
         most,
+        estimator.path_cost,
     )
     return {name: mean.widened(greek_rounding(name, mean.value, trade)) for name, mean in found.items()}
 
@@ -148,18 +149,21 @@ def _with_bumps(
             found[f"gap of {name}"] = (narrow - wide)[None]
         return found
 
-    found = named_means(means, goals, noises, min(FIRST_PATHS, most), most, path_cost(trade.market))
+    cost = estimator.path_cost * path_cost(trade.market)
+    found = named_means(means, goals, noises, min(FIRST_PATHS, most), most, cost)
     gaps = {name: found[f"gap of {name}"] for name in names}
     greeks = {}
     for name in names:
-        bias = _BIAS_SHARE * gaps[name].value.abs() + _rounding(name, trade, bumps)
+        bias = _BIAS_SHARE * gaps[name].value.abs() + estimator.precision * _size_over_bumps(
+            name, trade, bumps
+        )
         greeks[name] = found[name].widened(bias / sigmas(dof))
     return greeks, gaps
 
 
-def _rounding(name: str, trade: Trades, bumps: Bumps) -> Tensor:
-    """What is left of the prices' last digits after dividing by the bumps."""
+def _size_over_bumps(name: str, trade: Trades, bumps: Bumps) -> Tensor:
+    """Times the prices' precision, it is what their last digits add to a difference."""
     spot = bumps["spot"]
     divisors = bumps | {"delta": spot, "gamma_diagonal": spot.square(), "gamma": spot.outer(spot)}
     size = 1e4 * trade.basis_point() * (1 + trade.spot.sum() / trade.level())
-    return 1e-14 * size / divisors[name]
+    return size / divisors[name]

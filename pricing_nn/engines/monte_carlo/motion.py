@@ -25,15 +25,18 @@ class Motion:
     @cached_property
     def delay_slope(self) -> Tensor:
         """Likewise: the values' derivative as every date moves later by the same time."""
-        return self.values @ _delay_map(self.grid).to(self.normals)
+        return self.values @ delay_map(self.grid).to(self.normals)
+
+    def delay(self, trades: Trades) -> Tensor | None:
+        """(n or 1,): how much later the trades' dates are than the grid's, if that counts, in its unit of time."""
+        maturity = trades.maturity
+        moved = maturity.requires_grad or bool((maturity != self.grid.maturity).any())
+        return maturity / self.grid.maturity - 1 if moved and _moves_together(trades, self.grid) else None
 
     def at_dates_of(self, trades: Trades) -> Tensor:
         """(n or 1, d, paths, steps): over each trade's own years, divided by the root of `horizon`."""
-        maturity = trades.maturity
-        moved = maturity.requires_grad or bool((maturity != self.grid.maturity).any())
-        if not (moved and _moves_together(trades, self.grid)):
+        if (delay := self.delay(trades)) is None:
             return self.values[None]
-        delay = maturity / self.grid.maturity - 1
         return self.values + delay[:, None, None, None] * self.delay_slope
 
     def horizon(self, trades: Trades) -> Tensor:
@@ -48,7 +51,7 @@ def _moves_together(trades: Trades, grid: Grid) -> bool:
 
 
 @lru_cache(2)
-def _delay_map(grid: Grid) -> Tensor:
+def delay_map(grid: Grid) -> Tensor:
     """The symmetric L with L C + C L = 1, where C is the motion's covariance and 1 is all ones.
 
     A delay adds the same variance to every date, which W + delay L W does too, to first order. Stretching

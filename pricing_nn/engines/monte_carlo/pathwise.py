@@ -28,7 +28,10 @@ def pathwise_means(
         leaves["theta"] = torch.zeros_like(trade.maturity, requires_grad=True)
         trade = trade.aged(leaves["theta"])
     greeks = dict(
-        zip(leaves, gradient(estimator.means(trade, draw), list(leaves.values()), create_graph=False))
+        zip(
+            leaves,
+            gradient(estimator.differentiable_mean(trade, draw), list(leaves.values()), create_graph=False),
+        )
     )
     if "corr_delta" in names:
         greeks["corr_delta"] = greeks["corr_delta"] + greeks["corr_delta"].mT
