@@ -63,7 +63,7 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
     m = greek_count(problem, n, row_size)
     trades = greek_trades(problem, m, seed, purpose) if m else every.trades
     greeks = pricer_greeks(pricer, trades)
-    reference = engine_greeks(pricer, trades, list(greeks), seed) if m else {}
+    reference = engine_greeks(pricer, trades, greeks, seed) if m else {}
     evidence |= greek_evidence(pricer, trades, greeks, reference, m)
     evidence["violations"] = arbitrage.price_violations(pricer, every.trades) | arbitrage.greek_violations(
         trades, greeks

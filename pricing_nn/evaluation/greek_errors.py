@@ -7,7 +7,8 @@ from torch import Tensor
 
 from pricing_nn.engines import reference_greeks
 from pricing_nn.evaluation.metrics import case, tables
-from pricing_nn.evaluation.points import greek_effort_for
+from pricing_nn.evaluation.points import greek_effort_for, has_stepped_paths
+from pricing_nn.evaluation.simulated_slopes import simulated_greeks
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.error_bars import error_unit, gamma_jump, measure_bars
 from pricing_nn.problem import Trades
@@ -19,9 +20,15 @@ def pricer_greeks(pricer: Pricer, trades: Trades) -> dict[str, Tensor]:
     return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
 
-def engine_greeks(pricer: Pricer, trades: Trades, names: list[str], seed: int) -> dict[str, Estimate]:
-    wanted = tuple(name for name in names if name != "corr_delta" or trades.n_assets > 1)
-    return reference_greeks(trades, greek_effort_for(pricer.problem, wanted, seed))
+def engine_greeks(
+    pricer: Pricer, trades: Trades, greeks: dict[str, Tensor], seed: int
+) -> dict[str, Estimate]:
+    """A reference for the pricer's `greeks`."""
+    wanted = tuple(name for name in greeks if name != "corr_delta" or trades.n_assets > 1)
+    effort = greek_effort_for(pricer.problem, wanted, seed)
+    if has_stepped_paths(pricer.problem):
+        return simulated_greeks(pricer, trades, greeks, effort)
+    return reference_greeks(trades, effort)
 
 
 def greek_evidence(

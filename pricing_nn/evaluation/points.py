@@ -18,8 +18,9 @@ from pricing_nn.values import Estimate
 ONE_DAY = 1 / 365
 NOISY_BP = 0.3
 # Under a market that must be stepped, by the engine's cost: test points, and those of them whose Greeks are taken.
-_STEPPED_COUNTS = {0: (2000, 400), 1: (1000, 200), 2: (64, 8), 3: (136, 4)}
+_STEPPED_COUNTS = {0: (2000, 400), 1: (1000, 200), 2: (64, 8), 3: (136, 96)}
 _STEPS_A_TRADE = 2**20  # paths x assets x steps, for a simulated reference under such a market
+_CAREFUL_POINTS = 64
 _SHARED_STEPS = 2**23  # likewise where all the trades take the same paths
 
 
@@ -84,6 +85,8 @@ def default_count(problem: Problem) -> int:
 
 def greek_count(problem: Problem, n: int, row_size: int) -> int:
     """On how many of `n` test points it can afford the Greeks, each of which costs many prices. It may be 0."""
+    if has_stepped_paths(problem) and (problem.contract.traits or problem.n_assets > 1):
+        return 0  # each trade would take many seconds
     if is_stepped(problem):
         points, greeks = _STEPPED_COUNTS[_main_engine(problem).cost]
         return min(n, greeks * n // points if has_costly_greeks(problem) else greeks)
@@ -105,21 +108,23 @@ def _is_linear(problem: Problem) -> bool:
     return not problem.contract.traits and isinstance(problem.contract.payoff.shape(), Linear)
 
 
-def _stepped_effort(problem: Problem, seed: int) -> Effort:
-    """About the same time a trade, whatever its length."""
+def _stepped_effort(problem: Problem, seed: int, n: int) -> Effort:
+    """About the same time a trade, whatever its length. A few points are only a glance, and take less."""
     trades = sample(problem, 16, stream(0, "engine"))
     n_steps = math.ceil(problem.market.steps_a_year * problem.longest)
     if trades.payoff.path_dependent:
         n_steps = max(n_steps, 2 * trades.grid().n_steps)
     shared = problem.market.scales_with_spot and trades.with_shared_market().share_paths()
     paths = (_SHARED_STEPS if shared else _STEPS_A_TRADE) // (n_steps * problem.n_assets)
-    return Effort(1.0 if problem.contract.traits else 0.3, min(max(power_of_two(paths), 2**9), 2**15), seed)
+    care = min(1, n / _CAREFUL_POINTS)
+    tolerance = (1.0 if problem.contract.traits else 0.3) / care
+    return Effort(tolerance, max(2**9, power_of_two(int(care * min(paths, 2**15)))), seed)
 
 
-def effort_for(problem: Problem, seed: int) -> Effort:
+def effort_for(problem: Problem, seed: int, n: int = _CAREFUL_POINTS) -> Effort:
     """Enough that the reference's own error is small beside the pricer's. Both are reported."""
     if is_stepped(problem):
-        return _stepped_effort(problem, seed)
+        return _stepped_effort(problem, seed, n)
     if problem.contract.traits:
         if problem.contract.is_early:
             return Effort(0.5, 2**15, seed)
@@ -135,7 +140,7 @@ def greek_effort_for(problem: Problem, names: Iterable[str], seed: int) -> Effor
     """A path's Greeks cost many of its prices, so they take fewer paths. Their errors are counted."""
     effort = replace(effort_for(problem, seed), greeks=tuple(names))
     if has_stepped_paths(problem):
-        return replace(effort, max_paths=max(2**9, effort.max_paths // 8), greek_tolerance=2.0)
+        return replace(effort, max_paths=max(2**9, effort.max_paths // 8))
     if not has_costly_greeks(problem):
         return replace(effort, max_paths=min(effort.max_paths, 2**15), greek_tolerance=0.25)
     return replace(effort, max_paths=effort.max_paths // (4 if problem.contract.traits else 8))
@@ -144,7 +149,7 @@ def greek_effort_for(problem: Problem, names: Iterable[str], seed: int) -> Effor
 def scored(problem: Problem, n: int, seed: int, purpose: str, hard: bool = False) -> Scored:
     rng = stream(seed, purpose)
     trades = hard_trades(problem, n, rng) if hard else sample(problem, n, rng)
-    effort = effort_for(problem, int(rng.integers(2**62)))
+    effort = effort_for(problem, int(rng.integers(2**62)), n)
     reference = reference_price(trades, effort)
     # A few baskets of high volatility are far noisier than the rest, and would set the maximum error.
     noisy = reference.stderr > NOISY_BP * trades.basis_point()

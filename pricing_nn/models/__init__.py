@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from pricing_nn.errors import Unsupported, choose
+from pricing_nn.markets import GBM, MARKETS
+from pricing_nn.markets.trial import try_market
 from pricing_nn.models.hybrid import Hybrid
 from pricing_nn.models.model import Model
 from pricing_nn.models.pinn import PINN
@@ -11,9 +13,47 @@ from pricing_nn.models.regression import Regression
 from pricing_nn.models.sizes import check_default_labels
 from pricing_nn.models.stopping import Stopping
 from pricing_nn.models.supervised import Supervised
-from pricing_nn.problem import Problem
+from pricing_nn.problem import Problem, sample, stream
+from pricing_nn.surrogates import DiffusionRegressionSurrogate, DiffusionStoppingSurrogate
+from pricing_nn.surrogates.diffusion import DiffusionSurrogate
 
 MODELS: dict[str, Any] = {model.name: model for model in (Supervised, PINN, Hybrid, Regression, Stopping)}
+
+
+def _serves_market(method: type[Model], problem: Problem) -> bool:
+    market = problem.market
+    if type(market) is GBM:
+        return True
+    # Between its steps such a market's path is no Brownian bridge.
+    if getattr(problem.contract.payoff, "monitoring", None) == "continuous":
+        return False
+    if method is PINN:
+        return isinstance(market, DiffusionSurrogate.markets) and DiffusionSurrogate.fits(problem)
+    if method is Regression:
+        return isinstance(market, DiffusionRegressionSurrogate.markets)
+    if method is Stopping:
+        return isinstance(market, DiffusionStoppingSurrogate.markets)
+    return False  # labels would take the stepped engine hours
+
+
+def _check_able(method: type[Model], problem: Problem) -> None:
+    """Refuses a contract or a market that the model cannot handle, and names the models that can."""
+    contract = problem.contract
+    able = [
+        other
+        for other in MODELS.values()
+        if contract.traits <= other.handles and _serves_market(other, problem)
+    ]
+    if method in able:
+        return
+    advice = "Use " + " or ".join(f"model={other.name}" for other in able) if able else "No model can"
+    if beyond := contract.traits - method.handles:
+        cause = f", which {' and '.join(sorted(beyond))}"
+    else:
+        cause = f" under {type(problem.market).__name__}"
+    if not able and type(problem.market) is not GBM:
+        advice += ": use pn.GBM, or pn.classical_price"
+    raise Unsupported(f"model={method.name} cannot price asset={contract.product}{cause}. {advice}.")
 
 
 def build_model(
@@ -25,15 +65,11 @@ def build_model(
 ) -> Model:
     """Refuses a problem that the model cannot handle before any work."""
     options = {key: value for key, value in model.items() if value is not None}
-    method, contract = choose("model", options.pop("name"), MODELS), problem.contract
-    if beyond := contract.traits - method.handles:
-        able = " or ".join(
-            f"model={name}" for name, other in MODELS.items() if contract.traits <= other.handles
-        )
-        why, advice = " and ".join(sorted(beyond)), f"Use {able}" if able else "No model can"
-        raise Unsupported(
-            f"model={method.name} cannot price asset={contract.product}, which {why}. {advice}."
-        )
+    method = choose("model", options.pop("name"), MODELS)
+    _check_able(method, problem)
+    if type(problem.market) not in MARKETS.values():
+        trades = sample(problem, 64, stream(0, "trial"), edges=True)
+        try_market(trades.market, trades.spot, trades.maturity)
     if method in (Supervised, Hybrid) and "n_labels" not in options:
         check_default_labels(problem, method.name)
     return method(problem, network, optimizer, seed, **options)

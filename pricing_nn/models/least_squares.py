@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.errors import InvalidInput, Unsupported, choose
+from pricing_nn.markets import GBM
 from pricing_nn.models.model import Model, architecture
 from pricing_nn.models.sizes import check_pairs, default_size
 from pricing_nn.networks import row_jacobian
@@ -16,6 +17,7 @@ from pricing_nn.optim import Stage, plan
 from pricing_nn.optim.levenberg_marquardt import MAX_WEIGHTS
 from pricing_nn.problem import Problem, sample, stream
 from pricing_nn.surrogates import Gated, PlainSurrogate, check_path_size, smoothed_form
+from pricing_nn.surrogates.diffusion import DiffusionSurrogate
 
 # Named blocks of residuals (n,), as functions of the current weights. Their squares add up to the loss.
 Residuals = list[tuple[str, Callable[[], Tensor]]]
@@ -45,12 +47,16 @@ class LeastSquares(Model):
     ) -> None:
         """`noisy` labels average out only over many batches, which suits Adam."""
         super().__init__(problem, seed)
-        smoothed = smoothed_form(problem)
+        smoothed = smoothed_form(problem) if type(problem.market) is GBM else DiffusionSurrogate
         build = choose(
             "form", form, {"auto": smoothed or PlainSurrogate, "smoothed": smoothed, "plain": PlainSurrogate}
         )
         if build is None:
             raise Unsupported(f"{problem.contract.product} has no smoothing. Use model.form=plain.")
+        if not isinstance(problem.market, build.markets):
+            raise Unsupported(
+                f"model.form={form} cannot learn {type(problem.market).__name__}. Use model.form=smoothed."
+            )
         if problem.n_assets > build.max_assets:
             raise Unsupported(
                 f"n_assets is {problem.n_assets}, and model={self.name} takes at most {build.max_assets} "

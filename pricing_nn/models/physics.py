@@ -10,11 +10,14 @@ from torch import Tensor
 
 from pricing_nn.calculus import forward_residual, residual
 from pricing_nn.errors import Unsupported, choose
+from pricing_nn.markets import MARKETS, Diffusion, Market
+from pricing_nn.markets.trial import depends_on_time
 from pricing_nn.models.least_squares import Residuals
 from pricing_nn.models.targets import misses
-from pricing_nn.problem import Problem, Trades
+from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.settings import check_number
 from pricing_nn.surrogates import Gated, PlainSurrogate, RainbowSurrogate
+from pricing_nn.surrogates.diffusion import DiffusionSurrogate
 from pricing_nn.surrogates.smoothing import shocks
 
 OBSTACLE_WEIGHT = 2.0  # of the premium over the payoff, against the residual
@@ -43,8 +46,12 @@ class Physics:
                 "PDE needs. Use tanh, sigmoid, swish or sine."
             )
         self.surrogate, self.options = surrogate, options
-        many = surrogate.problem.n_assets > 2 or isinstance(surrogate, RainbowSurrogate)
-        self.forward = options.derivatives == "forward" or (options.derivatives == "auto" and many)
+        _check_timeless(surrogate.problem)
+        has_costly_parts = isinstance(surrogate, RainbowSurrogate | DiffusionSurrogate)
+        forward_is_faster = surrogate.problem.n_assets > 2 or has_costly_parts
+        self.forward = options.derivatives == "forward" or (
+            options.derivatives == "auto" and forward_is_faster
+        )
 
     def draw(self, size: int, rng: np.random.Generator, device: torch.device) -> Residuals:
         surrogate, options = self.surrogate, self.options
@@ -84,6 +91,23 @@ class Physics:
         parts, payoff = surrogate.parts(trades), trades.payoff(trades.spot)
         stiffness = OBSTACLE_WEIGHT * scale / surrogate.error_scale(trades)
         return lambda: _complementarity(weight * evaluate(), stiffness * (surrogate.combine(parts) - payoff))
+
+
+def _check_timeless(problem: Problem) -> None:
+    """The network's only clock is the maturity, so the equation must be the same on every date."""
+    kind = type(problem.market)
+    if kind in MARKETS.values():
+        return
+    trades = sample(problem, 1024, stream(0, "dates"))
+    dates = torch.linspace(0, problem.longest, len(trades), dtype=torch.float64)
+    assert isinstance(trades.market, Diffusion)
+    if kind.discount is not Market.discount:
+        cause = "it has a discount of its own, and the PDE discounts at its rate"
+    elif depends_on_time(trades.market, trades.spot, dates):
+        cause = "its drift or diffusion depends on t, so a price depends on more than the time that is left"
+    else:
+        return
+    raise Unsupported(f"model=pinn cannot solve {kind.__name__}: {cause}. Use pn.classical_price.")
 
 
 def _complementarity(residual: Tensor, premium: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from pricing_nn.contracts import Contract
 from pricing_nn.engines import Effort, reference_greeks, reference_price
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import Market
+from pricing_nn.markets.trial import try_market
 from pricing_nn.parameters import kinds_of, parameters_of
 from pricing_nn.problem import Batch, Trades
 from pricing_nn.problem.problem import check_types, count_assets
@@ -33,12 +34,9 @@ def checked_trades(contract: Contract, market: Market, batch: Batch) -> Iterator
     for rows, values in batch.chunks(max(64, 2**18 // batch.n_assets**2)):
         for name, value in values.items():
             batch.kinds.check(name, value)
-        yield (
-            rows,
-            Trades(contract, market, values["spot"], values["maturity"])
-            .with_values(**values)
-            .map(Tensor.detach),
-        )
+        trades = Trades(contract, market, values["spot"], values["maturity"]).with_values(**values)
+        try_market(trades.market, trades.spot, trades.maturity)
+        yield rows, trades.map(Tensor.detach)
 
 
 def classical_price(
