@@ -126,7 +126,7 @@ class Pricer(PricerCore):
         for rows, trades in self._admit(batch):
             numbers[rows] = evaluate(trades)
         if shortcut:
-            shortcut.count(trade, lambda tensors: evaluate(self._admit_one(tensors)), self.problem)
+            shortcut.count(trade, lambda tensors: evaluate(self._admit_one(tensors)), self)
         return batch.result(numbers)
 
     def _admit_one(self, trade: dict[str, Tensor]) -> Trades:

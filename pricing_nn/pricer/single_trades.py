@@ -35,9 +35,8 @@ class Shortcut:
     """To one result, from one set of keywords."""
 
     shapes: Shapes
-    state: list[object]  # of the pricer that it holds for
     n_calls: int = 0
-    was_tried: bool = False
+    state: list[object] | None = None  # the pricer's, once a recording was tried
     inputs: dict[str, np.ndarray] = field(default_factory=dict)  # the memory that the recording reads
     recording: Recording | None = None
     in_use: threading.Lock = field(default_factory=threading.Lock)
@@ -55,15 +54,15 @@ class Shortcut:
         finally:
             self.in_use.release()
 
-    def count(self, trade: dict[str, Any], function: OfTensors, problem: Problem) -> None:
+    def count(self, trade: dict[str, Any], function: OfTensors, pricer: PricerCore) -> None:
         """Notes a trade that the ordinary path has answered, and in time records `function` on one."""
         self.n_calls += 1
         if self.n_calls < CALLS_BEFORE_RECORDING or not _RECORDING.acquire(blocking=False):
             return
         try:
-            if not self.was_tried:  # only once, since another thread may be replaying
-                self.was_tried = True
-                self._record(trade, function, problem)
+            if self.state is None:  # only once, since another thread may be replaying
+                self.state = _state(pricer)
+                self._record(trade, function, pricer.problem)
         finally:
             _RECORDING.release()
 
@@ -91,12 +90,11 @@ class Shortcuts:
         if shapes is None:
             return None
         key = (evaluate, *shapes.items())
-        state = _state(pricer)
         shortcut = self.known.get(key)
-        if shortcut is None or shortcut.state != state:
+        if shortcut is None or (shortcut.state is not None and shortcut.state != _state(pricer)):
             if len(self.known) >= MAX_SHORTCUTS:
                 self.known.clear()
-            shortcut = Shortcut(shapes, state)
+            shortcut = Shortcut(shapes)
             self.known[key] = shortcut
         return shortcut
 

@@ -33,7 +33,7 @@ class Batch:
             )
             self.values[name], leading[name] = value, tuple(value.shape[: value.ndim - axes])
         try:
-            self.shape = np.broadcast_shapes(*leading.values())
+            self.shape = np.broadcast_shapes(*set(leading.values()))
         except ValueError:
             shapes = ", ".join(f"{name} {shape}" for name, shape in leading.items() if shape)
             raise InvalidInput(
