@@ -18,6 +18,7 @@ from pricing_nn.books.words import FILLERS, canonical, in_words
 from pricing_nn.contracts import Contract
 from pricing_nn.contracts.dates import is_schedule
 from pricing_nn.errors import InvalidInput, PricingError
+from pricing_nn.markets.trial import try_market
 from pricing_nn.parameters import MAX_ASSETS, kinds_of
 from pricing_nn.problem import Trades
 
@@ -177,8 +178,9 @@ class BlockReader:
         if not sound.any():
             return None
         market = bound_market(sheet, product.market, rows[0], tensors, d)
-        trades = Trades.of(contract, market, tensors["spot"], tensors["maturity"])
-        return Block(rows[sound], trades[torch.from_numpy(sound)], torch.tensor(fixings[sound]))
+        trades = Trades.of(contract, market, tensors["spot"], tensors["maturity"])[torch.from_numpy(sound)]
+        try_market(trades.market, trades.spot, trades.maturity)
+        return Block(rows[sound], trades, torch.tensor(fixings[sound]))
 
     def _numbers(
         self, product: Product, rows: np.ndarray, numeric: list[str], d: int
