@@ -10,9 +10,10 @@ import logging
 import os
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -23,12 +24,14 @@ from torch import Tensor
 from pricing_nn import progress
 from pricing_nn.errors import choose
 
-# The eager seconds that repay compiling. With a warm cache the compiler must still be imported, and trace.
-COLD_SECONDS = 40.0
-WARM_SECONDS = 8.0
-_TRIAL_SECONDS = 0.5  # a shorter timing foretells too little
+# The eager seconds that repay compiling: about one and a half times what it takes.
+STARTING_SECONDS = 6.0  # once a process, to import the compiler
+COLD_SECONDS = 25.0
+WARM_SECONDS = 1.0
+TRIAL_SECONDS = 0.25  # a shorter timing foretells too little
+
+_MODES = dict.fromkeys(["auto", "soon", "never"])
 _LARGEST_KEPT_BLOCK = 2**25 - 2**16  # bytes: just under the limit of M_MMAP_THRESHOLD in mallopt(3)
-_MODES = dict.fromkeys(["auto", "always", "never"])
 
 Function = TypeVar("Function", bound=Callable[..., Tensor])
 Item = TypeVar("Item")
@@ -36,64 +39,88 @@ Item = TypeVar("Item")
 
 def cache_folder() -> Path:
     """Torch's own default is under the system's temporary folder, which a restart empties."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    return Path(os.environ.get("PRICING_NN_CACHE") or home / "pricing_nn") / "kernels"
+    if own := os.environ.get("PRICING_NN_CACHE"):
+        return Path(own)
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pricing_nn"
 
 
-@dataclass
+@dataclass(eq=False)
 class _Variant:
     source: Callable[..., Tensor]
     signature: Hashable
     seconds: float = 0.0  # taken eagerly
-    foreseen: float = 0.0  # that the loop in progress has yet to take
-    settled: Callable[..., Tensor] | None = None  # the compiled code, or the source if it did not compile
+    settled: Callable[..., Tensor] | None = None  # the compiled code, or the source if there will be none
 
-    @cached_property
     def receipt(self) -> Path:
         """An empty file, which says without importing the compiler that its cache has this variant."""
         name = f"{torch.__version__} {torch.get_num_threads()} {self.source.__qualname__} {self.signature}"
         return cache_folder() / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.compiled"
 
     @cached_property
-    def cost(self) -> float:
-        return WARM_SECONDS if os.path.exists(self.receipt) else COLD_SECONDS
+    def is_cached(self) -> bool:
+        with suppress(OSError, RuntimeError):  # a folder that is closed to us, or a user with no home
+            return self.receipt().exists()
+        return False
 
     def repays_compiling(self) -> bool:
-        return self.seconds > _TRIAL_SECONDS and self.seconds + self.foreseen > self.cost
+        foreseen = _loops[-1].foreseen(self) if _loops else 0.0
+        starting = 0.0 if _compiled else STARTING_SECONDS
+        return self.seconds + foreseen > starting + (WARM_SECONDS if self.is_cached else COLD_SECONDS)
 
     def run_eagerly(self, arguments: Sequence[Any]) -> Tensor:
         start = time.perf_counter()
         result = self.source(*arguments)
-        self.seconds += time.perf_counter() - start
+        seconds = time.perf_counter() - start
+        self.seconds += seconds
+        if _loops:
+            _loops[-1].seconds[self] += seconds
         return result
 
     def compile_and_run(self, arguments: Sequence[Any]) -> Tensor:
+        with suppress(OSError, RuntimeError):  # then torch's own folder will do
+            cache_folder().mkdir(parents=True, exist_ok=True)
+            os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_folder() / "inductor"))
         try:
             with progress.waiting("waiting for the compiler"), warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # torch's, about its own insides
-                with suppress(OSError):  # then torch's default will do
-                    cache_folder().mkdir(parents=True, exist_ok=True)
-                    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_folder()))
                 compiled = torch.compile(self.source, dynamic=False, fullgraph=True)
                 result = compiled(*arguments)
         except Exception as failure:  # no C++ compiler, or a user's code that cannot be traced
-            logging.getLogger(__name__).info("%s runs eagerly: %s", self.source.__qualname__, failure)
-            self.settled = self.source
-            return self.source(*arguments)
+            return self.give_up(arguments, failure)
         self.settled = compiled
-        with suppress(OSError):
-            self.receipt.touch()
+        _compiled.append(self)
+        with suppress(OSError, RuntimeError):
+            self.receipt().touch()
         return result
+
+    def give_up(self, arguments: Sequence[Any], failure: Exception) -> Tensor:
+        logging.getLogger(__name__).info("%s runs eagerly: %s", self.source.__qualname__, failure)
+        self.settled = self.source
+        return self.source(*arguments)
+
+
+@dataclass(eq=False)
+class _Loop:
+    rounds: int
+    begun: int = 0
+    seconds: dict[_Variant, float] = field(default_factory=lambda: defaultdict(float))
+
+    def foreseen(self, variant: _Variant) -> float:
+        return self.seconds[variant] / max(self.begun, 1) * (self.rounds - self.begun)
 
 
 _variants: dict[Hashable, _Variant] = {}
+_compiled: list[_Variant] = []
+_loops: list[_Loop] = []  # those in progress, the innermost last
 
 
-def _signature(value: Any) -> Hashable:
+def _signature(value: Any, tensors: list[Tensor]) -> Hashable:
+    """What compiled code is particular to. The tensors that it meets are added to the list."""
     if isinstance(value, Tensor):
-        return value.shape, value.stride(), value.dtype, value.device, value.is_inference()
-    if is_dataclass(value):
-        return type(value), *map(_signature, vars(value).values())
+        tensors.append(value)
+        return value.shape, value.stride(), value.dtype, value.device
+    if hasattr(value, "__dataclass_fields__"):
+        return type(value), *[_signature(part, tensors) for part in vars(value).values()]
     return repr(value)
 
 
@@ -101,38 +128,35 @@ def kernel(source: Function) -> Function:
     """Marks a pure function of tensors, dataclasses of them and a few constants. Derivatives are taken eagerly.
 
     >>> @kernel
-    ... def worst(spots):
-    ...     return spots.exp().amin(0)
-    >>> worst(torch.zeros(3, 2))
-    tensor([1., 1.])
+    ... def worst(log_spots):
+    ...     return log_spots.exp().amin(0)
+    >>> worst(torch.zeros(3, 2)).tolist()
+    [1.0, 1.0]
     """
 
     @wraps(source)
     def run(*arguments: Any) -> Tensor:
         mode = os.environ.get("PRICING_NN_COMPILE") or "auto"
         choose("PRICING_NN_COMPILE", mode, _MODES)
-        if mode == "never" or torch.compiler.is_compiling() or _needs_derivatives(arguments):
+        if mode == "never" or torch.compiler.is_compiling():
             return source(*arguments)
-        signature = (torch.is_inference_mode_enabled(), *map(_signature, arguments))
+        tensors: list[Tensor] = []
+        signature = (torch.is_grad_enabled(), *[_signature(value, tensors) for value in arguments])
+        if any(tensor.requires_grad for tensor in tensors):
+            return source(*arguments)
         variant = _variants.get((source, signature))
         if variant is None:
             variant = _variants[source, signature] = _Variant(source, signature)
-        with torch.no_grad():
-            if variant.settled:
+        if variant.settled:
+            try:
                 return variant.settled(*arguments)
-            if mode == "always" or variant.repays_compiling():
-                return variant.compile_and_run(arguments)
-            return variant.run_eagerly(arguments)
+            except Exception as failure:  # torch compiles again if, say, the count of threads has changed
+                return variant.give_up(arguments, failure)
+        if variant.seconds >= TRIAL_SECONDS and (mode == "soon" or variant.repays_compiling()):
+            return variant.compile_and_run(arguments)
+        return variant.run_eagerly(arguments)
 
     return cast(Function, run)
-
-
-def _needs_derivatives(value: Any) -> bool:
-    if isinstance(value, Tensor):
-        return value.requires_grad
-    if is_dataclass(value):
-        value = tuple(vars(value).values())
-    return isinstance(value, tuple) and any(map(_needs_derivatives, value))
 
 
 def repeated(rounds: Sequence[Item]) -> Iterator[Item]:
@@ -140,12 +164,11 @@ def repeated(rounds: Sequence[Item]) -> Iterator[Item]:
     # Once glibc has freed a block this large, it keeps smaller ones for the next round. Otherwise each chunk's
     # memory is returned to the system and faulted in again, which takes longer than its arithmetic.
     torch.empty(_LARGEST_KEPT_BLOCK, dtype=torch.uint8, device="cpu")
-    before = {key: variant.seconds for key, variant in _variants.items()}
+    loop = _Loop(len(rounds))
+    _loops.append(loop)
     try:
-        for done, item in enumerate(rounds, 1):
+        for item in rounds:
+            loop.begun += 1
             yield item
-            for key, variant in list(_variants.items()):
-                variant.foreseen = (variant.seconds - before.get(key, 0.0)) / done * (len(rounds) - done)
     finally:
-        for variant in list(_variants.values()):
-            variant.foreseen = 0.0
+        _loops.remove(loop)

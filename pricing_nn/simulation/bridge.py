@@ -11,39 +11,12 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Grid
-from pricing_nn.kernels import kernel
 from pricing_nn.problem import stream
+from pricing_nn.simulation.inversion import BITS, normals_of_pairs
 from pricing_nn.simulation.noise import SCRAMBLES, Noise, sobol_directions, sobol_points
 
 SOBOL_DIMENSIONS = 192  # later coordinates gain nothing from Sobol's points, which are slow to scramble
-_BITS = 24  # of a uniform number: all that float32 holds
 _BLOCK = 256  # paths
-
-# Giles (2010), "Approximating the erfinv function": polynomials in single precision, highest power first.
-_CENTRE = (2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087, -0.00125372503,
-           -0.00417768164, 0.246640727, 1.50140941)  # fmt: skip
-_TAIL = (-0.000200214257, 0.000100950558, 0.00134934322, -0.00367342844, 0.00573950773, -0.0076224613,
-         0.00943887047, 1.00167406, 2.83297682)  # fmt: skip
-
-
-def polynomial_erfinv(x: Tensor) -> Tensor:
-    """To float32's precision. The compiler vectorises this, but not `torch.erfinv`."""
-    w = -torch.log((1 - x) * (1 + x))
-    central = w < 5
-    at = torch.where(central, w - 2.5, w.sqrt() - 3)
-    total = torch.zeros_like(x)
-    for centre, tail in zip(_CENTRE, _TAIL):
-        total = total * at + torch.where(central, centre, tail)
-    return total * x
-
-
-@kernel
-def _normals(blocks: Tensor, places: Tensor) -> Tensor:
-    """Digits (d, steps, blocks) and (d, steps, 256) -> (d, steps, blocks, 256), from their exclusive or."""
-    centred = (blocks[..., None] ^ places[:, :, None]).float().sub_(2 ** (_BITS - 1)).add_(0.5)
-    centred.mul_(2.0 ** (1 - _BITS))  # the middles of equal cells between -1 and 1
-    normals = polynomial_erfinv(centred) if torch.compiler.is_compiling() else centred.erfinv_()
-    return normals.mul_(math.sqrt(2))
 
 
 class RankedNoise(Noise):
@@ -57,7 +30,7 @@ class RankedNoise(Noise):
         super().__init__(n_drivers, grid, like, rng)
         dimension = min(SOBOL_DIMENSIONS, n_drivers * self.n_steps)
         directions, shift = sobol_directions(dimension, rng, like.device)
-        surplus = len(directions) - _BITS
+        surplus = len(directions) - BITS
         self.directions = directions >> surplus
         self.places = self._padded(sobol_points(self.directions, 0, _BLOCK) ^ shift >> surplus)
         self.drawn = 0
@@ -65,7 +38,7 @@ class RankedNoise(Noise):
     def _padded(self, digits: Tensor) -> Tensor:
         """(points, Sobol's dimensions) -> (drivers, steps, points)."""
         shape = (self.n_drivers * self.n_steps - digits.shape[1], len(digits))
-        random = torch.from_numpy(self.rng.integers(2**_BITS, size=shape, dtype=np.int32)).to(digits.device)
+        random = torch.from_numpy(self.rng.integers(2**BITS, size=shape, dtype=np.int32)).to(digits.device)
         return (
             torch.cat([digits.T, random]).view(self.n_steps, self.n_drivers, -1).transpose(0, 1).contiguous()
         )
@@ -78,8 +51,8 @@ class RankedNoise(Noise):
         blocks = self._padded(sobol_points(self.directions[_BLOCK.bit_length() - 1 :], *numbers))
         first = start % _BLOCK
         if first + n_paths <= _BLOCK:
-            return _normals(blocks, self.places[..., first : first + n_paths]).flatten(2).mT
-        return _normals(blocks, self.places).flatten(2)[..., first : first + n_paths].mT
+            return normals_of_pairs(blocks, self.places[..., first : first + n_paths]).flatten(2).mT
+        return normals_of_pairs(blocks, self.places).flatten(2)[..., first : first + n_paths].mT
 
 
 def ranked_scrambles(n_drivers: int, grid: Grid, like: Tensor, seed: int) -> list[Noise]:

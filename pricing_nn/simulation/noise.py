@@ -10,6 +10,7 @@ from torch import Tensor
 from pricing_nn.contracts import Grid
 from pricing_nn.errors import Unsupported, choose
 from pricing_nn.problem import stream
+from pricing_nn.simulation.inversion import normals_of_words
 
 SAMPLINGS = dict.fromkeys(["pseudo", "antithetic", "sobol", "sobol_pca"])  # "sobol" builds a Brownian bridge
 SCRAMBLES = 16
@@ -41,6 +42,9 @@ class Noise:
         )
         if like.is_cpu and like.dtype == torch.float64:
             normals = torch.from_numpy(self.rng.standard_normal(shape))  # twice as fast as torch's
+        elif like.is_cpu and self.by_step:
+            words = self.rng.bit_generator.random_raw(math.ceil(math.prod(shape) / 2)).view(np.int32)
+            normals = normals_of_words(torch.from_numpy(words[: math.prod(shape)])).view(shape)
         else:
             normals = torch.randn(shape, generator=self.generator, dtype=like.dtype, device=like.device)
         if self.paired:

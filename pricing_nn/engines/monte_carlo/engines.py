@@ -73,6 +73,7 @@ class ConditionalMonteCarlo(MonteCarlo):
 
     name = "conditional_monte_carlo"
     cost = 3
+    shared_batch_size = 256
     paths_a_path = 4
     most_path_steps = 2**33
 
