@@ -9,7 +9,8 @@ from torch import Tensor
 
 from pricing_nn.books.reading.blocks import refuse_foreign_terms
 from pricing_nn.books.reading.columns import ROLES, Columns, field_keys, refuse_lookalikes
-from pricing_nn.books.reading.dynamics import Dynamics, own_fields
+from pricing_nn.books.reading.dynamics import Dynamics, own_numbers
+from pricing_nn.books.reading.markets import refuse_numbers_without_fields
 from pricing_nn.books.reading.products import Catalogue, Product, refuse_contradictions
 from pricing_nn.books.reading.terms import read_schedule, read_word
 from pricing_nn.books.reading.times import Calendar
@@ -39,6 +40,7 @@ def read_labels(path: Path, problem: Problem) -> tuple[Trades, Tensor]:
     refuse_foreign_terms(sheet, columns, product, rows)
     _refuse_other_terms(sheet, problem)
     _refuse_other_markets(sheet, columns, problem)
+    refuse_numbers_without_fields(sheet, market, rows, problem.n_assets)
     _refuse_unread_columns(sheet, problem)
 
     d = problem.n_assets
@@ -94,7 +96,7 @@ def _harmful_lookalikes(columns: Columns) -> dict[int, str]:
 def _refuse_other_markets(sheet: Sheet, columns: Columns, problem: Problem) -> None:
     """Another model's constants may stay. Its numbers may not vary, since the network would not see them."""
     market = type(problem.market)
-    known = {*own_fields(market), *(field.name for field in fields(problem.contract.payoff))}
+    known = {*own_numbers(market), *(field.name for field in fields(problem.contract.payoff))}
     for name in ("dynamics", *columns.of_markets):
         cells = sheet.column(name)
         if name not in known:

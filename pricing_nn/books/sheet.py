@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from pricing_nn.books.cells import NumberStyle
 from pricing_nn.books.dates import has_dates
 from pricing_nn.books.table import Table
+from pricing_nn.books.words import NOTHING
 from pricing_nn.contracts.dates import is_schedule
 from pricing_nn.errors import InvalidInput
 from pricing_nn.parameters import KINDS, Kind
@@ -24,6 +25,12 @@ def alike(rows: np.ndarray, keys: Iterable[np.ndarray]) -> list[np.ndarray]:
             group = pd.factorize(group * len(values) + codes)[0]
     ends = np.bincount(group).cumsum()
     return np.split(rows[np.argsort(group, kind="stable")], ends)[:-1]
+
+
+def say_something(cells: np.ndarray) -> np.ndarray:
+    """A mask of the cells that are neither empty nor a word for it, such as n/a."""
+    codes, distinct = pd.factorize(cells)
+    return np.array([cell.lower() not in NOTHING for cell in distinct], dtype=bool)[codes]
 
 
 class Sheet:

@@ -16,6 +16,7 @@ from pricing_nn.books.profits import ProfitJobs
 from pricing_nn.books.routing import Router, has_engine, label
 from pricing_nn.books.scenarios import Scenarios
 from pricing_nn.books.table import canonical
+from pricing_nn.markets.trial import try_market
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ class PriceJobs:
         if not len(part):
             return
         trades = part.trades()
+        try_market(trades.market, trades.spot, trades.maturity)
         other_models = [
             pricer
             for pricer in self.router.pricers

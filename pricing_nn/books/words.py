@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 YES = frozenset({"yes", "y", "true", "1"})
 NO = frozenset({"no", "n", "false", "0"})
+NOTHING = frozenset({"", "-", "--", "n/a", "na", "none", "null", "nan"})
 FILLERS = ("", "0", "0.0", "0,0", "0%", "-")  # what stands in a column that a row has no use for
 
 

@@ -57,6 +57,11 @@ def test_a_mixed_book_has_quantlibs_price_slopes_and_profits():
         assert abs(row[name] - value) < row[f"{name}_error"] + 1e-4, name
 
 
+def test_a_word_for_nothing_may_fill_the_other_markets_columns():
+    rows = book(dict.fromkeys(NUMBERS, "n/a") | {"dynamics": "-"}, HESTON | {"vol": "-"})
+    assert pn.price_book(rows)["price"].tolist() == pn.price_book(book({}, HESTON))["price"].tolist()
+
+
 def test_each_asset_may_have_its_own_numbers():
     basket = HESTON | {"product": "basket_call", "variance": "0.04|0.09|0.16", "corr": 0.5}
     (block,) = Book(book(basket), None).blocks

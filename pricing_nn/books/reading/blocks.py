@@ -18,7 +18,6 @@ from pricing_nn.books.words import FILLERS, canonical, in_words
 from pricing_nn.contracts import Contract
 from pricing_nn.contracts.dates import is_schedule
 from pricing_nn.errors import InvalidInput, PricingError
-from pricing_nn.markets.trial import try_market
 from pricing_nn.parameters import MAX_ASSETS, kinds_of
 from pricing_nn.problem import Trades
 
@@ -179,7 +178,6 @@ class BlockReader:
             return None
         market = bound_market(sheet, product.market, rows[0], tensors, d)
         trades = Trades.of(contract, market, tensors["spot"], tensors["maturity"])[torch.from_numpy(sound)]
-        try_market(trades.market, trades.spot, trades.maturity)
         return Block(rows[sound], trades, torch.tensor(fixings[sound]))
 
     def _numbers(

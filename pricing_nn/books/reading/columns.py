@@ -5,11 +5,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
-import pandas as pd
 
 from pricing_nn.books.reading.dynamics import Dynamics, own_greeks
 from pricing_nn.books.reading.vocabulary import HESTON_NAMES, OTHER_MODEL, is_label, resemblance
-from pricing_nn.books.sheet import Sheet, alike
+from pricing_nn.books.sheet import Sheet, alike, say_something
 from pricing_nn.books.table import Table
 from pricing_nn.books.words import canonical
 from pricing_nn.contracts import PAYOFFS, Payoff
@@ -41,7 +40,6 @@ ROLES = {
     "knocked_in": ("knocked_in", "knocked_out", "barrier_hit"),
 }
 _RESULTS = "price|value|method|status|error|dynamicsused|delta|gamma|vega|theta|rho"
-_NOTHING = {"", "-", "--", "n/a", "na", "none", "null", "nan"}
 
 
 @dataclass(frozen=True)
@@ -162,10 +160,7 @@ def _says_put_or_call(table: Table) -> bool:
 
 def refuse_lookalikes(sheet: Sheet, columns: Columns, lookalikes: Mapping[int, str], can_keep: bool) -> None:
     """Each row that fills one, with a message that names all that it fills."""
-    filled = {}
-    for position in lookalikes:
-        codes, cells = pd.factorize(sheet.table.column_at(position))
-        filled[position] = np.array([cell.lower() not in _NOTHING for cell in cells], dtype=bool)[codes]
+    filled = {position: say_something(sheet.table.column_at(position)) for position in lookalikes}
     if not filled:
         return
     for rows in alike(np.arange(len(sheet.table)), filled.values()):

@@ -11,8 +11,8 @@ from pricing_nn.books.reading.dynamics import Dynamics, own_fields, own_numbers,
 from pricing_nn.books.reading.products import Product
 from pricing_nn.books.reading.terms import Term, read_word
 from pricing_nn.books.reading.vocabulary import HESTON_NAMES, HESTON_SYMBOLS
-from pricing_nn.books.sheet import Sheet, alike
-from pricing_nn.books.words import FILLERS, canonical, in_words
+from pricing_nn.books.sheet import Sheet, alike, say_something
+from pricing_nn.books.words import FILLERS, NOTHING, canonical, in_words
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM, Heston, Market, check_market
 from pricing_nn.parameters import as_tensor, kinds_of, parameters_of
@@ -22,7 +22,9 @@ def read_markets(
     sheet: Sheet, columns: Columns, dynamics: Dynamics, booked: Mapping[Product, np.ndarray]
 ) -> dict[Product, np.ndarray]:
     """Each product's rows, split by their markets. A row whose market is unclear or incomplete is refused."""
-    filled = {name: sheet.filled(name) for name in dynamics.columns if name in sheet.table}
+    filled = {name: sheet.filled(name) for name in columns.of_markets}
+    if len(filled) > 1:  # then a row may have a word such as n/a in the columns of the other markets
+        filled = {name: say_something(sheet.column(name)) for name in filled}
     cells = sheet.column("dynamics")
     found: dict[Product, list[np.ndarray]] = {}
     for product, rows in booked.items():
@@ -35,7 +37,8 @@ def read_markets(
             given = [name for name in names if filled[name][group[0]]]
             cell = cells[group[0]]
             try:
-                market = dynamics.named(cell) if cell else dynamics.default or _implied(dynamics, given)
+                named = dynamics.default if cell.lower() in NOTHING else dynamics.named(cell)
+                market = named or _implied(dynamics, given)
                 _check_complete(market, given, columns)
             except InvalidInput as error:
                 sheet.refuse(group, str(error))
@@ -92,14 +95,7 @@ def market_numbers(sheet: Sheet, market: type[Market], rows: np.ndarray, d: int)
         values["dividend"] = sheet.numbers("dividend", rows, d, empty)
     if "corr" in names:
         values["corr"] = sheet.numbers("corr", rows, d) if d > 1 else np.ones((len(rows), 1, 1))
-    for name in ("dividend", "corr") if d > 1 else ("dividend",):
-        if name not in names:
-            # A yield of 0 is none, but a correlation of 0 is a claim that the market need not meet.
-            blank = np.isin(sheet.column(name)[rows], FILLERS if name == "dividend" else ("", "-"))
-            sheet.refuse(
-                rows[~blank],
-                f"{name} is filled in, but {market.name()} has none. Clear it, or add the field.",
-            )
+    refuse_numbers_without_fields(sheet, market, rows, d)
     if not market.scales_with_spot:
         sheet.refuse(
             rows[sheet.filled("initial_fixings")[rows]],
@@ -107,6 +103,17 @@ def market_numbers(sheet: Sheet, market: type[Market], rows: np.ndarray, d: int)
             "Clear it, and give the levels as prices.",
         )
     return values
+
+
+def refuse_numbers_without_fields(sheet: Sheet, market: type[Market], rows: np.ndarray, d: int) -> None:
+    """A yield of 0 is none, but a correlation of 0 is a claim that the market need not meet."""
+    names = {field.name for field in fields(market)}
+    for name, blanks in (("dividend", FILLERS), ("corr", ("", "-"))):
+        if name not in names and (name == "dividend" or d > 1):
+            sheet.refuse(
+                rows[~np.isin(sheet.column(name)[rows], blanks)],
+                f"{name} is filled in, but {market.name()} has none. Clear it, or add the field.",
+            )
 
 
 def bound_market(
