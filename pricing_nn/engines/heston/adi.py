@@ -80,14 +80,40 @@ class Step:
         solved = dgttrs(*self.spot_factors, change.reshape(-1, 1))[0]
         return self.variance_inverse @ solved.reshape(change.shape)
 
-    def __call__(self, values: Floats, source: Floats | None = None) -> Floats:
-        """The values a step earlier. `source` is added to the PDE's change over the step."""
+    def _correction(self, predicted: Floats) -> Floats:
+        return self._mixed(predicted) / 2 + (1 / 2 - _IMPLICIT) * self._separate(predicted)
+
+    def __call__(self, values: Floats) -> Floats:
+        """The values a step earlier."""
         change = self._separate(values) + self._mixed(values)
-        if source is not None:
-            change += source
-        predicted = self._implicit(change)
-        change += self._mixed(predicted) / 2 + (1 / 2 - _IMPLICIT) * self._separate(predicted)
+        change += self._correction(self._implicit(change))
         return values + self._implicit(change)
+
+    def with_exercise(self, values: Floats, gain: Floats, claim: Floats) -> tuple[Floats, Floats]:
+        """The values a step earlier, never under `claim`, and what exercise added to them over the step.
+
+        The last step's `gain` is a source in this one (Ikonen and Toivanen, 2004), which is far more accurate than
+        a plain maximum. The scheme's prediction brings it up to date.
+        """
+        change = self._separate(values) + self._mixed(values)
+        predicted = self._implicit(change + gain)
+        renewed = np.maximum(claim - values - predicted + gain, 0)
+        change += self._correction(predicted) + renewed
+        held = values + self._implicit(change) - renewed
+        values = np.maximum(held, claim)
+        return values, values - held
+
+
+def _better_of(values: Floats, claim: Floats) -> Floats:
+    """The maximum, with its kink spread over a cell so that the kink's place among the nodes hardly shows.
+
+    Otherwise a slope in any input would jump whenever a node changed sides. The mean over the cell adds a little
+    value, which the last term takes back.
+    """
+    excess = claim - values
+    across = np.abs(np.gradient(excess, axis=2)) + 1e-300  # its change over a cell
+    rounded = np.maximum(across / 2 - np.abs(excess), 0) ** 2 / (2 * across)
+    return np.maximum(values, claim) + rounded - np.maximum(across - np.abs(excess), 0) / 24
 
 
 def march(
@@ -95,8 +121,7 @@ def march(
 ) -> Floats:
     """Today's values (n, j, i), from those at maturity (n, i). The periods run back from maturity.
 
-    `claim` (n, i) may be taken between the periods, or `at_any_time`. Then the rate at which exercise adds value
-    is carried from step to step (Ikonen and Toivanen, 2004), which is far more accurate than a plain maximum.
+    `claim` (n, i) may be taken between the periods, or `at_any_time`.
     """
     values = np.repeat(final[:, None], operator.spot.shape[2], 1)
     gain = np.zeros_like(values)  # from exercise, over one step
@@ -107,12 +132,10 @@ def march(
             gain *= (years / step.years)[:, None, None]
             step = Step(operator, years)
         if claim is not None and count and not at_any_time:
-            values = np.maximum(values, claim[:, None])
+            values = _better_of(values, claim[:, None])
         for _ in range(period.n_steps):
             if claim is not None and at_any_time:
-                held = step(values, gain) - gain
-                values = np.maximum(held, claim[:, None])
-                gain = values - held
+                values, gain = step.with_exercise(values, gain, claim[:, None])
             else:
                 values = step(values)
         progress.tick()

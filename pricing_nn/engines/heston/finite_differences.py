@@ -30,10 +30,14 @@ _GREEK_FLOOR = 0.1  # of the aim, likewise
 
 
 def _extrapolated(levels: Sequence[int], values: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """A `Limit`. Richardson's, for a scheme of second order; two can agree by accident, so three are compared."""
+    """A `Limit`: Richardson's, for a scheme of second order. Two can agree by accident, so three are compared."""
     coarse, middle, fine = (new + (new - old) / 3 for old, new in zip(values[-5:], values[-3:]))
     spread = torch.maximum(2 * (fine - middle).abs(), (fine - coarse).abs())
-    return fine, spread + 0.25 * (fine - values[-1]).abs()
+    # Where the variance sticks at 0 a kink stays sharp, and the changes shrink by less than the quarter assumed.
+    change = values[-1] - values[-3]
+    shrinkage = (change / (values[-3] - values[-5])).nan_to_num().clamp(1 / 4, 3 / 4)
+    left_out = change.abs() * (shrinkage / (1 - shrinkage) - 1 / 3)
+    return fine, spread.maximum(left_out) + change.abs() / 16
 
 
 def _levels(trades: Trades, effort: Effort, n_solves: int) -> Sequence[int]:

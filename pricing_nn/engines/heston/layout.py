@@ -15,16 +15,16 @@ from pricing_nn.engines.heston.mesh import Floats, Mesh, crowded
 from pricing_nn.problem import Trades
 
 # A level is this many intervals in spot and in variance, and at least this many time steps.
-SPOTS, VARIANCES, STEPS = 10, 4, 4
-SPOT_SCALE, VARIANCE_SCALE = 0.3, 0.2
+SPOTS = 8
+VARIANCES = 3
+STEPS = 4
 
+_SPOT_SCALE = 0.4  # of the log spot's typical move: nodes are about even within this of where they crowd
+_VARIANCE_SCALE = 0.25  # of the mean variance, likewise
+_REACH = 5.5  # typical moves, from today's spot to the edges
+_TAILS = 3.0  # the root of the largest variance is this many roots of its tail's mean above the usual
 _SCALABLE = (european.Call, european.Put, *BARRIERS)  # twice every amount of money gives twice the price
-_STAGES = (
-    1 / 16,
-    3 / 16,
-    5 / 16,
-    7 / 16,
-)  # of the maturity: steps are short while the payoff's kink is sharp
+_STAGES = (0.12, 0.26, 0.31, 0.31)  # of the maturity: steps are short while the payoff's kink is sharp
 _SAMPLES = 32  # of the payoff around each node
 
 
@@ -74,15 +74,15 @@ def mesh_of(trades: Trades, level: int) -> Mesh:
         law.variance + (law.mean_variance - law.variance) * law.reversion * law.memory()
     )
     top = (
-        (1.2 * highest_mean.sqrt() + 3 * tail.sqrt())
+        (1.2 * highest_mean.sqrt() + _TAILS * tail.sqrt())
         .square()
         .maximum(1.2 * law.mean_variance)
         .clamp(min=1e-4)
     )
-    variance_scale = (VARIANCE_SCALE * law.total_variance() / law.maturity).maximum(1e-4 * top)
+    variance_scale = (_VARIANCE_SCALE * law.total_variance() / law.maturity).maximum(1e-4 * top)
 
     centre = 3 * width * _near_spot(trades)
-    reach = (5.5 * width + 2.5 * (tail * law.maturity).sqrt()).clamp(max=14)
+    reach = (_REACH * width + 2.5 * (tail * law.maturity).sqrt()).clamp(max=14)
     edges = [centre - reach, centre + reach]
     absorbing = np.zeros((len(trades), SPOTS * level + 1), dtype=bool)
     if payoff := barrier_of(trades):
@@ -94,7 +94,7 @@ def mesh_of(trades: Trades, level: int) -> Mesh:
         absorbing[:, edge] = within.cpu().numpy()
     low, high = map(as_array, edges)
     centres = (np.clip(0, low, high), as_array(centre))
-    logs = crowded(low, high, centres, as_array(SPOT_SCALE * width), absorbing.shape[1])
+    logs = crowded(low, high, centres, as_array(_SPOT_SCALE * width), absorbing.shape[1])
     return Mesh(
         spots=as_array(units)[:, None] * np.exp(logs),
         variance_scale=as_array(variance_scale),
