@@ -30,6 +30,7 @@ class MonteCarlo(Engine):
     handles = frozenset([PATH_DEPENDENT])
     cost = 2
     batch_size = 16
+    shared_batch_size = 256
     paths_a_path: ClassVar[int] = 1  # what each of `max_paths` buys, for a price
     most_path_steps: ClassVar[int] = 2**30  # paths x assets x steps, for a price
 
@@ -73,7 +74,6 @@ class ConditionalMonteCarlo(MonteCarlo):
 
     name = "conditional_monte_carlo"
     cost = 3
-    shared_batch_size = 256
     paths_a_path = 4
     most_path_steps = 2**33
 

@@ -147,6 +147,7 @@ class SteppedMonteCarlo(Engine):
     markets = (Market,)
     cost = 3
     batch_size = 8
+    shared_batch_size = 256
 
     def serves(self, contract: Contract, market: Market) -> bool:
         """Europeans too. Not what is watched continuously: between steps the path is no Brownian bridge."""
