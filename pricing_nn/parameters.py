@@ -171,8 +171,12 @@ def number(kind: Kind, default: Any = MISSING) -> Any:
     return field(default=default, metadata={"kind": kind})
 
 
-@cache
 def kinds_of(*holders: type) -> Kinds:
     """For trades in these classes of payoff and market."""
+    return _kinds_of(holders)  # as a tuple, since mypy does not see that such classes can be hashed
+
+
+@cache
+def _kinds_of(holders: tuple[type, ...]) -> Kinds:
     own = (entry for holder in holders for entry in fields(holder))
     return Kinds(KINDS | {entry.name: entry.metadata["kind"] for entry in own if "kind" in entry.metadata})
