@@ -1,7 +1,6 @@
 """Training and pricing on a pretend card, and on a real one where there is one."""
 
 import numpy as np
-import pretend_cuda
 import pytest
 import torch
 from cases import EXCHANGE, ROOT
@@ -16,21 +15,6 @@ from pricing_nn.surrogates import FORMS
 
 STORED = ROOT / "tests/data/format_1"
 MARKET = pn.GBM(pn.Range(0.1, 0.3), 0.05, 0.01, 0.4)
-REAL = pytest.param(
-    "real", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-)
-
-
-@pytest.fixture
-def pretend(monkeypatch):
-    with pretend_cuda.install(monkeypatch) as mode:
-        yield mode
-
-
-@pytest.fixture(params=["pretend", REAL])
-def card(request):
-    if request.param == "pretend":
-        request.getfixturevalue("pretend")
 
 
 def problem_for(payoff, exercise=None, d=None):
