@@ -8,18 +8,23 @@ from pricing_nn.engines import Effort, reference_price
 from pricing_nn.evaluation.points import central_trades
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.monte_carlo import Simulation
+from pricing_nn.problem import Problem, Trades
+
+
+def _central_trade(problem: Problem) -> Trades:
+    spot = torch.full((1, problem.n_assets), problem.spot.middle, dtype=torch.float64)
+    return central_trades(problem, spot, spot.new_tensor([problem.longest]))
 
 
 def monte_carlo_evidence(pricer: Pricer, seed: int, n_paths: int) -> dict[str, Any]:
-    """At the middle of the domain, beside plain paths of the same steps."""
+    """Beside plain paths of the same steps. Under a stepped market every `stderr` counts the steps' bias."""
     problem = pricer.problem
-    spot = torch.full((1, problem.n_assets), problem.spot.middle, dtype=torch.float64)
-    trade = central_trades(problem, spot, spot.new_tensor([problem.longest]))
-    ours, plain = (
-        pricer.simulate(trade, Simulation(n_paths, seed=seed, control=control)).map(torch.Tensor.item)
-        for control in (True, False)
-    )
-    reference = reference_price(trade, Effort(0.1, 8 * n_paths, seed)).map(torch.Tensor.item)
+    trade = _central_trade(problem)
+    ours = pricer.simulate(trade, Simulation(n_paths, seed=seed)).map(torch.Tensor.item)
+    plain = pricer.simulate(trade, Simulation(n_paths, seed=seed, control=False)).map(torch.Tensor.item)
+    # A stepped path costs many exact ones, and at a finer tolerance the engine would go on halving its steps.
+    effort = Effort(1.0, n_paths, seed) if problem.market.steps_a_year else Effort(0.1, 8 * n_paths, seed)
+    reference = reference_price(trade, effort).map(torch.Tensor.item)
     ratio = (plain.stderr / ours.stderr) ** 2 if ours.stderr else 1.0
     return {
         "spot": problem.spot.middle,
@@ -35,14 +40,10 @@ def monte_carlo_evidence(pricer: Pricer, seed: int, n_paths: int) -> dict[str, A
 
 
 def bounds_evidence(pricer: Pricer, seed: int, n_paths: int) -> dict[str, Any]:
-    """At the middle of the domain."""
-    problem = pricer.problem
-    spot = torch.full((1, problem.n_assets), problem.spot.middle, dtype=torch.float64)
-    lower, upper = pricer.bounds_of(
-        central_trades(problem, spot, spot.new_tensor([problem.longest])), seed, n_paths
-    )
+    """It needs no engine, so it can judge a rule that none can check."""
+    lower, upper = pricer.bounds_of(_central_trade(pricer.problem), seed, n_paths)
     return {
-        "spot": problem.spot.middle,
+        "spot": pricer.problem.spot.middle,
         "lower": lower.value.item(),
         "lower_stderr": lower.stderr.item(),
         "upper": upper.value.item(),

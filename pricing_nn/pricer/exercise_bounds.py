@@ -14,7 +14,6 @@ from pricing_nn.contracts import Grid
 from pricing_nn.pricer.step_bias import stepped_average
 from pricing_nn.problem import Trades, stream
 from pricing_nn.simulation import Noise, average
-from pricing_nn.simulation.averaging import path_cost
 from pricing_nn.surrogates import StoppingSurrogate
 from pricing_nn.surrogates.walk import Walk, next_date, times_of, walk
 from pricing_nn.values import Estimate
@@ -136,8 +135,7 @@ def exercise_bounds(
     def collected_on(_: Tensor, grid: Grid, normals: Tensor) -> Tensor:
         return torch.cat([_collected(network, trade, piece) for piece in walk(trade, grid, normals).pieces()])
 
-    cost = path_cost(trade.market)
-    stepped = stepped_average(collected_on, mirrored, network.grid, tolerance, first, most, cost)
+    stepped = stepped_average(collected_on, mirrored, trade.market, network.grid, tolerance, first, most)
     # What the steps do to the value of a good rule, they do to the price, and so to the other bound.
     left = (tolerance - stepped.bias).maximum(tolerance / 2)
     return stepped.estimate, _upper_bound(network, trade, stepped.grid, seed, n_paths, left).widened(

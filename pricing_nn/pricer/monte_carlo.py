@@ -17,7 +17,6 @@ from pricing_nn.pricer.step_bias import stepped_average
 from pricing_nn.problem import Trades
 from pricing_nn.settings import check_count, check_number
 from pricing_nn.simulation import MAX_PATHS, Noise, average, replicates
-from pricing_nn.simulation.averaging import path_cost
 from pricing_nn.surrogates import RegressionSurrogate, Surrogate
 from pricing_nn.surrogates.diffusion_regression import check_discrete
 from pricing_nn.surrogates.walk import walk
@@ -89,8 +88,9 @@ def simulate(surrogate: Surrogate, trades: Trades, how: Simulation) -> Estimate:
 
     first, most = how.path_counts()
     if is_stepped:
-        cost = path_cost(trades.market)
-        estimate = stepped_average(payments, noises, grid, tolerance, first, most, cost, unseen).estimate
+        estimate = stepped_average(
+            payments, noises, trades.market, grid, tolerance, first, most, unseen
+        ).estimate
     else:
         cost = 16 / trades.n_assets**0.5 if controller else 1
         estimate = average(

@@ -1,7 +1,7 @@
 """Means over a stepped market's paths, with the bias of its steps measured and counted.
 
 The same noise drives paths of whole steps and of half steps, and the mean is that of the finer ones. For a scheme
-of first order or better, the gap between the two means is at least the bias that is left.
+of order p, the bias that is left in them is the gap between the two means over 2^p - 1.
 """
 
 import math
@@ -12,13 +12,16 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Grid
+from pricing_nn.markets import Market
 from pricing_nn.simulation import Noise, average
+from pricing_nn.simulation.averaging import path_cost
 from pricing_nn.simulation.noise import MAX_SOBOL_DIMENSION, SobolNoise
 from pricing_nn.values import Estimate, sigmas
 
 MOST_HALVINGS = 4  # after the first
 MOST_GROWTH = 16  # of the paths from one run to the next
-_BIAS_PART = 0.5  # of the tolerance, above which a gap that is surely there calls for finer steps
+_MARGIN = 1.4  # since a scheme reaches its order only as the steps get small
+_BIAS_PART = 0.5  # of the tolerance, above which a bias that is surely there calls for finer steps
 
 # From rows (m,), a grid and the normals (drivers, paths, substeps) for it: values (paths, m).
 SteppedIntegrand = Callable[[Tensor, Grid, Tensor], Tensor]
@@ -63,14 +66,14 @@ def _can_halve(noise: Noise) -> bool:
 def stepped_average(
     integrand: SteppedIntegrand,
     noises_for: Callable[[Grid], list[Noise]],
+    market: Market,
     grid: Grid,
     tolerance: Tensor,
     first: int,
     most: int,
-    cost: float,
     unseen: Tensor | float = 0.0,
 ) -> SteppedMean:
-    """Runs `first` paths on halves of the grid's substeps. `cost` and `unseen` are those of `average`.
+    """Runs `first` paths on halves of the grid's substeps. `unseen` is that of `average`.
 
     Rows whose noise and bias together miss a `tolerance` (n,) above 0 are run again, on finer steps if the bias is
     the cause, and otherwise on more paths, up to `most`.
@@ -78,19 +81,21 @@ def stepped_average(
     rows = torch.arange(len(tolerance), device=tolerance.device)
     value, noise, bias = tolerance.new_zeros(3, len(rows), dtype=torch.float64)
     unseen = unseen + torch.zeros_like(value)
-    n_paths, halvings_left = first, MOST_HALVINGS
+    n_paths = first
+    halvings_left = MOST_HALVINGS
     while True:
         noises = noises_for(grid.halved())
-        mean, gap = _mean_and_gap(integrand, noises, grid, rows, n_paths, cost, unseen)
+        mean, gap = _mean_and_gap(integrand, noises, grid, rows, n_paths, path_cost(market), unseen)
+        shown = _MARGIN * gap.value.abs() / (2**market.weak_order - 1) / sigmas(mean.dof)
         value[rows] = mean.value
         noise[rows] = mean.stderr
-        bias[rows] = (gap.value.abs() + gap.stderr) / sigmas(mean.dof)
+        bias[rows] = shown + gap.stderr / sigmas(mean.dof)
         found = SteppedMean(Estimate(value, noise, mean.dof, mean.n_paths), bias, grid.halved())
 
         aim = tolerance[rows]
         stderr = noise[rows] + bias[rows]
         unmet = (stderr > aim) & (aim > 0)
-        biased = unmet & (gap.value.abs() > gap.error.maximum(_BIAS_PART * sigmas(mean.dof) * aim))
+        biased = unmet & (gap.value.abs() > gap.error) & (shown > _BIAS_PART * aim)
         if biased.any() and halvings_left and _can_halve(noises[0]):
             grid = grid.halved()
             halvings_left -= 1

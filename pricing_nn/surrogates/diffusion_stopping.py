@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pricing_nn.contracts import Linear
 from pricing_nn.markets import Diffusion
 from pricing_nn.parameters import parameters_of
 from pricing_nn.problem import Trades
@@ -31,12 +32,33 @@ class DiffusionStoppingSurrogate(StoppingSurrogate):
     def _starts(self, trades: Trades, dates: slice) -> Tensor:
         return self.fractions[dates].to(trades.spot) * trades.maturity[:, None]
 
+    def _kink_features(self, trades: Trades, spot: Tensor, width: Tensor, order: Tensor | None) -> Tensor:
+        """(..., 2): the gap to the strike in standard deviations, and a cusp like that of an option's time value.
+
+        `width` (..., d) is each log spot's standard deviation to expiry.
+        """
+        shape, width = trades.payoff.shape(), width * spot / self.unit
+        strike = trades.rows(getattr(shape, "strike", self.unit))[:, None, None]
+        if isinstance(shape, Linear):
+            weights = trades.rows(shape.weights, trades.n_assets)[:, None]
+            level = (weights * spot).sum(-1, keepdim=True)
+            width = (weights.abs() * width).sum(-1, keepdim=True)
+        elif order is not None:
+            level = spot.gather(-1, order[..., :1])
+            width = width.gather(-1, order[..., :1])
+        else:
+            level = spot.mean(-1, keepdim=True)
+            width = width.mean(-1, keepdim=True)
+        distance = (level - strike) / self.unit / width.clamp(min=1e-9)
+        return torch.cat([(0.8 * distance).tanh(), 3 * width * torch.exp(-1.25 * distance.abs())], -1)
+
     def _market_features(
         self, trades: Trades, state: Tensor, order: Tensor | None, dates: slice
     ) -> list[Tensor]:
-        """The volatilities to expiry, the states, and the numbers in which the leading assets differ."""
+        """The volatilities to expiry, the states, the numbers in which the leading assets differ, and the kink."""
         dynamics, start = dynamics_of(trades), self._starts(trades, dates)
-        vol, _ = dynamics.vols(state, start, trades.maturity[:, None] - start)
+        left = (trades.maturity[:, None] - start).clamp(min=1e-12)
+        vol, _ = dynamics.vols(state, start, left)
         blocks = [5 * vol - 1, dynamics.state_features(state)]
         if order is not None:
             blocks = [blocks[0].gather(-1, order), blocks[1].gather(-1, state_order(trades, order, -1))]
@@ -44,6 +66,9 @@ class DiffusionStoppingSurrogate(StoppingSurrogate):
                 low, high = self.problem.ends(name)
                 values = (2 * trades.values()[name] - low - high) / (high - low)
                 blocks.append(values[:, None].expand(vol.shape).gather(-1, order[..., :3]))
+        blocks.append(
+            self._kink_features(trades, state[..., : trades.n_assets], vol * left.sqrt()[..., None], order)
+        )
         return [column for block in blocks for column in block.unbind(-1)]
 
     def _view(self, trades: Trades, state: Tensor, dates: slice) -> View:

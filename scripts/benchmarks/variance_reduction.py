@@ -1,4 +1,7 @@
-"""The martingale control beside plain paths of the same steps, and beside the classical remedies."""
+"""The martingale control beside plain paths of the same steps, and beside the classical remedies.
+
+Under Heston, the control and its plain paths both measure the bias of their steps, and count it in their errors.
+"""
 
 import math
 import time
@@ -10,7 +13,10 @@ import torch
 
 import pricing_nn as pn
 from benchmarks.common import at_least, header, one_thread, row, train, wanted
+from pricing_nn.evaluation.points import central_trades
 from pricing_nn.models import build_model
+from pricing_nn.simulation import average, replicates
+from pricing_nn.simulation.averaging import path_cost
 
 # The overrides, the spot, and the targets for the variance and for the gain.
 CASES = {
@@ -19,8 +25,11 @@ CASES = {
     "Asian call": ("asset=asian_call", 1.0, 10_000, 500),
     "worst-of barrier put": ("asset=worst_of_barrier_put", [1.0] * 3, 50, 10),
     "autocallable": ("asset=autocallable", [1.0] * 3, 20, 5),
+    "Heston Asian call": ("asset=asian_call market=heston", 1.0, None, 50),
+    "Heston autocallable": ("asset=autocallable market=heston", [1.0] * 3, None, 3),
 }
 N_PATHS = 2**16
+N_STEPPED_PATHS = 2**14
 Method = Callable[[int], pn.Estimate]  # from a seed
 
 
@@ -63,24 +72,45 @@ def classical_remedy(label: str, problem: pn.Problem, spot: float) -> dict[str, 
     return {}
 
 
+def with_bias_unmeasured(pricer: pn.Pricer, spot: float) -> Method:
+    """The cheapest plain paths: on whole steps alone, so that their error is only their noise."""
+    problem, grid = pricer.problem, pricer.surrogate.grid
+    spots = torch.tensor(spot, dtype=torch.float64).view(1, -1)
+    trade = central_trades(problem, spots, spots.new_tensor([problem.longest])).to(torch.float32)
+
+    def payments(_: torch.Tensor, normals: torch.Tensor) -> torch.Tensor:
+        return trade.discounted_payoff(trade.path(grid, normals))
+
+    def run(seed: int) -> pn.Estimate:
+        noises = replicates("pseudo", trade.n_drivers, grid, trade.spot, seed)
+        n_paths = N_STEPPED_PATHS
+        return average(payments, noises, torch.zeros(1), n_paths, n_paths, path_cost(trade.market))
+
+    return run
+
+
 def coverage(pricer: pn.Pricer, spot: float, true: float) -> float:
     intervals = (pricer.monte_carlo(spot=spot, n_paths=500, seed=seed).interval(0.95) for seed in range(1000))
     return float(np.mean([low <= true <= high for low, high in intervals]))
 
 
-def compare(label: str, overrides: str, spot: float, ratio_target: float, gain_target: float) -> str:
+def compare(label: str, overrides: str, spot: float, ratio_target: float | None, gain_target: float) -> str:
     result = train(f"model=resnet {overrides}")
     pricer, training = result.pricer, result.metrics["train_seconds"]
     sobol = "sobol_pca" if "Asian" in label else "sobol"
+    is_stepped = bool(pricer.problem.market.steps_a_year)
+    n_paths = N_STEPPED_PATHS if is_stepped else N_PATHS
 
     def method(**how: object) -> Method:
-        return lambda seed: pricer.monte_carlo(spot=spot, n_paths=N_PATHS, seed=seed, **how)
+        return lambda seed: pricer.monte_carlo(spot=spot, n_paths=n_paths, seed=seed, **how)
 
     methods = {
         "control": method(),
         "Sobol": method(control=False, sampling=sobol),
         "control and Sobol": method(sampling=sobol),
     }
+    if is_stepped:
+        methods["plain, with no bias measured"] = with_bias_unmeasured(pricer, spot)
     with one_thread():
         plain_variance, plain_seconds = measure(method(control=False))
         wanted_variance = (0.1e-4 * (1 if "auto" in label else pricer.problem.money_unit)) ** 2
@@ -95,7 +125,7 @@ def compare(label: str, overrides: str, spot: float, ratio_target: float, gain_t
                 row(
                     label,
                     name,
-                    at_least(ratio, ratio_target),
+                    at_least(ratio, ratio_target) if ratio_target else f"{ratio:,.1f}",
                     at_least(gain, gain_target),
                     f"{training:.0f}",
                     f"{even:.2g}",
@@ -103,7 +133,7 @@ def compare(label: str, overrides: str, spot: float, ratio_target: float, gain_t
             else:
                 row(label, name, f"{ratio:,.1f}", f"{gain:,.1f}", "", "")
     note = f"{label}: the instant price is within {result.metrics['rms_bp']:.2g} bp rms"
-    if "120" in label or "Asian" in label:
+    if "120" in label or label.startswith("Asian"):
         true = pn.classical_price(
             pricer.problem.contract, pricer.problem.market, spot, 1, tolerance_bp=0.005
         ).value
