@@ -15,6 +15,7 @@ Levendorskii, 2019).
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -24,8 +25,7 @@ from pricing_nn.calculus import greek_aim
 from pricing_nn.contracts import Jump, Linear, digital, european
 from pricing_nn.engines import formulas
 from pricing_nn.engines.early_exercise.refinement import Solution, bounded
-from pricing_nn.engines.early_exercise.today import by_row
-from pricing_nn.engines.engine import Effort, Engine, rounding
+from pricing_nn.engines.engine import Effort, Engine, gathered
 from pricing_nn.engines.heston.batches import distinct, formula_greeks
 from pricing_nn.engines.heston.characteristic import Law, log_characteristic
 from pricing_nn.markets import Heston
@@ -44,9 +44,12 @@ PAYOFFS = (
     digital.AssetOrNothingPut,
 )
 
-_NODES = (112, 320, 1024, 4096)  # tried in turn
+Attempt = Callable[[Trades, Tensor, int], Solution]  # from each row's side of the axis, and a count of nodes
+
+_NODES = (100, 320, 1024, 4096)  # tried in turn
 _ANGLE = math.pi / 8  # halfway to where a normal law's phi stops decaying
 _AIM_BP = 5e-5  # for the price's error
+_FLOOR_BP = 1e-6  # of that error, for rounding
 _GREEK_AIM = 1e-3  # of `greek_aim`
 _GREEK_FLOOR = 1e-4  # of `greek_aim`: derivatives lose digits as reversion and vol of vol both vanish
 _LEAST_VARIANCE = 1e-24  # over the trade's life, under which the spot's path is known
@@ -78,8 +81,8 @@ def _certain_price(trades: Trades) -> Tensor:
     return trades.discount() * paid * (forward if shape.cash is None else shape.cash)
 
 
-def _turns(trades: Trades) -> tuple[Tensor, Tensor, Tensor]:
-    """(n,) each: the sides of the real axis to try, as -1, 0 or 1.
+def _turns(trades: Trades) -> Tensor:
+    """(3, n): the sides of the real axis to try, as -1, 0 or 1.
 
     The integrand decays on the side of x while u is small, and on that of the tail's phase once it is large.
     """
@@ -88,7 +91,7 @@ def _turns(trades: Trades) -> tuple[Tensor, Tensor, Tensor]:
     near = x.sign()
     far = (law.vol_of_vol * x - law.spot_vol_corr * law.tail_variance()).sign()
     harmless = (near == far) | (x.square() < 2 * law.total_variance())
-    return torch.where(harmless, far, 0), torch.where(harmless, 0, far), near
+    return torch.stack([far * harmless, far * ~harmless, near]).detach()
 
 
 def _path(law: Law, turn: Tensor, n_nodes: int) -> tuple[Tensor, Tensor]:
@@ -132,13 +135,17 @@ def _integrals(trades: Trades, x: Tensor, turn: Tensor, n_nodes: int) -> Tensor:
     log_size = log_phi.real + (weight.real.square() + weight.imag.square()).log() / 2
     phase = log_phi.imag + torch.atan2(weight.imag, weight.real)
 
-    decay, frequency, rules = -u.imag, u.real.contiguous(), _rules(n_nodes, x)
+    # Sizes are powers of 2, which torch takes three times as fast as those of e.
+    log_size = log_size / math.log(2)
+    decay = u.imag / -math.log(2)
+    frequency = u.real.contiguous()
+    rules = _rules(n_nodes, x)
 
     def at_strikes(group: Tensor, x: Tensor) -> Tensor:
         # On the wrong side the terms grow. Capped, they give a large error and no NaN in any derivative.
         size = log_size.index_select(0, group).addcmul_(decay.index_select(0, group), x).clamp_(-100, 50)
         angle = phase.index_select(0, group).addcmul_(frequency.index_select(0, group), x)
-        return (size.exp_() * angle.cos_()) @ rules
+        return (size.exp2_() * angle.cos_()) @ rules
 
     together = _NODES_IN_CACHE // n_nodes if x.is_cpu else len(x)
     return torch.cat(list(map(at_strikes, group.split(together), x[:, None].split(together))))
@@ -179,50 +186,60 @@ def _excess(trades: Trades, solution: Solution) -> Tensor:
         else:  # a value that has blown up must not excuse its own error
             aim = _GREEK_AIM * greek_aim(name, (part.value.abs() - 100 * part.error).relu(), trades)
         ratios.append((part.error / aim.detach()).flatten())
-    return torch.stack(ratios).amax(0)
+    return torch.stack(ratios).amax(0).nan_to_num(torch.inf)
 
 
-def _best(
-    attempt: Callable[[Trades, Tensor, int], Solution], trades: Trades, known: dict[str, Tensor]
-) -> Solution:
-    """Tries each side of the axis, with more and more nodes, until a row's errors meet their aims.
+def _in_blocks(attempt: Attempt, trades: Trades, turn: Tensor, n_nodes: int) -> Solution:
+    size = _NODES_TOGETHER // n_nodes
+    if len(trades) <= size:
+        return attempt(trades, turn, n_nodes)
+    blocks = [attempt(block, part, n_nodes) for block, part in zip(trades.chunks(size), turn.split(size))]
+    return {name: joined([block[name] for block in blocks]) for name in blocks[0]}
 
-    `known` is right for the rows whose outcome is certain.
-    """
-    excess = torch.full_like(trades.maturity, torch.inf).masked_fill(_is_certain(trades), 0)
-    found = {name: Estimate(value, by_row(excess.clone(), value)) for name, value in known.items()}
-    turns = [turn.detach() for turn in _turns(trades)]
-    for n_nodes in _NODES:
-        for count, turn in enumerate(turns):
-            wanted = excess > 1
-            if not wanted.any():
-                return found
-            for earlier in turns[:count]:
-                wanted &= turn != earlier
-            if not wanted.any():
-                continue
-            rows = wanted.nonzero()[:, 0]
-            blocks = [
-                attempt(trades[part], turn[part], n_nodes) for part in rows.split(_NODES_TOGETHER // n_nodes)
-            ]
-            solution = {name: joined([block[name] for block in blocks]) for name in found}
-            now = _excess(trades[rows], solution)
-            better = now < excess[rows]
-            rows = rows[better]
-            excess[rows] = now[better]
-            for name, part in solution.items():
-                value = found[name].value.index_put((rows,), part.value[better])
-                found[name] = Estimate(value, found[name].stderr.index_put((rows,), part.stderr[better]))
-            progress.tick()
+
+def _best(attempt: Attempt, trades: Trades) -> Solution:
+    """Tries each side of the axis, with more and more nodes, until a row's errors meet their aims."""
+    turns = _turns(trades)
+    found = _in_blocks(attempt, trades, turns[0], _NODES[0])
+    excess = _excess(trades, found)
+    for n_nodes, choice in list(product(_NODES, range(len(turns))))[1:]:
+        if excess.max() <= 1:
+            break
+        is_new = (turns[:choice] != turns[choice]).all(0)
+        rows = ((excess > 1) & is_new).nonzero()[:, 0]
+        if not len(rows):
+            continue
+        solution = _in_blocks(attempt, trades[rows], turns[choice, rows], n_nodes)
+        now = _excess(trades[rows], solution)
+        better = now < excess[rows]
+        rows = rows[better]
+        excess[rows] = now[better]
+        for name, part in solution.items():
+            value = found[name].value.index_put((rows,), part.value[better])
+            found[name] = Estimate(value, found[name].stderr.index_put((rows,), part.stderr[better]))
+        progress.tick()
     return found
+
+
+def _solution(attempt: Attempt, exact: Callable[[Trades], dict[str, Tensor]], trades: Trades) -> Solution:
+    """`exact` serves the rows whose outcome is certain."""
+    certain = _is_certain(trades)
+    if not certain.any():
+        return _best(attempt, trades)
+    known = {name: Estimate(value, torch.zeros_like(value)) for name, value in exact(trades[certain]).items()}
+    if certain.all():
+        return known
+    known_rows, open_rows = certain.nonzero()[:, 0], (~certain).nonzero()[:, 0]
+    found = _best(attempt, trades[open_rows])
+    return {name: gathered([(known_rows, known[name]), (open_rows, found[name])]) for name in found}
 
 
 def fourier_price(trades: Trades) -> Estimate:
     """The value is differentiable in each of the trades' numbers."""
-    price = _best(_try_price, trades, {"price": _certain_price(trades)})["price"]
+    price = _solution(_try_price, lambda trades: {"price": _certain_price(trades)}, trades)["price"]
     value = price.value - price.value.detach().clamp(max=0)  # not below 0 by rounding, and with its slopes
-    with torch.no_grad():
-        return Estimate(value, price.stderr + 5 * rounding(trades, value) + 1e-7 * trades.basis_point())
+    last_digits = _FLOOR_BP * trades.basis_point() * (1 + trades.spot[:, 0] / trades.level()) + 1e-13 * value
+    return bounded(value, price.error + last_digits.detach())
 
 
 class Fourier(Engine):
@@ -234,12 +251,14 @@ class Fourier(Engine):
         return self.everywhere(trades, type(trades.payoff) in PAYOFFS and trades.n_assets == 1)
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
-        return fourier_price(trades)
+        with torch.inference_mode():  # most of a small batch's time is the cost of each call
+            price = fourier_price(trades)
+        return price.map(Tensor.clone)
 
     def _greeks(self, trades: Trades, effort: Effort) -> Solution:
-        certain = formula_greeks(_certain_price, trades)
-        known = {name: certain[name] for name in effort.greeks}
-        greeks = _best(partial(_try_greeks, effort.greeks), trades, known)
+        greeks = _solution(
+            partial(_try_greeks, effort.greeks), partial(formula_greeks, _certain_price), trades
+        )
         return {
             name: bounded(greek.value, greek.error + _GREEK_FLOOR * greek_aim(name, greek.value, trades))
             for name, greek in greeks.items()
