@@ -1,10 +1,13 @@
 """Small books, and pricers with altered evidence, that the tests of books share."""
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 import pricing_nn as pn
 from pricing_nn.books.book import Book
 from pricing_nn.engines import assign
+from pricing_nn.parameters import Kind, number
 
 CALL = {
     "product": "call",
@@ -25,6 +28,19 @@ HESTON = {
     "spot_vol_corr": -0.7,
 }
 GREEKS = ["delta", "gamma", "vega", "theta", "rho"]
+
+
+@dataclass(frozen=True)
+class CEV(pn.Diffusion):
+    scale: float = number(Kind(low=0, advice="It is 0 or more."))
+    power: float = 1.0
+    rate: float = 0.0
+
+    def drift(self, t, x):
+        return self.rate[:, None] * x
+
+    def diffusion(self, t, x):
+        return (self.scale[:, None] * x ** self.power[:, None])[..., None]
 
 
 def book(*changes):

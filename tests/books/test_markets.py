@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 import pandas as pd
 import pytest
 import QuantLib as ql
-from book_cases import GREEKS, HESTON, book, shocks
+from book_cases import CEV, GREEKS, HESTON, book, shocks
 
 import pricing_nn as pn
 from pricing_nn.books.book import Book
 from pricing_nn.books.labels import read_labels
 from pricing_nn.cli.main import main
 from pricing_nn.models import build_model
-from pricing_nn.parameters import Kind, number
 
 NUMBERS = [name for name in HESTON if name != "vol"]
 SLOPES = [f"{name}_slope" for name in NUMBERS]
@@ -139,19 +138,6 @@ def test_a_shock_may_take_neither_of_hestons_volatilities_below_zero():
     assert "takes its vol out of 0 to 5" in priced["status"][0]
     with pytest.raises(pn.InvalidInput, match="named 'variance_slope'"):
         pn.price_book(book(HESTON), scenarios=shocks(("variance_slope", "*", "1%", "")))
-
-
-@dataclass(frozen=True)
-class CEV(pn.Diffusion):
-    scale: float = number(Kind(low=0, advice="It is 0 or more."))
-    power: float = 1.0
-    rate: float = 0.0
-
-    def drift(self, t, x):
-        return self.rate[:, None] * x
-
-    def diffusion(self, t, x):
-        return (self.scale[:, None] * x ** self.power[:, None])[..., None]
 
 
 def test_a_market_of_ones_own_is_booked_by_its_fields():

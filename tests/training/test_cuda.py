@@ -11,7 +11,6 @@ from pricing_nn.contracts import PAYOFFS
 from pricing_nn.models import MODELS, build_model, physics
 from pricing_nn.problem import stream
 from pricing_nn.simulation.noise import SAMPLINGS
-from pricing_nn.surrogates import FORMS
 
 STORED = ROOT / "tests/data/format_1"
 MARKET = pn.GBM(pn.Range(0.1, 0.3), 0.05, 0.01, 0.4)
@@ -111,13 +110,16 @@ def spots_for(pricer):
     return spots[:, 0] if pricer.problem.n_assets == 1 else spots
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_prices_errors_and_greeks_on_the_card_are_those_on_the_host(form, card):
-    pricer = pn.Pricer.load(STORED / f"{form}.pricer")
+@pytest.mark.parametrize("file", sorted(STORED.parent.glob("format_*/*.pricer")), ids=lambda file: file.stem)
+def test_prices_errors_and_greeks_on_the_card_are_those_on_the_host(file, card):
+    pricer = pn.Pricer.load(file)
+    maturity = pricer.problem.longest
 
     def results(spot):
-        greeks = pricer.greeks(spot=spot, maturity=1)
-        prices = [pricer.price(spot=spot, maturity=1), pricer.error(spot=spot, maturity=1)]
+        greeks = pricer.greeks(spot=spot, maturity=maturity)
+        prices = [pricer.price(spot=spot, maturity=maturity)]
+        if "error_bars_bp" in pricer.evidence:  # a rule that no engine could check has only its bounds
+            prices.append(pricer.error(spot=spot, maturity=maturity))
         return [*prices, *greeks.known.values(), *greeks.errors.values()]
 
     spot = spots_for(pricer)
