@@ -9,7 +9,7 @@ from pricing_nn.devices import obstacle_to_card
 from pricing_nn.engines import Effort, assign
 from pricing_nn.evaluation.points import central_trades
 
-PATHS = 2**21  # within the engine's own limit on path steps
+MAX_PATHS = 2**22
 TRAINING = "model=pinn asset=basket_call market=gbm_ranges trainer.threads=2 trainer.test_points=256"
 
 
@@ -19,10 +19,10 @@ def path_steps_a_second(device: str) -> float:
     spot = torch.ones(1, problem.n_assets, dtype=torch.float64, device=device)
     note = central_trades(problem, spot, spot.new_tensor([problem.longest]))
     ((engine, _),) = assign(note)
-    effort = Effort(tolerance=0, max_paths=PATHS)  # no tolerance is met, so it takes every path
-    # The best of three leaves out the compiler, and item() waits for the card.
-    taken = seconds(lambda: engine.price(note, effort).value.item())
-    return PATHS * note.grid().n_steps / taken
+    effort = Effort(tolerance=0, max_paths=MAX_PATHS)  # no tolerance is met, so it takes all that it may
+    n_paths = engine._price(note, effort).n_paths  # which `price` does not pass on; this compiles it too
+    taken = seconds(lambda: engine.price(note, effort).value.item())  # item() waits for the card
+    return n_paths * note.grid().n_steps / taken
 
 
 def main(options: Namespace) -> None:
