@@ -30,6 +30,7 @@ COLD_SECONDS = 25.0
 WARM_SECONDS = 1.0
 TRIAL_SECONDS = 0.25  # a shorter timing foretells too little
 
+_OPTIONS = {"cpp.enable_floating_point_contract_flag": "fast", "size_asserts": False}  # guards check sizes
 _MODES = dict.fromkeys(["auto", "soon", "never"])
 _LARGEST_KEPT_BLOCK = 2**25 - 2**16  # bytes: just under the limit of M_MMAP_THRESHOLD in mallopt(3)
 
@@ -39,9 +40,9 @@ Item = TypeVar("Item")
 
 def cache_folder() -> Path:
     """Torch's own default is under the system's temporary folder, which a restart empties."""
-    if own := os.environ.get("PRICING_NN_CACHE"):
+    if own := os.environ.get("TORCHINDUCTOR_CACHE_DIR"):
         return Path(own)
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pricing_nn"
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pricing_nn" / "inductor"
 
 
 @dataclass(eq=False)
@@ -79,11 +80,11 @@ class _Variant:
     def compile_and_run(self, arguments: Sequence[Any]) -> Tensor:
         with suppress(OSError, RuntimeError):  # then torch's own folder will do
             cache_folder().mkdir(parents=True, exist_ok=True)
-            os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_folder() / "inductor"))
+            os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache_folder())
         try:
             with progress.waiting("waiting for the compiler"), warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # torch's, about its own insides
-                compiled = torch.compile(self.source, dynamic=False, fullgraph=True)
+                compiled = torch.compile(self.source, dynamic=False, fullgraph=True, options=_OPTIONS)
                 result = compiled(*arguments)
         except Exception as failure:  # no C++ compiler, or a user's code that cannot be traced
             return self.give_up(arguments, failure)

@@ -100,8 +100,9 @@ class Diffusion(Market):
 
     def today(self, spot: Tensor) -> Tensor:
         """The state x (n, s), from spots (n or 1, d)."""
-        parts = [spot, *(getattr(self, name).reshape(len(getattr(self, name)), -1) for name in self.states)]
-        n = max(len(value) for value in (spot, *vars(self).values()) if isinstance(value, Tensor))
+        states = (getattr(self, name) for name in self.states)
+        parts = [spot, *(state.reshape(state.shape[0], -1) for state in states)]
+        n = max(value.shape[0] for value in (spot, *vars(self).values()) if isinstance(value, Tensor))
         return torch.cat([part.expand(n, -1) for part in parts], 1)
 
     def n_drivers(self, spot: Tensor) -> int:
@@ -123,12 +124,16 @@ class Diffusion(Market):
         Euler's scheme: in logs for the spots, which so stay positive, and at 0 stay there; plain for the states.
         """
         diffusion, dt = self.diffusion(t, x), dt[:, None]
-        move = self.drift(t, x) * dt + (diffusion * z[:, :, None]).sum(3) * dt.sqrt()
+        drifted = self.drift(t, x) * dt
+        noise = (diffusion * z[:, :, None]).sum(3) * dt.sqrt()
         spot = x[..., :n_assets]
         variance = (diffusion[:, :, :n_assets] / _positive(spot)[..., None]).square().sum(3) * dt
-        log_move = move[..., :n_assets] / _positive(spot) - variance / 2
+        # Near 0 a volatility may have no bound, and rare huge paths would hold the mean. So it is capped.
+        shrink = (variance / _MOST_STEP_VARIANCE).clamp(min=1).rsqrt()
+        move = drifted[..., :n_assets] + noise[..., :n_assets] * shrink
+        log_move = move / _positive(spot) - variance.clamp(max=_MOST_STEP_VARIANCE) / 2
         moved = torch.where(spot > _LEAST_SPOT, spot * log_move.exp(), 0.0)
-        return torch.cat([moved, x[..., n_assets:] + move[..., n_assets:]], 2)
+        return torch.cat([moved, (x + drifted + noise)[..., n_assets:]], 2)
 
     def simulate(self, spot: Tensor, times: Tensor, normals: Tensor, kept: list[int]) -> Tensor:
         normals = normals if normals.ndim == 4 else normals[None]
@@ -137,13 +142,15 @@ class Diffusion(Market):
         today = self.today(spot)
         n = max(len(today), len(times), len(normals))
         x = today.expand(n, -1).T[:, :, None].repeat(1, 1, normals.shape[2])
-        wanted = set(kept)
-        found = [x] if 0 in kept else []
+        places = {column: place for place, column in enumerate(kept)}
+        found = x.new_empty(len(kept), *x.shape)
+        if 0 in places:
+            found[0] = x
         for step, (t, dt, z) in enumerate(zip(times.T, times.diff().T, by_step)):
             x = _step(self, t, dt, x, z, spot.shape[1])
-            if step + 1 in wanted:
-                found.append(x)
-        return torch.stack(found).permute(3, 2, 0, 1)
+            if step + 1 in places:
+                found[places[step + 1]] = x
+        return found.permute(3, 2, 0, 1)
 
 
 @kernel
@@ -152,6 +159,7 @@ def _step(market: Diffusion, t: Tensor, dt: Tensor, x: Tensor, z: Tensor, n_asse
     return market.step(t, dt, x.permute(2, 1, 0), z.permute(2, 1, 0), n_assets).permute(2, 1, 0).contiguous()
 
 
+_MOST_STEP_VARIANCE = 2.0  # of a log spot
 _LEAST_SPOT = 1e-18  # whose square is a float32
 
 

@@ -89,6 +89,11 @@ class Simulator:
             self.sampling, self.market.n_drivers(self.spot), self.grid, self.spot, self.seed, *count
         )
 
+    def _path_cost(self) -> float:
+        """Twice as many stepped paths fit in float32, and each step's Python is then shared among more."""
+        halved = self.market.steps_a_year and self.spot.dtype == torch.float32
+        return path_cost(self.market) / 2 if halved else path_cost(self.market)
+
     def from_normals(self, normals: Tensor) -> Tensor:
         """(drivers, paths, substeps) -> (paths, dates, d)."""
         x = self.market.simulate(self.spot, self._fine_times, normals, self.grid.fine_columns)
@@ -98,7 +103,7 @@ class Simulator:
         """The paths a few at a time, in bounded memory. Antithetic chunks mirror their own first half."""
         check_count("n_paths", n_paths, high=2**30 if self.sampling.startswith("sobol") else MAX_PATHS)
         (noise,) = self._noises(1)
-        size = chunk_paths(noise, path_cost(self.market))
+        size = chunk_paths(noise, self._path_cost())
         counts = (min(size, n_paths - start) for start in repeated(range(0, n_paths, size)))
         return (self.from_normals(noise.draw(n + n % 2 * noise.paired))[:n] for n in counts)
 
@@ -125,7 +130,5 @@ class Simulator:
                 )
             return values[:, None]
 
-        estimate = average(
-            integrand, self._noises(), self.spot[:, 0], n_paths, n_paths, path_cost(self.market)
-        )
+        estimate = average(integrand, self._noises(), self.spot[:, 0], n_paths, n_paths, self._path_cost())
         return estimate.map(Tensor.item)

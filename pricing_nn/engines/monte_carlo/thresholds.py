@@ -11,17 +11,33 @@ _LARGEST_EXPONENT = 60.0  # past it, the probability that it multiplies is 0 in 
 
 
 @kernel
-def highest(offsets: Tensor, noise: Tensor, weights: Tensor) -> Tensor:
-    """(n, d, paths): the highest over the dates of offsets (n, d, dates) - noise (d, dates, paths) x weights."""
+def highest(offsets: Tensor, noise: Tensor) -> Tensor:
+    """(n, d, paths): the highest over the dates of offsets (n, d, dates) - noise (d, dates, paths)."""
     # A row at a time, so that eagerly its numbers stay in the cache.
-    rows = [torch.addcmul(row[..., None], noise, weights[:, None], value=-1).amax(1) for row in offsets]
-    return torch.stack(rows)
+    return torch.stack([(row[..., None] - noise).amax(1) for row in offsets])
 
 
 @kernel
-def worst(offsets: Tensor, noise: Tensor, weights: Tensor) -> Tensor:
+def worst(offsets: Tensor, noise: Tensor) -> Tensor:
     """(n, dates, paths): likewise over the assets."""
-    return torch.addcmul(offsets[..., None], noise, weights[:, None], value=-1).amax(1)
+    return (offsets[..., None] - noise).amax(1)
+
+
+def place_of_highest(values: Tensor) -> Tensor:
+    """`argmax(0)` of (dates, paths), in operations that torch vectorises."""
+    places = torch.arange(len(values)).to(values)[:, None]
+    below = (values - values.amax(0)).sign_()
+    return places.add(below, alpha=len(values)).amax(0).long()
+
+
+def highest_of_the_others(values: Tensor) -> Tensor:
+    """For each asset of `values` (d, ...): the highest of those before it and those after it."""
+    before = [torch.full_like(values[0], -torch.inf)]
+    after = before.copy()
+    for first, last in zip(values[:-1], reversed(values[1:].unbind())):
+        before.append(before[-1].maximum(first))
+        after.append(after[-1].maximum(last))
+    return torch.stack(before).maximum(torch.stack(after[::-1]))
 
 
 def _lowest_so_far(values: Tensor) -> Tensor:
