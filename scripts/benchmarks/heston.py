@@ -1,4 +1,4 @@
-"""Heston's engines and paths on one thread, beside QuantLib's at the same error."""
+"""Heston's engines on one thread, beside QuantLib's at the same error."""
 
 import json
 import time
@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import QuantLib as ql
-import torch
 
 import pricing_nn as pn
 from benchmarks.common import at_least, at_most, header, one_thread, row, seconds, wanted
@@ -21,7 +20,7 @@ Case = dict[str, Any]
 
 REFERENCES = Path(__file__).parents[2] / "tests/data/heston_prices.jsonl"
 SKEWED = pn.Heston(0.04, 0.05, 1.5, 0.6, -0.7, rate=0.03, dividend=0.01)
-TIME_STEPS = (12, 18, 25, 35, 50, 70, 100, 140, 200)  # of QuantLib's grids
+TIME_STEPS = (12, 18, 25, 35, 50, 70, 100, 140)  # of QuantLib's grids
 BATCH = 16
 
 
@@ -162,8 +161,8 @@ def grids() -> None:
         )
 
 
-def quantlib_asian(case: Case, n_paths: int = 20_000) -> float:
-    """The seconds that three standard errors of 1 bp would take, scaled from a shorter run. Its bias is not counted."""
+def quantlib_asian(case: Case, error: float, n_paths: int = 20_000) -> float:
+    """The seconds until three standard errors are `error`, scaled from a shorter run. Its bias is not counted."""
     dates = [TODAY + round(365 * fixing) for fixing in case["fixings"]]
     paths = process(market_of(case), case["spot"])
     settings = {"requiredSamples": n_paths, "antitheticVariate": True, "seed": 1, "timeStepsPerYear": 52}
@@ -178,7 +177,7 @@ def quantlib_asian(case: Case, n_paths: int = 20_000) -> float:
     )
     option.setPricingEngine(engine)
     taken = seconds(option.recalculate, 1)
-    return taken * (1e4 * SIGMAS * option.errorEstimate() / case["strike"]) ** 2
+    return taken * (SIGMAS * option.errorEstimate() / error) ** 2
 
 
 def asians() -> None:
@@ -189,7 +188,7 @@ def asians() -> None:
             time.perf_counter(),
         )
         found = pn.classical_price(*trade, tolerance_bp=1 / sigmas(SCRAMBLES - 1))
-        ours, theirs = time.perf_counter() - start, quantlib_asian(case)
+        ours, theirs = time.perf_counter() - start, quantlib_asian(case, found.error)
         error = 1e4 * found.error / case["strike"]
         row(
             case["id"],
@@ -201,27 +200,9 @@ def asians() -> None:
         )
 
 
-def our_rate(dtype: torch.dtype, n_paths: int = 200_000) -> float:
-    simulator = pn.Simulator(SKEWED, 1.0, np.arange(1, 101) / 100, dtype=dtype)
-    return 100 * n_paths / seconds(lambda: sum(chunk[0, -1, 0] for chunk in simulator.chunks(n_paths)).item())
-
-
-def paths(n_paths: int = 5000) -> None:
-    """Both take Andersen's steps, with the martingale correction."""
-    uniforms = ql.UniformRandomSequenceGenerator(200, ql.UniformRandomGenerator(1))
-    normals = ql.GaussianRandomSequenceGenerator(uniforms)
-    generator = ql.GaussianMultiPathGenerator(process(SKEWED, 1.0), ql.TimeGrid(1.0, 100), normals, False)
-    theirs = 100 * n_paths / seconds(lambda: [generator.next() for _ in range(n_paths)])
-    header("paths", "million steps a second", "times QuantLib")
-    row("QuantLib", theirs / 1e6, "")
-    for dtype in (torch.float32, torch.float64):
-        ours = our_rate(dtype)
-        row(dtype, ours / 1e6, at_least(ours / theirs, 15))
-
-
 def main(options: Namespace) -> None:
     with one_thread():
-        for part in (europeans, grids, asians, paths):
+        for part in (europeans, grids, asians):
             if wanted(options, part.__name__):
                 part()
                 print()

@@ -45,6 +45,11 @@ class Operator:
         slope, curvature = (stencil[:, :, None] for stencil in mesh.spot_stencils)
         alive = ~mesh.absorbing[:, None]
         self.spot = variance / 2 * curvature + (rate - dividend) * slope
+        # Where the drift carries the spot away from an edge faster than noise brings it back, central differences
+        # would spread the edge's value as wiggles. Just enough diffusion on the next node cuts it off.
+        for band, node in ((0, 1), (2, -2)):
+            added = np.maximum(-self.spot[band, ..., node], 0) / curvature[band, ..., node]
+            self.spot[..., node] += added * curvature[..., node]
         self.spot[1] -= rate
         self.spot *= alive
         drift = kappa * (theta - variance)
