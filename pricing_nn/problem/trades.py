@@ -201,7 +201,10 @@ class Trades:
             return self.discount() * self.payoff(self.forward())
         grid = self.grid()
         still = self.spot.new_zeros(self.n_drivers, 1, grid.fine.n_steps)
-        return self.discounted_payoff(self.path(grid, still))[0]
+        path = self.path(grid, still)
+        if self.market.steps_a_year:  # a scheme has no slopes at a step of 0, where the spots stay as they are
+            path = replace(path, spot=self.spot[None, :, None].expand_as(path.spot))
+        return self.discounted_payoff(path)[0]
 
     def moneyness(self) -> Tensor:
         """(n,): the underlying over the strike. With a short leg, the long leg over the short."""
