@@ -24,7 +24,7 @@ from torch import Tensor
 from pricing_nn import progress
 from pricing_nn.errors import choose
 
-# The eager seconds that repay compiling: about one and a half times what it takes.
+# The eager seconds that repay compiling. They are well over what it takes, since it saves only part of them.
 STARTING_SECONDS = 6.0  # once a process, to import the compiler
 COLD_SECONDS = 25.0
 WARM_SECONDS = 1.0

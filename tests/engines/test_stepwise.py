@@ -76,7 +76,7 @@ def test_the_documented_example():
             return paid
 
     true = pn.classical_price(pn.Contract(Whole()), pn.GBM(0.2, 0.03), [1], 1, tolerance_bp=3)
-    assert names["stepped"].value == pytest.approx(true.value, abs=true.error + names["stepped"].error)
+    assert abs(names["stepped"].value - true.value) < true.error + names["stepped"].error < 0.03 * true.value
     owing = pn.Contract(names["RangeCoupons"](missed=3, lower=0, upper=100))
     assert pn.classical_price(owing, pn.GBM(0.2), [1], 1, tolerance_bp=1).value == pytest.approx(7 * 0.02)
 
