@@ -56,7 +56,8 @@ class Stopping(PathModel):
         form = StoppingSurrogate if type(problem.market) is GBM else DiffusionStoppingSurrogate
         self.surrogate = form(problem, asdict(layout) | {"steps": steps})
         self.normals_a_path = normals_a_path(problem, self.surrogate.grid)
-        self.stages = noisy_plan(self.name, optimizer, 4000, max(32, 4096 // self.surrogate.grid.n_steps))
+        batch_size = min(4096 // self.surrogate.grid.n_steps, 2**23 // self.normals_a_path)
+        self.stages = noisy_plan(self.name, optimizer, 4000, max(32, batch_size))
 
     def simulate(self, n_trades: int, rng: np.random.Generator) -> tuple[Trades, Walk]:
         """Each trade's two paths mirror one another."""

@@ -18,7 +18,6 @@ from pricing_nn.problem import Trades
 from pricing_nn.settings import check_count, check_number
 from pricing_nn.simulation import MAX_PATHS, Noise, average, replicates
 from pricing_nn.surrogates import RegressionSurrogate, Surrogate
-from pricing_nn.surrogates.diffusion_regression import check_discrete
 from pricing_nn.surrogates.walk import walk
 from pricing_nn.values import Estimate
 
@@ -66,8 +65,6 @@ def _controller(surrogate: Surrogate, like: Tensor) -> RegressionSurrogate | Non
 def simulate(surrogate: Surrogate, trades: Trades, how: Simulation) -> Estimate:
     """`trades` are in the problem's money. They share their random numbers."""
     is_stepped = bool(trades.market.steps_a_year)
-    if is_stepped:
-        check_discrete(surrogate.problem)
     tolerance = (how.tolerance_bp or 0) * trades.basis_point()
     grid = surrogate.grid if isinstance(surrogate, RegressionSurrogate) else trades.grid()
     # A jump that no path met must not pass for certainty.

@@ -16,7 +16,7 @@ from pricing_nn.surrogates.regression import RegressionSurrogate
 from pricing_nn.surrogates.walk import Walk
 
 
-def check_discrete(problem: Problem) -> None:
+def _check_discrete(problem: Problem) -> None:
     """Between two dates, only GBM's path is a Brownian bridge."""
     if getattr(problem.contract.payoff, "monitoring", None) == "continuous":
         raise Unsupported(
@@ -77,7 +77,7 @@ class DiffusionRegressionSurrogate(RegressionSurrogate):
     def __init__(
         self, problem: Problem, settings: dict[str, Any], most_weights: int = MAX_NETWORK_SIZE
     ) -> None:
-        check_discrete(problem)
+        _check_discrete(problem)
         if settings["observe"]:
             raise Unsupported(
                 f"model.observe regresses on spots alone, which is for GBM. Leave it out under "

@@ -82,7 +82,10 @@ class PathState:
     """
 
     def __init__(self, trades: Trades, path: Path, assets: Assets, corr: Tensor, unit: float) -> None:
-        self.trades, self.path, self.corr, self.unit = trades, path, corr, unit
+        self.trades = trades
+        self.path = path
+        self.corr = corr
+        self.unit = unit
         payoff = trades.payoff
         self.running = payoff.running(path) if isinstance(payoff, PathPayoff) else Running()
         self.left = path.time_left()[:, :-1].clamp(min=1e-12)

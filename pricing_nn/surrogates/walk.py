@@ -81,16 +81,16 @@ def next_date(
     dynamics = dynamics_of(trade)
     shocks = totals @ dynamics.directions[0].T
     first, last = grid.fine_columns[date : date + 2]
-    by_driver, count = totals.flatten(0, -2).T, last - first
-    free = (
-        Noise(len(by_driver) * count, Grid(), state, rng)
-        .draw(by_driver.shape[1])
-        .view(count, *by_driver.shape)
-    )
-    normals = free + (by_driver / count**0.5 - free.mean(0))  # (substeps, drivers, paths)
     times = times_of(trade, grid.fine)
+    noise = Noise(trade.n_drivers, Grid(), state, rng)
     x = state.expand(shocks.shape).flatten(0, -2).T.contiguous().T[:, None]  # with the paths fastest
-    for step, z in enumerate(normals, first):
+    to_share = totals.flatten(0, -2).T.contiguous() * (last - first) ** 0.5  # (drivers, paths)
+    for step in range(first, last):
+        n_left = last - step
+        z = to_share / n_left
+        if n_left > 1:
+            z = z + (1 - 1 / n_left) ** 0.5 * noise.draw(len(x))[..., 0]
+        to_share = to_share - z
         length = times[:, step + 1] - times[:, step]
         x = dynamics.market.step(times[:, step], length, x, z.T[:, None], trade.n_assets)
     return x.reshape(shocks.shape), shocks

@@ -239,6 +239,12 @@ def test_ranges_of_the_market_train_and_simulate_on_the_card(payoff, exercise, m
         assert estimate.value.is_cuda and estimate.error.isfinite().all()
 
 
+def test_at_expiry_the_greeks_are_the_payoffs():
+    pricer = pn.Pricer(model_for(pn.AsianCall(fixings=2), HESTON, maturity=pn.Range(0, 1)).surrogate)
+    greeks = pricer.greeks(spot=1.1, maturity=0)
+    assert (greeks.delta, greeks.gamma) == pytest.approx((1, 0))
+
+
 def test_what_only_gbm_can_do_is_refused():
     with pytest.raises(pn.Unsupported, match=r"barrier_call.* under Heston"):
         model_for(pn.BarrierCall(monitoring="continuous"), HESTON)
