@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 from cases import ROOT
@@ -67,6 +68,24 @@ def test_a_users_payoff_from_class_to_reloaded_pricer(run_python):
     edited = type("Cliquet", (cliquet,), {"__call__": lambda self, path: 1.01 * cliquet.__call__(self, path)})
     with pytest.raises(pn.BadPricerFile, match="has changed"):
         pn.Pricer.load("cliquet.pricer", payoffs=[edited])
+
+
+def test_a_users_market_from_class_to_reloaded_pricer(run_python):
+    names = run_python("docs/your_market.md")
+    cev, pricer = names["CEV"], names["pricer"]
+    assert names["paths"][:, -1].mean() == pytest.approx(1.1 * np.exp(0.03), abs=0.01)
+    assert names["simulated"].error < 5e-4
+    spot, maturity = np.meshgrid(np.linspace(0.5, 1.5, 11), [0.02, 0.3, 1])
+    assert pricer.price(spot=spot, maturity=maturity) == pytest.approx(
+        names["cev_call"](spot, maturity), abs=3e-4
+    )
+
+    with pytest.raises(pn.BadPricerFile, match=r"markets=\[CEV\]"):
+        pn.Pricer.load("cev.pricer")
+    # Far from the strike, so that neither the network's features nor its prices change.
+    edited = type("CEV", (cev,), {"diffusion": lambda self, t, x: cev.diffusion(self, t, x.clamp(min=0.4))})
+    with pytest.raises(pn.BadPricerFile, match="CEV has changed"):
+        pn.Pricer.load("cev.pricer", markets=[edited])
 
 
 def test_every_link_leads_somewhere():

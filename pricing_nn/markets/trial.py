@@ -38,7 +38,8 @@ def try_market(market: Market, spot: Tensor, maturity: Tensor) -> None:
     n = 7 if market.today(spot).shape[1] != 7 else 11
     rows = torch.linspace(0, len(spot) - 1, n, device=spot.device).long()
     market = _with_rows(market, rows)
-    today = market.today(spot[rows])
+    apart = torch.linspace(1, 0.9, n).to(spot)[:, None]  # so that no two trades are alike
+    today = apart * market.today(spot[rows])
     for method in _REQUIRED[Diffusion]:
         _try_method(market, method, today)
     _try_scaling(market, today, spot.shape[1])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import torch
-from cases import ROOT, ranged
+from cases import RANGES, ROOT, ranged
 
 import pricing_nn as pn
 from pricing_nn.cli.main import main
@@ -57,7 +57,21 @@ def test_a_stored_pricer_exports_with_its_old_price_or_is_refused(path, tmp_path
     assert price == pytest.approx(json.loads((STORED / "prices.json").read_text())[path.stem], abs=1e-7)
 
 
+@dataclass(frozen=True)
+class CEV(pn.Diffusion):
+    vol: float
+    rate: float
+    dividend: float
+
+    def drift(self, t, x):
+        return (self.rate[:, None] - self.dividend) * x
+
+    def diffusion(self, t, x):
+        return (self.vol * x.sqrt())[..., None]
+
+
 RANGED = {
+    "diffusion": pn.Problem(pn.Contract(pn.Put()), CEV(RANGES.vol, RANGES.rate, RANGES.dividend)),
     "kink": ranged(pn.BasketCall(), 2),
     "jump": ranged(pn.CashOrNothingPut(), 1),
     "rainbow": ranged(pn.MaxCall(), 2),

@@ -9,15 +9,15 @@ from cases import CALL, ROOT, quick_fit
 
 import pricing_nn as pn
 from pricing_nn.engines import reference_greeks, reference_price
+from pricing_nn.pricer.file import FORMS_OF_FORMAT_1
 from pricing_nn.problem import sample, stream
-from pricing_nn.surrogates import FORMS
 
 STORED = ROOT / "tests/data/format_1"
 RUNS = ROOT / "tests/data/format_1_runs"
 PRICES = json.loads((STORED / "prices.json").read_text())
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", FORMS_OF_FORMAT_1)
 def test_a_stored_pricer_gives_its_old_price_and_error(form):
     pricer = pn.Pricer.load(STORED / f"{form}.pricer")
     assert pricer.price(spot=1.05, maturity=1) == pytest.approx(PRICES[form], rel=1e-9)
