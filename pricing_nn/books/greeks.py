@@ -71,7 +71,7 @@ class GreekJobs:
         lacking = part[self.ledger.greeks_due[part.rows].any(1)]
         if not len(lacking):
             return
-        if method.pricer.follows_its_market and has_engine(part.block.trades):
+        if method.pricer.follows_its_market and has_engine(lacking.trades()).all():
             for engine, batch in lacking.shared_out(self.router.engines(lacking.trades())):
                 self.add(engine, batch)
             note = f"took from an engine the Greeks that the {label(method.pricer)} does not know well enough"

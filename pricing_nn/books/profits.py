@@ -126,7 +126,7 @@ class ProfitJobs:
     def _pass_on(self, method: Method, part: Part) -> None:
         """For trades that a shock takes out of the method's reach."""
         if isinstance(method, ByNetwork) and not (
-            method.pricer.follows_its_market and has_engine(part.block.trades)
+            method.pricer.follows_its_market and has_engine(part.trades()).all()
         ):
             reason = (
                 f"takes it out of the domain of the {label(method.pricer)}, whose model no engine follows"

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pricing_nn.books.methods import ByEngine, Method, method_of
+from pricing_nn.books.sheet import alike
 from pricing_nn.contracts import American
 from pricing_nn.devices import checked_device
 from pricing_nn.engines import Effort, assign
@@ -39,9 +41,17 @@ def objection(pricer: Pricer) -> str | None:
     return None
 
 
-def has_engine(trades: Trades) -> bool:
-    """Whether any serves their product under their market."""
-    return any(engine.serves(trades.contract, trades.market) for engine in ENGINES)
+def has_engine(trades: Trades) -> Tensor:
+    """(n,): the trades that some engine can price."""
+    found = torch.zeros(len(trades), dtype=torch.bool)
+    engines = [engine for engine in ENGINES if engine.serves(trades.contract, trades.market)]
+    # Where dates are listed, each maturity has its own grid.
+    keys = [trades.maturity.numpy()] if trades.contract.has_listed_dates else []
+    for rows in map(torch.from_numpy, alike(np.arange(len(trades)), keys)):
+        for engine in engines:
+            if not found[rows].all():
+                found[rows] |= engine.covers(trades[rows])
+    return found
 
 
 def batches(method: Method, rows: Tensor, n_assets: int) -> Routes:

@@ -16,6 +16,7 @@ from pricing_nn.books.profits import ProfitJobs
 from pricing_nn.books.routing import Router, has_engine, label
 from pricing_nn.books.scenarios import Scenarios
 from pricing_nn.books.table import canonical
+from pricing_nn.errors import Unsupported
 from pricing_nn.markets.trial import try_market
 
 
@@ -68,12 +69,14 @@ class PriceJobs:
         self.queue.add(Job("choosing methods", self._route, part, 0, self.ledger.price_due))
 
     def _refuse_unserved(self, part: Part) -> Part:
-        """For trades that no engine serves. It gives those that a pricer does."""
+        """Gives the others: those that an engine or a pricer covers."""
         trades = part.trades()
-        served = self.router.has_pricer(trades).numpy()
+        served = (has_engine(trades) | self.router.has_pricer(trades)).numpy()
         product = trades.contract.product
         if getattr(trades.payoff, "monitoring", None) == "continuous":
             product += " with continuous monitoring"
+        if trades.n_assets > 1:
+            product += f" on {trades.n_assets} assets"
         reason = (
             f"no engine prices {product} under {trades.market.name()}. "
             "Book it under other dynamics: docs/markets.md says what each serves."
@@ -82,10 +85,6 @@ class PriceJobs:
         return part[served]
 
     def _route(self, part: Part) -> None:
-        if not has_engine(part.block.trades):  # at once, since halving a large job down to its rows is slow
-            part = self._refuse_unserved(part)
-        if not len(part):
-            return
         trades = part.trades()
         try_market(trades.market, trades.spot, trades.maturity)
         other_models = [
@@ -93,9 +92,20 @@ class PriceJobs:
             for pricer in self.router.pricers
             if not pricer.follows_its_market and pricer.problem.contract.product == trades.contract.product
         ]
-        for method, batch in part.shared_out(self.router.routes(trades)):
+        try:
+            batches = part.shared_out(self.router.routes(trades))
+        except Unsupported:  # refused together, since halving a large job down to its rows is slow
+            served = self._refuse_unserved(part)
+            if len(served) == len(part):
+                raise
+            self.add(served)
+            return
+        for method, batch in batches:
             if other_models and isinstance(method, ByEngine):
-                caution = f"went to an engine, which follows {type(trades.market).__name__} and not the model of the {label(other_models[0])}"
+                caution = (
+                    f"went to an engine, which follows {type(trades.market).__name__} "
+                    f"and not the model of the {label(other_models[0])}"
+                )
                 self.ledger.cautions[caution] += len(batch)
             run = partial(self._price, method)
             self.queue.add(Job(f"pricing by {method.name}", run, batch, method.cost, self.ledger.price_due))

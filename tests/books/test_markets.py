@@ -101,6 +101,10 @@ def test_a_rows_dynamics_come_before_the_default(default, used):
             HESTON | {"product": "floating_lookback_put", "strike": "", "monitoring": "continuous"},
             "no engine prices floating_lookback_put with continuous monitoring under heston",
         ),
+        (
+            HESTON | {"product": "american_max_call", "spot": "99|98", "corr": 0.3},
+            "no engine prices american_max_call on 2 assets under heston",
+        ),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )

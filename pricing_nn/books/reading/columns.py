@@ -10,7 +10,7 @@ from pricing_nn.books.reading.dynamics import Dynamics, own_greeks
 from pricing_nn.books.reading.vocabulary import HESTON_NAMES, OTHER_MODEL, is_label, resemblance
 from pricing_nn.books.sheet import Sheet, alike, say_something
 from pricing_nn.books.table import Table
-from pricing_nn.books.words import canonical
+from pricing_nn.books.words import canonical, in_words
 from pricing_nn.contracts import PAYOFFS, Payoff
 from pricing_nn.contracts.dates import is_schedule
 from pricing_nn.errors import InvalidInput
@@ -167,12 +167,19 @@ def refuse_lookalikes(sheet: Sheet, columns: Columns, lookalikes: Mapping[int, s
         found = [position for position, mask in filled.items() if mask[rows[0]]][:5]
         if not found:
             continue
-        causes = " and ".join(f"{columns.unread[p]!r:.60} looks like {lookalikes[p]}" for p in found)
+        headers: dict[str, list[str]] = {}
+        for position in found:
+            headers.setdefault(lookalikes[position], []).append(f"{columns.unread[position]!r:.60}")
+        causes = " and ".join(
+            f"{in_words(names)} {'looks' if len(names) == 1 else 'look'} like {meaning}"
+            for meaning, names in headers.items()
+        )
         options = " ".join(f'--keep "{columns.unread[p]:.60}"' for p in found)
+        subject = "the column" if len(found) == 1 else "the columns"
         way_out = f"add {options}" if can_keep else "remove it"
         advice = "Give a term its name from docs/book_files.md, if it is supported."
-        if any(lookalikes[p] == OTHER_MODEL for p in found):
+        if OTHER_MODEL in headers:
             advice += f" {HESTON_NAMES}"
         sheet.refuse(
-            rows, f"the column {causes}, and would be ignored. {advice} If it is only a note, {way_out}."
+            rows, f"{subject} {causes}, and would be ignored. {advice} If it is only a note, {way_out}."
         )
