@@ -2,9 +2,11 @@
 
 from typing import Any, ClassVar
 
+import torch
 from torch import nn
 
 from pricing_nn.contracts import Grid
+from pricing_nn.devices import HOST
 from pricing_nn.errors import Unsupported
 from pricing_nn.markets import GBM, Market
 from pricing_nn.networks import MAX_NETWORK_SIZE
@@ -39,6 +41,11 @@ class Surrogate(nn.Module):
                 f"{type(problem.market).__name__}: it serves {able}. See docs/markets.md for a model that can."
             )
         self.problem, self.settings = problem, settings
+
+    @property
+    def device(self) -> torch.device:
+        """Where its weights are. Its training points are drawn there, and its errors measured."""
+        return next((weight.device for weight in self.parameters()), HOST)
 
     @property
     def row_size(self) -> int:
