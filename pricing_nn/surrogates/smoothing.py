@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pricing_nn.devices import HOST
 from pricing_nn.problem import Problem, Trades, sample
 
 LEAST_VARIANCE = 1e-30  # stands in for none, so that nothing divides by zero
@@ -29,17 +30,17 @@ def bump(size: Tensor, logit: Tensor) -> Tensor:
     return 2 * size / ((logit / 2).exp() + (-logit / 2).exp())
 
 
-def ageing_points(problem: Problem, n: int, rng: np.random.Generator) -> Trades:
+def ageing_points(problem: Problem, n: int, rng: np.random.Generator, device: torch.device = HOST) -> Trades:
     """Trades of the domain at a later date, their spots having moved meanwhile."""
-    trades = sample(problem, n, rng, edges=True)
+    trades = sample(problem, n, rng, edges=True, device=device)
     # Crowded at both ends: kinks are sharpest near expiry, and errors largest far from it.
-    left = torch.from_numpy(problem.longest * (1.03 * rng.beta(0.7, 0.7, n) + 1e-5))
-    elapsed = (problem.longest - left).relu() * torch.from_numpy(rng.random(n))
+    left = torch.from_numpy(problem.longest * (1.03 * rng.beta(0.7, 0.7, n) + 1e-5)).to(device)
+    elapsed = (problem.longest - left).relu() * torch.from_numpy(rng.random(n)).to(device)
     spot = trades.spot.clamp(min=1e-3 * problem.spot.high) * (1.2 * shocks(trades, elapsed, rng)).exp()
     return trades.with_values(spot=spot, maturity=left)
 
 
 def shocks(trades: Trades, time: Tensor, rng: np.random.Generator) -> Tensor:
     """Random log returns (n, d) over `time` (n,), without drift."""
-    normals = torch.from_numpy(rng.standard_normal((*trades.spot.shape, 1)))
+    normals = torch.from_numpy(rng.standard_normal((*trades.spot.shape, 1))).to(time.device)
     return (trades.gbm.loadings() @ normals)[:, :, 0] * time.sqrt()[:, None]
