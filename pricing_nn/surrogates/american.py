@@ -53,15 +53,12 @@ class AmericanSurrogate(KinkSurrogate):
 
     def training_points(self, n: int, rng: np.random.Generator) -> Trades:
         """Half near the strike, and half anywhere, since the exercise boundary may lie far from it."""
-        trades = ageing_points(self.problem, n, rng)
+        trades = ageing_points(self.problem, n, rng, self.device)
         width = trades.gbm.vol * trades.maturity.sqrt()[:, None]
-        near = (
-            trades.level()[:, None]
-            * (1.8 * width.clamp(max=0.4) * torch.from_numpy(rng.standard_normal((n, 1)))).exp()
-        )
-        return trades.with_values(
-            spot=torch.where(torch.from_numpy(rng.random((n, 1)) < 0.5), near, trades.spot)
-        )
+        normals = torch.from_numpy(rng.standard_normal((n, 1))).to(self.device)
+        near = trades.level()[:, None] * (1.8 * width.clamp(max=0.4) * normals).exp()
+        is_near = torch.from_numpy(rng.random((n, 1)) < 0.5).to(self.device)
+        return trades.with_values(spot=torch.where(is_near, near, trades.spot))
 
     def error_scale(self, trades: Trades) -> Tensor:
         return (
