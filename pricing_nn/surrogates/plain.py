@@ -30,11 +30,11 @@ class PlainSurrogate(Gated):
         return Parts(trades.rows(0.0), self.error_scale(trades)[:, None], features[:, None])
 
     def training_points(self, n: int, rng: np.random.Generator) -> Trades:
-        trades = sample(self.problem, n, rng)
-        trades = trades.with_values(maturity=torch.from_numpy(self.problem.longest * rng.random(n)))
+        trades = sample(self.problem, n, rng, device=self.device)
+        trades = trades.with_values(maturity=trades.spot.new_tensor(self.problem.longest * rng.random(n)))
         if self.problem.spot.low == 0:  # such a domain is its own truncation of the half-line
             return trades
-        time = torch.from_numpy(self.problem.longest * rng.random(n))
+        time = trades.spot.new_tensor(self.problem.longest * rng.random(n))
         return trades.with_values(spot=trades.spot * (1.5 * shocks(trades, time, rng)).exp())
 
     def error_scale(self, trades: Trades) -> Tensor:
