@@ -146,16 +146,16 @@ class DiffusionSurrogate(Gated):
         """Trades of the domain at a later date, as the market itself moves them. Most are then put near the strike."""
         longest = self.problem.longest
         # Crowded at both ends: kinks are sharpest near expiry, and errors largest far from it.
-        left = torch.from_numpy(longest * (1.03 * rng.beta(0.8, 0.8, n) + 1e-5))
-        trades = sample(self.problem, n, rng, edges=True)
+        left = torch.from_numpy(longest * (1.03 * rng.beta(0.8, 0.8, n) + 1e-5)).to(self.device)
+        trades = sample(self.problem, n, rng, edges=True, device=self.device)
         trades = trades.with_values(spot=trades.spot.clamp(min=1e-2 * self.problem.spot.high), maturity=left)
-        trades = _moved(trades, longest * torch.from_numpy(rng.random(n)) ** 2, rng)
+        trades = _moved(trades, longest * left.new_tensor(rng.random(n)) ** 2, rng)
         outline = self.outline(trades)
         spread = (outline.variance * left * (1 + outline.unrest / 16)).sqrt().clamp(max=1)
-        gap = 1.4 * spread * torch.from_numpy(rng.standard_t(6, n))
+        gap = 1.4 * spread * left.new_tensor(rng.standard_t(6, n))
         carry = (outline.forward / trades.spot[:, 0]).log()
         near = _kink(trades) * (gap - carry).clamp(-5, 3).exp()
-        is_near = torch.from_numpy(rng.random(n) < 0.75)
+        is_near = torch.from_numpy(rng.random(n) < 0.75).to(self.device)
         return trades.with_values(spot=torch.where(is_near, near, trades.spot[:, 0])[:, None])
 
     def error_scale(self, trades: Trades) -> Tensor:
@@ -193,7 +193,7 @@ def _moved(trades: Trades, years: Tensor, rng: np.random.Generator) -> Trades:
     now = torch.zeros_like(years)
     x = market.today(trades.spot)[None]
     least_spot = 1e-3 * _kink(trades)
-    for normals in torch.from_numpy(rng.standard_normal((_AGEING_STEPS, 1, len(trades), trades.n_drivers))):
+    for normals in years.new_tensor(rng.standard_normal((_AGEING_STEPS, 1, len(trades), trades.n_drivers))):
         moved = market.step(now, years / _AGEING_STEPS, x, 1.3 * normals, 1)
         spot = moved[..., 0]
         vol = market.diffusion(now, moved)[:, :, 0].norm(dim=2) / spot
