@@ -121,12 +121,14 @@ def _boundary(problem: Problem, trades: Trades, rng: np.random.Generator) -> Tra
     It keeps those from which no kink can be reached. Their price is the discounted payoff of the forwards.
     """
     n, d = trades.spot.shape
-    face = torch.zeros(n, dtype=torch.float64)
+    face = trades.spot.new_zeros(n)
     if d == 1:
         reach = 3 * problem.ends("vol")[1] * problem.longest**0.5 if problem.spot.low else 0
         face[::2] = problem.spot.high * np.exp(reach)
     trades = trades.with_values(
-        spot=trades.spot.scatter(1, torch.from_numpy(rng.integers(d, size=(n, 1))), face[:, None])
+        spot=trades.spot.scatter(
+            1, torch.from_numpy(rng.integers(d, size=(n, 1))).to(face.device), face[:, None]
+        )
     )
     forward = trades.forward()
     moves = forward * torch.stack([(1.2 * shocks(trades, trades.maturity, rng)).expm1() for _ in range(32)])
