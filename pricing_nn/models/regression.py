@@ -93,7 +93,7 @@ class Regression(PathModel):
 
     def _trades_and_normals(self, n_trades: int, rng: np.random.Generator) -> tuple[Trades, Tensor]:
         """The normals are (n, drivers, paths a trade, substeps)."""
-        trades = sample(self.problem, n_trades, rng, edges=True).to(self.device, torch.float32)
+        trades = sample(self.problem, n_trades, rng, edges=True, device=self.device).to(torch.float32)
         noise = Noise(trades.n_drivers, self.surrogate.grid, trades.spot, rng)
         normals = noise.draw(n_trades * self.paths_a_trade)
         return trades, normals.unflatten(1, (n_trades, self.paths_a_trade)).transpose(0, 1)
