@@ -62,7 +62,7 @@ class Stopping(PathModel):
     def simulate(self, n_trades: int, rng: np.random.Generator) -> tuple[Trades, Walk]:
         """Each trade's two paths mirror one another."""
         grid = self.surrogate.grid
-        trades = sample(self.problem, n_trades, rng, edges=True).to(self.device, torch.float32)
+        trades = sample(self.problem, n_trades, rng, edges=True, device=self.device).to(torch.float32)
         normals = Noise(trades.n_drivers, grid, trades.spot, rng).draw(n_trades).transpose(0, 1)[:, :, None]
         return trades, walk(trades, grid, torch.cat([normals, -normals], 2))
 
