@@ -46,8 +46,9 @@ class Labels:
         self.surrogate, self.options, self.seed = surrogate, options, seed
 
     def points(self, n: int, rng: np.random.Generator) -> Trades:
-        plain = isinstance(self.surrogate, PlainSurrogate)
-        return sample(self.surrogate.problem, n, rng) if plain else self.surrogate.training_points(n, rng)
+        if isinstance(self.surrogate, PlainSurrogate):
+            return sample(self.surrogate.problem, n, rng, device=self.surrogate.device)
+        return self.surrogate.training_points(n, rng)
 
     def draw(
         self, size: int, rng: np.random.Generator, device: torch.device, weight: float = 1.0
@@ -75,6 +76,7 @@ class Prices(Labels):
     """A fixed set of priced trades. Those that judge the run, if any, come first, and then those that validate."""
 
     n_test = 0
+    _moved: tuple[Trades, Tensor] | None = None  # `data` on the training device
 
     @cached_property
     def data(self) -> tuple[Trades, Tensor]:
@@ -100,8 +102,10 @@ class Prices(Labels):
         return min(max(1, round(self.options.holdout * n)), n - 1, MOST_HELD_OUT)
 
     def _misses(self, rows: Tensor, device: torch.device, weight: float) -> Residuals:
-        trades, prices = self.data
-        return misses("labels", self.surrogate, trades[rows].to(device), prices[rows].to(device), weight)
+        trades, prices = self._moved or self.data
+        trades, prices = self._moved = trades.to(device), prices.to(device)
+        rows = rows.to(device)
+        return misses("labels", self.surrogate, trades[rows], prices[rows], weight)
 
     def draw(
         self, size: int, rng: np.random.Generator, device: torch.device, weight: float = 1.0
