@@ -93,9 +93,7 @@ class LeastSquares(Model):
             )
 
     def prepare(self) -> None:
-        self.draw(
-            16, stream(self.seed, "timing")
-        )  # the first batch prices the labels, which stay on the host
+        self.draw(16, stream(self.seed, "timing"))  # the first batch prices the labels
 
     def held_out(self) -> Residuals:
         raise NotImplementedError
