@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from pricing_nn.contracts import Linear
+from pricing_nn.devices import HOST
 from pricing_nn.engines import Effort, Engine, assign, reference_price
 from pricing_nn.engines.monte_carlo import SteppedMonteCarlo
 from pricing_nn.errors import Unsupported
@@ -28,6 +29,9 @@ _SHARED_STEPS = 2**23  # likewise where all the trades take the same paths
 class Scored:
     trades: Trades
     reference: Estimate
+
+    def on_host(self) -> "Scored":
+        return Scored(self.trades.to(HOST), self.reference.map(torch.Tensor.cpu))
 
     def first(self, count: int) -> "Scored":
         return Scored(self.trades[:count], self.reference.map(lambda value: value[:count]))
@@ -146,9 +150,11 @@ def greek_effort_for(problem: Problem, names: Iterable[str], seed: int) -> Effor
     return replace(effort, max_paths=effort.max_paths // (4 if problem.contract.traits else 8))
 
 
-def scored(problem: Problem, n: int, seed: int, purpose: str, hard: bool = False) -> Scored:
+def scored(
+    problem: Problem, n: int, seed: int, purpose: str, hard: bool = False, device: torch.device = HOST
+) -> Scored:
     rng = stream(seed, purpose)
-    trades = hard_trades(problem, n, rng) if hard else sample(problem, n, rng)
+    trades = hard_trades(problem, n, rng).to(device) if hard else sample(problem, n, rng, device=device)
     effort = effort_for(problem, int(rng.integers(2**62)), n)
     reference = reference_price(trades, effort)
     # A few baskets of high volatility are far noisier than the rest, and would set the maximum error.
