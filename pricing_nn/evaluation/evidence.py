@@ -44,7 +44,10 @@ class Evaluation:
 
 
 def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose: str = "test") -> Evaluation:
-    """Against the engines. Headline figures come from uniform points. The tables add half as many hard ones."""
+    """Against the engines. Headline figures come from uniform points. The tables add half as many hard ones.
+
+    It works where the pricer's weights are, and its results are on the host.
+    """
     if not pricer.follows_its_market:
         market = type(pricer.problem.market).__name__
         raise Unsupported(
@@ -54,14 +57,15 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
     problem = pricer.problem
     row_size = pricer.surrogate.row_size
     n = n_points or min(default_count(problem), max(8, 2**26 // row_size))
-    uniform = scored(problem, n, seed, purpose)
-    every = _join(uniform, scored(problem, n // 2 + 1, seed, f"hard {purpose}", hard=True))
+    device = pricer.surrogate.device
+    uniform = scored(problem, n, seed, purpose, device=device)
+    every = _join(uniform, scored(problem, n // 2 + 1, seed, f"hard {purpose}", hard=True, device=device))
     prices = in_chunks(pricer.value, every.trades, row_size)
     evidence = {"follows_its_market": True, "reference": engine_names(every.trades)}
     evidence |= _price_evidence(pricer, every, prices, n)
 
     m = greek_count(problem, n, row_size)
-    trades = greek_trades(problem, m, seed, purpose) if m else every.trades
+    trades = greek_trades(problem, m, seed, purpose).to(device) if m else every.trades
     greeks = pricer_greeks(pricer, trades)
     reference = engine_greeks(pricer, trades, greeks, seed) if m else {}
     evidence |= greek_evidence(pricer, trades, greeks, reference, m)
@@ -73,7 +77,7 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
     if isinstance(pricer.surrogate, StoppingSurrogate):
         evidence["bounds"] = _bounds(pricer, n_points, seed)
         evidence["poor"] = evidence["poor"] or _are_far_apart(evidence["bounds"])
-    return Evaluation(evidence, uniform, prices[:n])
+    return Evaluation(evidence, uniform.on_host(), prices[:n].cpu())
 
 
 def evidence_of_bounds(pricer: Pricer, n_points: int | None, seed: int) -> dict[str, Any]:
