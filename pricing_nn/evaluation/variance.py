@@ -19,7 +19,7 @@ def _central_trade(problem: Problem) -> Trades:
 def monte_carlo_evidence(pricer: Pricer, seed: int, n_paths: int) -> dict[str, Any]:
     """Beside plain paths of the same steps. Under a stepped market every `stderr` counts the steps' bias."""
     problem = pricer.problem
-    trade = _central_trade(problem)
+    trade = _central_trade(problem).to(pricer.surrogate.device)
     ours = pricer.simulate(trade, Simulation(n_paths, seed=seed)).map(torch.Tensor.item)
     plain = pricer.simulate(trade, Simulation(n_paths, seed=seed, control=False)).map(torch.Tensor.item)
     # A stepped path costs many exact ones, and at a finer tolerance the engine would go on halving its steps.
@@ -41,7 +41,8 @@ def monte_carlo_evidence(pricer: Pricer, seed: int, n_paths: int) -> dict[str, A
 
 def bounds_evidence(pricer: Pricer, seed: int, n_paths: int) -> dict[str, Any]:
     """It needs no engine, so it can judge a rule that none can check."""
-    lower, upper = pricer.bounds_of(_central_trade(pricer.problem), seed, n_paths)
+    trade = _central_trade(pricer.problem).to(pricer.surrogate.device)
+    lower, upper = pricer.bounds_of(trade, seed, n_paths)
     return {
         "spot": pricer.problem.spot.middle,
         "lower": lower.value.item(),
