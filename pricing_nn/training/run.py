@@ -116,12 +116,12 @@ class Run:
         with threads(options.threads), quiet_lightning(), ranked(options.devices), allowing_numpy_numbers():
             device = choose_device(options, self.model, self.folder)
             with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if device == "cuda" else []):
-                monitor = Monitor(self._validation_points(), options.progress)
+                monitor = Monitor(self._validation_points(torch.device(device)), options.progress)
                 board = open_board(self.folder, self._hyperparameters()) if self.folder else None
                 trainer = self._train(device, monitor, board)
                 return self._conclude(trainer, monitor, board) if trainer.is_global_zero else None
 
-    def _validation_points(self) -> Scored | None:
+    def _validation_points(self, device: torch.device) -> Scored | None:
         """What the progress bar and a sweep's ranking measure against."""
         if not self.has_reference:
             return None
@@ -130,7 +130,7 @@ class Run:
         if self.foreign_labels:
             return self.foreign_labels.validation.first(most)
         count = max(8, (self.recipe.trainer.test_points or default_count(problem)) // 4)
-        return scored(problem, min(most, count), self.recipe.seed, "validation")
+        return scored(problem, min(most, count), self.recipe.seed, "validation", device=device).on_host()
 
     def _hyperparameters(self) -> dict[str, Any]:
         stages = self.settings["optimizer"]
@@ -183,7 +183,7 @@ class Run:
             "settings": {key: self.settings[key] for key in ("model", "network", "optimizer")},
         }
         labels = self.foreign_labels
-        pricer = Pricer(model.surrogate.cpu(), labels.reach(recipe.problem) if labels else {}, origin)
+        pricer = Pricer(model.surrogate, labels.reach(recipe.problem) if labels else {}, origin)
         evaluation = None
         if monitor.validation is None:
             pricer.evidence = evidence_of_bounds(pricer, recipe.trainer.test_points, recipe.seed)
@@ -197,6 +197,7 @@ class Run:
             errors = self._errors(pricer, evaluation, monitor.validation)
             pricer.evidence = evaluation.evidence | {"untrained_rel_l2": errors["untrained_rel_l2"]}
             timed = evaluation.points.trades
+        pricer.surrogate.cpu()
         metrics = errors | self._facts(pricer, timed)
         if self.folder and board:
             pricer.save(self.folder / "model.pricer")
