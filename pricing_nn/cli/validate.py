@@ -47,6 +47,7 @@ def run(options: Namespace) -> int:
     elif not pricer.follows_its_market:
         raise InvalidInput(f"{_OTHER_MODEL} Give a book with that model's prices in a column price.")
     elif pricer.is_instant:
+        pricer.surrogate.to(device)
         evidence = evaluate(pricer, options.points, seed, "validate").evidence
         print(table(summary(Pricer(pricer.surrogate, evidence))))
         excess = max(
