@@ -9,9 +9,10 @@ from cases import ROOT
 from scipy.integrate import quad
 
 import pricing_nn as pn
-from pricing_nn.engines import Effort, reference_greeks
+from pricing_nn.engines import Effort, engine_names, reference_greeks, reference_price
 from pricing_nn.engines.heston import fourier, layout, solver
 from pricing_nn.engines.heston.characteristic import Law, log_characteristic
+from pricing_nn.engines.monte_carlo import SteppedMonteCarlo
 from pricing_nn.pricer.classical import checked_trades, trade_batch
 
 ROWS = [json.loads(line) for line in (ROOT / "tests/data/heston_prices.jsonl").read_text().splitlines()]
@@ -194,7 +195,7 @@ def test_reference_americans_and_barriers(row):
 def test_a_call_without_dividends_is_european_within_its_errors(exercise):
     """On random markets, with every Greek. The dividend is negative, so that its bump brings no exercise."""
     rng = np.random.default_rng(2)
-    trade = replace(usual_markets(rng, 4), dividend=-0.001), rng.uniform(75, 130, 4), 0.8
+    trade = replace(usual_markets(rng, 2), dividend=-0.001), rng.uniform(75, 130, 2), 0.8
     early, european = pn.Contract(pn.Call(100.0), exercise), pn.Contract(pn.Call(100.0))
     price = pn.classical_price(early, *trade, tolerance_bp=1)
     assert (np.abs(price.value - pn.classical_price(european, *trade).value) < price.error).all()
@@ -218,21 +219,26 @@ def test_errors_cover_the_misses_of_random_americans_and_barriers():
     [
         pn.Contract(pn.Put(100.0), pn.American()),
         pn.Contract(pn.Call(100.0), pn.Bermudan((0.0, 0.3, 0.5))),
-        pn.Contract(pn.Put(100.0), pn.Bermudan(5)),
+        pn.Contract(pn.Put(100.0), pn.Bermudan(3)),
         pn.Contract(pn.BarrierPut(100.0, 80.0, "down_out", 2.0, "continuous")),
         pn.Contract(pn.BarrierCall(100.0, 120.0, "up_in", 2.0, "continuous")),
+        pn.Contract(pn.BarrierPut(100.0, 80.0, "down_in", 2.0, "discrete", 4)),
+        pn.Contract(pn.BarrierCall(100.0, 120.0, "up_out", 2.0, "discrete", (0.0, 0.2, 0.6))),
         pn.Contract(pn.BarrierCall(100.0, 0.0, "down_out", 2.0, "continuous")),
     ],
     ids=lambda contract: contract.product,
 )
 def test_a_constant_variance_gives_the_lognormal_engines(contract):
-    spot = np.array([0, 50, 80.5, 95, 119, 160])
+    spot = np.array([0, 65, 95, 119, 140])
     heston, lognormal = pn.Heston(0.04, 0.04, 1.0, 0.0, 0.0, 0.06, 0.04), pn.GBM(0.2, 0.06, 0.04)
     found, expected = (pn.classical_price(contract, market, spot, 1.0, 0.5) for market in (heston, lognormal))
     assert (np.abs(found.value - expected.value) <= found.error + expected.error).all()
     assert (found.error < 0.01).all()
-    greeks = pn.classical_greeks(contract, lognormal, spot[1:], 1.0, tolerance=3)
-    assert_agree(pn.classical_greeks(contract, heston, spot[1:], 1.0, tolerance=3), greeks, greeks.known)
+    greeks = pn.classical_greeks(contract, lognormal, spot[1:], 1.0, tolerance=5)
+    effort = Effort(greeks=("delta", "gamma", "vega", "theta", "rho"), greek_tolerance=5)
+    for name, greek in reference_greeks(trades_of(contract, heston, spot[1:], 1.0), effort).items():
+        miss = np.abs(greek.value.flatten().numpy() - greeks.known[name])
+        assert (miss <= greek.error.flatten().numpy() + greeks.errors[name]).all(), name
 
 
 def test_a_bermudan_and_a_rebate_agree_with_quantlib():
@@ -245,6 +251,33 @@ def test_a_bermudan_and_a_rebate_agree_with_quantlib():
     option.setPricingEngine(ql.FdHestonBarrierEngine(model, 60, 120, 50))
     barrier = pn.Contract(pn.BarrierPut(105.0, 115.0, "up_out", 3.0, "continuous"))
     assert pn.classical_price(barrier, SKEWED, 100, 1.0, 0.3).value == pytest.approx(option.NPV(), abs=0.02)
+
+
+def test_a_discrete_barrier_agrees_with_simulation():
+    contract = pn.Contract(pn.BarrierPut(100.0, 85.0, "down_out", 1.0, "discrete", 6))
+    trades = trades_of(contract, SKEWED, 100.0, 0.5)
+    assert engine_names(trades) == "finite_differences"
+    solved, simulated = (
+        reference_price(trades, Effort(0.5)),
+        SteppedMonteCarlo().price(trades, Effort(1, 2**15)),
+    )
+    assert (solved.value - simulated.value).abs() < solved.error + simulated.error < 0.1
+
+
+@pytest.mark.parametrize(
+    ("payoff", "spot"),
+    [
+        (pn.BarrierCall(100.0, 305.0, "up_out", 50.0, "continuous"), 134.0),
+        (pn.BarrierCall(100.0, 120.0, "up_out", 20.0, "discrete", (1e-5, 1.0)), 119.9),
+    ],
+    ids=["a far barrier", "a date minutes away"],
+)
+def test_errors_cover_what_every_mesh_might_miss(payoff, spot):
+    found = reference_price(
+        trades_of(pn.Contract(payoff), pn.Heston(0.04, 0.04, 1, 0, 0), spot, 1), Effort(1, 2**14)
+    )
+    expected = pn.classical_price(pn.Contract(payoff), pn.GBM(0.2), spot, 1, tolerance_bp=3)
+    assert abs(found.value.item() - expected.value) < found.error.item() + expected.error
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ The scheme is the modified Craig-Sneyd (in 't Hout and Foulon, 2010), which is o
 implicit in its turn, and the mixed term explicit. Values are (n, j, i): trades, variances, spots.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -109,24 +109,16 @@ class Step:
         return values, values - held
 
 
-def _better_of(values: Floats, claim: Floats) -> Floats:
-    """The maximum, with its kink spread over a cell so that the kink's place among the nodes hardly shows.
-
-    Otherwise a slope in any input would jump whenever a node changed sides. The mean over the cell adds a little
-    value, which the last term takes back.
-    """
-    excess = claim - values
-    across = np.abs(np.gradient(excess, axis=2)) + 1e-300  # its change over a cell
-    rounded = np.maximum(across / 2 - np.abs(excess), 0) ** 2 / (2 * across)
-    return np.maximum(values, claim) + rounded - np.maximum(across - np.abs(excess), 0) / 24
-
-
 def march(
-    operator: Operator, final: Floats, periods: Sequence[Period], claim: Floats | None, at_any_time: bool
+    operator: Operator,
+    final: Floats,
+    periods: Sequence[Period],
+    on_date: Callable[[Floats], Floats] | None = None,
+    claim: Floats | None = None,
 ) -> Floats:
     """Today's values (n, j, i), from those at maturity (n, i). The periods run back from maturity.
 
-    `claim` (n, i) may be taken between the periods, or `at_any_time`.
+    Between them `on_date` gives the values just before a date. `claim` (n, 1, i) may be taken at any time.
     """
     values = np.repeat(final[:, None], operator.spot.shape[2], 1)
     gain = np.zeros_like(values)  # from exercise, over one step
@@ -136,11 +128,11 @@ def march(
         if np.abs(years / step.years - 1).max() > 1e-11:
             gain *= (years / step.years)[:, None, None]
             step = Step(operator, years)
-        if claim is not None and count and not at_any_time:
-            values = _better_of(values, claim[:, None])
+        if on_date and count:
+            values = on_date(values)
         for _ in range(period.n_steps):
-            if claim is not None and at_any_time:
-                values, gain = step.with_exercise(values, gain, claim[:, None])
+            if claim is not None:
+                values, gain = step.with_exercise(values, gain, claim)
             else:
                 values = step(values)
         progress.tick()

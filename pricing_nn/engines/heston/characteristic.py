@@ -27,8 +27,8 @@ class Law(NamedTuple):
         numbers = (trades.rows(getattr(trades.market, name)[:, 0]) for name in cls._fields[1:])
         return cls(trades.maturity, *numbers)
 
-    def take(self, rows: Tensor) -> Self:
-        return self._make(number[rows] for number in self)
+    def take(self, rows: Tensor) -> "Law":
+        return Law(*(number[rows] for number in self))
 
     def memory(self) -> Tensor:
         """The integral of exp(-reversion t) up to maturity."""

@@ -1,4 +1,4 @@
-"""Americans, Bermudans and continuous barriers on one asset, from Heston's PDE on finer and finer meshes."""
+"""Americans, Bermudans and barriers on one asset, from Heston's PDE on finer and finer meshes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +16,7 @@ from pricing_nn.engines.engine import Effort, Engine, gathered, greek_rounding, 
 from pricing_nn.engines.heston import layout
 from pricing_nn.engines.heston.batches import formula_greeks
 from pricing_nn.engines.heston.fourier import Fourier
+from pricing_nn.engines.heston.payments import paid, paid_on_hit
 from pricing_nn.engines.heston.solver import solve
 from pricing_nn.markets import Heston, Market
 from pricing_nn.problem import Trades
@@ -24,7 +25,8 @@ from pricing_nn.values import Estimate
 LEVELS = (2, 3, 4, 6, 8, 12, 16, 24, 32)  # each is twice the last but one
 _LEAST_LEVELS = 5  # which give three extrapolations
 _WORK_A_PATH = 256  # the nodes times steps that each of `max_paths` buys, up to
-_MOST_WORK = 2**24  # which takes about a second
+_MOST_WORK = 2**26  # which takes a few seconds
+_MOST_DATES = 400  # of a barrier, past which the meshes that can be afforded are too coarse
 _PRICE_FLOOR_BP = 0.01  # for the edges, which are the same at every level
 _GREEK_FLOOR = 0.1  # of the aim, likewise
 
@@ -48,28 +50,36 @@ def _levels(trades: Trades, effort: Effort, n_solves: int) -> Sequence[int]:
     return LEVELS[: max(_LEAST_LEVELS, sum(work * level**3 <= most for level in LEVELS))]
 
 
-def _is_hit(trades: Trades) -> Tensor:
+def _is_past_barrier(trades: Trades) -> Tensor:
     payoff = layout.barrier_of(trades)
     if payoff is None:
         return Engine.everywhere(trades, False)
     return payoff.side * (trades.spot[:, 0] - payoff.barrier) <= 0
 
 
+def _first_look(trades: Trades) -> Tensor:
+    """(n,): the years until a barrier is first watched, or until the first chance to exercise."""
+    dates = next(iter(trades.contract.schedules(1.0).values()), None)
+    if dates is None or (layout.barrier_of(trades) and not layout.watched_on_dates(trades)):
+        return trades.rows(0.0)
+    grid = trades.grid()
+    return trades.times(grid)[:, grid.columns(dates)[0]]
+
+
 def _is_settled(trades: Trades) -> Tensor:
     """(n,): whether what will be paid is known today."""
-    return (trades.maturity == 0) | (trades.spot[:, 0] < 1e-12 * trades.level()) | _is_hit(trades)
+    is_hit = _is_past_barrier(trades) & (_first_look(trades) == 0)
+    return is_hit | (trades.maturity == 0) | (trades.spot[:, 0] < 1e-12 * trades.level())
 
 
 def _settled_price(trades: Trades) -> Tensor:
-    price = trades.discount() * layout.paid(trades, trades.forward())
-    if trades.contract.is_early:
-        # With the spot still, the first date or the last is best.
-        grid = trades.grid()
-        for column in trades.contract.exercise_columns(grid)[:1]:
-            time = trades.times(grid)[:, column]
-            early = trades.market.discount(time) * trades.payoff(trades.market.forward(trades.spot, time))
-            price = torch.where(early > price, early, price)
-    return torch.where(_is_hit(trades), layout.paid_on_hit(trades), price)
+    """The spot has no time to move, or stays at 0. So only the first date and the last can matter."""
+    last = trades.discount() * paid(trades, trades.forward())
+    time = _first_look(trades)
+    if not trades.contract.is_early:
+        return torch.where(_is_past_barrier(trades), trades.market.discount(time) * paid_on_hit(trades), last)
+    first = trades.market.discount(time) * trades.payoff(trades.market.forward(trades.spot, time))
+    return torch.where(first > last, first, last)
 
 
 def _exact(names: tuple[str, ...], trades: Trades, found: dict[str, Tensor]) -> Solution:
@@ -106,7 +116,7 @@ def _solution(names: tuple[str, ...], trades: Trades, effort: Effort) -> Solutio
         parts.append((settled.nonzero()[:, 0], _exact(names, known, formula_greeks(_settled_price, known))))
     if not settled.all():
         live = trades[~settled]
-        levels = _levels(live, effort, 1 + len(set(names) & set(trades.greek_inputs())))
+        levels = _levels(live, effort, 1 + len(set(names) & {"vega", *trades.greek_inputs()}))
         solved = refine(
             partial(_solve_level, names, effort), levels, _extrapolated, live, effort, _LEAST_LEVELS
         )
@@ -124,9 +134,9 @@ def _solution(names: tuple[str, ...], trades: Trades, effort: Effort) -> Solutio
             name: Estimate(whole[name].value - part.value, whole[name].stderr + part.stderr)
             for name, part in solution.items()
         }
-    return solution | {
-        name: replace(part, value=part.value.relu()) for name, part in solution.items() if name == "price"
-    }
+    if "price" in solution:
+        solution["price"] = replace(solution["price"], value=solution["price"].value.relu())
+    return solution
 
 
 class FiniteDifferences(Engine):
@@ -135,13 +145,15 @@ class FiniteDifferences(Engine):
     markets = (Heston,)
     cost = 2
     batch_size = 16
+    shared_batch_size = 256
 
     def serves(self, contract: Contract, market: Market) -> bool:
-        continuous = getattr(contract.payoff, "monitoring", None) == "continuous"
-        known = contract.is_early or (type(contract.payoff) in BARRIERS and continuous)
+        known = contract.is_early or type(contract.payoff) in BARRIERS
         return known and super().serves(contract, market)
 
     def covers(self, trades: Trades) -> Tensor:
+        if layout.watched_on_dates(trades):
+            return self.everywhere(trades, trades.grid().n_steps <= _MOST_DATES)
         return self.everywhere(trades, trades.n_assets == 1)
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
