@@ -23,7 +23,7 @@ class RankedNoise(Noise):
     """Normals in order of importance, for `brownian_bridge`: scrambled Sobol points, and then random ones.
 
     A point's digits are the exclusive or of its block's and its place's. For the random coordinates both are
-    drawn at random. That makes any two points independent, which is all that the variance of a mean depends on.
+    drawn anew each time. That makes any two points independent, which is all that the variance of a mean depends on.
     """
 
     def __init__(self, n_drivers: int, grid: Grid, like: Tensor, rng: np.random.Generator) -> None:
@@ -32,7 +32,7 @@ class RankedNoise(Noise):
         directions, shift = sobol_directions(dimension, rng, like.device)
         surplus = len(directions) - BITS
         self.directions = directions >> surplus
-        self.places = self._padded(sobol_points(self.directions, 0, _BLOCK) ^ shift >> surplus)
+        self.places = sobol_points(self.directions, 0, _BLOCK) ^ (shift >> surplus)
         self.drawn = 0
 
     def _padded(self, digits: Tensor) -> Tensor:
@@ -44,15 +44,14 @@ class RankedNoise(Noise):
         )
 
     def draw(self, n_paths: int) -> Tensor:
-        """A block that is drawn in parts has new random digits for each."""
         start = self.drawn
         self.drawn += n_paths
         numbers = start // _BLOCK, math.ceil(self.drawn / _BLOCK)
         blocks = self._padded(sobol_points(self.directions[_BLOCK.bit_length() - 1 :], *numbers))
         first = start % _BLOCK
         if first + n_paths <= _BLOCK:
-            return normals_of_pairs(blocks, self.places[..., first : first + n_paths]).flatten(2).mT
-        return normals_of_pairs(blocks, self.places).flatten(2)[..., first : first + n_paths].mT
+            return normals_of_pairs(blocks, self._padded(self.places[first : first + n_paths])).flatten(2).mT
+        return normals_of_pairs(blocks, self._padded(self.places)).flatten(2)[..., first : first + n_paths].mT
 
 
 def ranked_scrambles(n_drivers: int, grid: Grid, like: Tensor, seed: int) -> list[Noise]:
@@ -79,17 +78,19 @@ def bridge_matrix(grid: Grid) -> Tensor:
 
 
 @lru_cache(4)
-def _sparse_bridge(grid: Grid, n_drivers: int, device: torch.device) -> tuple[Tensor, Tensor]:
+def _sparse_bridge(
+    grid: Grid, n_drivers: int, device: torch.device, dtype: torch.dtype
+) -> tuple[Tensor, Tensor]:
     """(drivers x dates, levels) each: the few normals on which a value depends, and their weights."""
     matrix = bridge_matrix(grid)
     weights, ranks = matrix.topk(int((matrix > 0).sum(1).max()))
     rows = ranks + grid.n_steps * torch.arange(n_drivers)[:, None, None]
-    return rows.flatten(0, 1).to(device), weights.repeat(n_drivers, 1).to(device, torch.float32)
+    return rows.flatten(0, 1).to(device), weights.repeat(n_drivers, 1).to(device, dtype)
 
 
 def brownian_bridge(normals: Tensor, grid: Grid) -> Tensor:
     """`RankedNoise`'s normals (d, paths, steps) -> independent motions on the dates after today, likewise."""
-    rows, weights = _sparse_bridge(grid, len(normals), normals.device)
+    rows, weights = _sparse_bridge(grid, len(normals), normals.device, normals.dtype)
     table = normals.mT.flatten(0, 1).contiguous()
     # A weighted sum of rows: ten times as quick as the dense product, at 120 dates.
     motion = torch.nn.functional.embedding_bag(rows, table, mode="sum", per_sample_weights=weights)

@@ -106,3 +106,13 @@ def test_perfectly_correlated_like_assets_are_one():
     both = pn.classical_price(pn.Contract(put), market, [1, 1.2], 1)
     one = pn.classical_price(pn.Contract(put), replace(market, corr=0), [1], 1)
     assert abs(both.value - one.value) < both.error
+
+
+def test_the_gamma_of_an_asset_that_is_nearly_worthless():
+    """The note is sure to pay that asset's spot, so it has no gamma. In float32 the bumps would be lost."""
+    trades = trades_of(pn.Autocallable(1, 0.08, 1, 0.6, 2, 4), pn.GBM(0.2, 0.03, 0, 0.4), [0.9, 1e-3], 1)
+    greeks = ConditionalMonteCarlo().greeks(
+        trades, Effort(max_paths=2**13, greeks=("delta", "gamma_diagonal"))
+    )
+    assert greeks["delta"].value[0].tolist() == pytest.approx([0, 1], abs=1e-3)
+    assert greeks["gamma_diagonal"].value.abs().max() < 1e-4

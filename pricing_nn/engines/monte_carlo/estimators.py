@@ -49,7 +49,7 @@ class Estimator:
     """The discounted payoff itself. With a generator in `tilting`, paths are tilted towards large spots."""
 
     path_cost: ClassVar[float] = 1  # the memory that a chunk needs, over that of its normals in float64
-    precision: ClassVar[float] = 1e-14  # of a mean, as a share of the trade's size
+    precision: float = 1e-14  # of a mean, as a share of the trade's size
 
     def __init__(self, grid: Grid, tilting: np.random.Generator | None = None) -> None:
         self.grid, self.tilting = grid, tilting

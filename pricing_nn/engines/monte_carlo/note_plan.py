@@ -13,6 +13,7 @@ from pricing_nn.problem import Trades
 from pricing_nn.simulation.bridge import bridge_matrix
 
 _LATEST_BEND = 0.125  # of the maturity
+_NARROW = 0.005  # of the strike: over a smaller move of a spot, float32 would lose its gamma
 
 
 def common_direction(loadings: Tensor) -> tuple[Tensor, Tensor]:
@@ -25,7 +26,7 @@ def common_direction(loadings: Tensor) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True)
 class Plan:
-    """All that the paths need of n trades. It is worked out once, in float64, and kept in float32."""
+    """All that the paths need of n trades. It is worked out once, in float64, and then rounded."""
 
     first_payment: Tensor  # (n,), in float64: on the first call, or at maturity
     loadings: Tensor  # (n, d, d): from the drivers to the noise
@@ -48,7 +49,7 @@ class Plan:
 
 
 class Planner:
-    """For the trades of one contract. Its lists of steps have the dates after today."""
+    """For the trades of one contract, or for the Greeks of one trade. Its lists of steps have the dates after today."""
 
     def __init__(self, trades: Trades, for_greeks: bool) -> None:
         self.grid = trades.grid()
@@ -62,6 +63,10 @@ class Planner:
         self.calls = [column - 1 for column in calls if column]
         self.closes = [self.grid.n_steps - 1, *self.calls]
 
+        self.dtype = torch.float32
+        if for_greeks and (self.smooth_widths(trades) * trades.spot / trades.level()).min() < _NARROW:
+            self.dtype = torch.float64
+
         # A line smooths the last date most, and a root the early ones too. Derivatives need those smoothed
         # wherever the spots are. A price gains by a line up to the first call.
         first_call = self.grid.fractions[min(self.closes) + 1]
@@ -70,8 +75,10 @@ class Planner:
         normals = (times / times.clamp(min=bend).sqrt()).diff() / times.diff().sqrt()
         self.profile = Motion((normals / normals.norm())[None, None], self.grid)
         profile = self.profile.values[0, 0]
-        self.inverse_profile = (1 / profile).to(trades.spot.device, torch.float32)
-        self.z_of_normals = torch.linalg.solve(bridge_matrix(self.grid), profile).to(self.inverse_profile)
+        self.inverse_profile = (1 / profile).to(trades.spot.device, self.dtype)
+        bridge = bridge_matrix(self.grid)
+        rotation = bridge.diff(dim=0, prepend=torch.zeros_like(bridge[:1])) / times.diff().sqrt()[:, None]
+        self.z_of_normals = (self.profile.normals[0, 0] @ rotation).to(self.inverse_profile)
 
     def smooth_widths(self, trade: Trades) -> Tensor:
         """An event is sharp at the standard deviation to its date, if the asset can reach its level by then."""
@@ -110,7 +117,7 @@ class Planner:
             payments.diff(),
             stake,
         ]
-        rows = (trades.rows(part, *part.shape[1:]).float().contiguous() for part in parts)
+        rows = (trades.rows(part, *part.shape[1:]).to(self.dtype).contiguous() for part in parts)
         return Plan(trades.rows(payments[:, 0]), *rows)
 
     def profile_of(self, trades: Trades) -> Tensor:

@@ -1,4 +1,4 @@
-"""The hot loops of `worst_of.py`, on tensors alone. They run in float32, with the paths on the last axis."""
+"""The hot loops of `worst_of.py`, on tensors alone. The paths are on the last axis."""
 
 import torch
 from torch import Tensor

@@ -56,13 +56,14 @@ class WorstOf(Estimator):
     """For the trades of one contract."""
 
     path_cost = 1 / 8  # larger chunks, since float32 is quick and the Python of a chunk is not
-    precision = 2e-8
 
     def __init__(self, trades: Trades, for_greeks: bool) -> None:
         self.planner = Planner(trades, for_greeks)
         super().__init__(self.planner.grid)
         self.monitored = torch.tensor(self.planner.monitored, dtype=torch.long, device=trades.spot.device)
         self.closes = torch.tensor(self.planner.closes, device=trades.spot.device)
+        if self.planner.dtype == torch.float32:
+            self.precision = 2e-8
         self._last: tuple[Trades, Plan] | None = None
 
     def is_continuous(self, trades: Trades) -> bool:
@@ -78,7 +79,7 @@ class WorstOf(Estimator):
         return ranked_scrambles(trades.n_assets, self.grid, trades.spot, seed)
 
     def draw(self, normals: Tensor) -> Draw:
-        return BridgeDraw(normals, self.grid)
+        return BridgeDraw(normals.to(self.planner.dtype), self.grid)
 
     def _noise(self, plan: Plan, draw: Draw) -> tuple[Tensor, Tensor, Tensor]:
         """In the first row's market: on the monitoring dates and on the closes, each (d, dates, paths); and z."""
@@ -148,14 +149,14 @@ class WorstOf(Estimator):
         """On each path only the closes and one monitoring date count, so derivatives are taken on those alone."""
         plan, motion = self.planner.plan(trade), draw.values.mT
         monitored, _, z = self._noise(plan, draw)
-        profile = self.planner.profile_of(trade)[0, 0].float()
+        profile = self.planner.profile_of(trade)[0, 0].to(motion)
         delay = self.planner.profile.delay(trade)
 
         def thresholds(offsets: Tensor, steps: Tensor) -> Tensor:
             """Less z, (d, dates, paths), on the steps (dates, 1) or (1, paths)."""
             values = _on_steps(motion, steps)
             if delay is not None:
-                values = values + delay.float() * _delay_slopes(
+                values = values + delay.to(motion) * _delay_slopes(
                     motion, delay_map(self.grid).to(motion), steps
                 )
             noise = (plan.loadings[0] @ values.flatten(1)).view(values.shape)
@@ -163,7 +164,7 @@ class WorstOf(Estimator):
 
         closes = thresholds(plan.closes[0, :, :, None], self.closes[:, None])
         worst_closes = closes.amax(0)[None]
-        leads = (closes[:, 0] == worst_closes[:, 0]).float()
+        leads = (closes[:, 0] == worst_closes[:, 0]).to(motion)
         slope = plan.slopes @ leads / leads.sum(0)
         barrier = torch.full_like(slope, -torch.inf)
         if len(self.monitored):
