@@ -30,7 +30,10 @@ COLD_SECONDS = 25.0
 WARM_SECONDS = 1.0
 TRIAL_SECONDS = 0.25  # a shorter timing foretells too little
 
-_OPTIONS = {"cpp.enable_floating_point_contract_flag": "fast", "size_asserts": False}  # guards check sizes
+_OPTIONS: dict[str, Any] = {
+    "cpp.enable_floating_point_contract_flag": "fast",
+    "size_asserts": False,
+}  # guards check sizes
 _MODES = dict.fromkeys(["auto", "soon", "never"])
 _LARGEST_KEPT_BLOCK = 2**25 - 2**16  # bytes: just under the limit of M_MMAP_THRESHOLD in mallopt(3)
 
