@@ -1,19 +1,24 @@
 """Training and pricing on a pretend card, and on a real one where there is one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
+from book_cases import CEV
 from cases import EXCHANGE, ROOT
 from pretend_cuda import WrongDevice
 
 import pricing_nn as pn
 from pricing_nn.contracts import PAYOFFS
+from pricing_nn.engines import reference_price
 from pricing_nn.models import MODELS, build_model, physics
-from pricing_nn.problem import stream
+from pricing_nn.problem import sample, stream
 from pricing_nn.simulation.noise import SAMPLINGS
 
 STORED = ROOT / "tests/data/format_1"
 MARKET = pn.GBM(pn.Range(0.1, 0.3), 0.05, 0.01, 0.4)
+HESTON = pn.Heston(0.04, 0.05, 1.5, 0.6, -0.7, 0.03)
 
 
 def problem_for(payoff, exercise=None, d=None):
@@ -54,9 +59,15 @@ def test_every_model_trains_on_the_card(name, card, monkeypatch):
         devices.update(weight.device.type for weight in model.parameters())
         take_step(model, *args)
 
+    def priced(trades, effort):
+        devices.add(trades.spot.device.type)
+        return reference_price(trades, effort)
+
     monkeypatch.setattr(MODELS[name], "take_step", watched)
+    for user in ("models.labels", "evaluation.points", "evaluation.variance"):
+        monkeypatch.setattr(f"pricing_nn.{user}.reference_price", priced)
     pricer = train(name, "cuda")
-    assert devices == {"cuda"}
+    assert devices == {"cuda"} and pricer.surrogate.device.type == "cpu"
     assert pricer.evidence["metrics"]["rel_l2"] < pricer.evidence["untrained_rel_l2"]
 
 
@@ -85,6 +96,9 @@ LOSSES = [
         ({"name": "resnet", "steps": 4}, few_dates(name))
         for name in ("basket_put", "max_call", *PATH_PRODUCTS)
     ),
+    ({"name": "pinn"}, replace(problem_for(pn.Call()), market=CEV(0.2, 0.7))),
+    ({"name": "resnet", "steps": 4}, replace(few_dates("asian_call"), market=HESTON)),
+    ({"name": "stopping"}, replace(problem_for(pn.Put(), pn.Bermudan(2)), market=HESTON)),
     ({"name": "resnet", "steps": 4, "n_paths": 160, "observe": 2}, few_dates("call")),
     ({"name": "stopping"}, problem_for(pn.BasketPut(), pn.Bermudan(3), 3)),
     ({"name": "stopping"}, problem_for(pn.MinPut(), pn.Bermudan(3), 14)),
@@ -101,6 +115,14 @@ def test_every_kind_of_loss_has_its_slopes_on_the_card(model, problem, card):
     assert slopes.is_cuda and slopes.isfinite().all() and slopes.any()
 
 
+def test_a_seed_gives_the_same_trades_on_the_card(card):
+    market = pn.GBM(pn.Range(0.1, 0.3), corr=pn.Range(-0.2, 0.9))
+    problem = pn.Problem(pn.Contract(pn.BasketCall()), market, n_assets=4)
+    there, here = (sample(problem, 50, stream(0, "test"), True, device) for device in ("cuda", "cpu"))
+    for name, value in there.values().items():
+        assert value.is_cuda and torch.allclose(value.cpu(), here.values()[name], rtol=0, atol=1e-12)
+
+
 def on_card(value):
     return torch.tensor(value, dtype=torch.float64, device="cuda")
 
@@ -110,7 +132,11 @@ def spots_for(pricer):
     return spots[:, 0] if pricer.problem.n_assets == 1 else spots
 
 
-@pytest.mark.parametrize("file", sorted(STORED.parent.glob("format_*/*.pricer")), ids=lambda file: file.stem)
+# The diffusion form's file needs its market's class.
+BUILT_IN = sorted(file for file in STORED.parent.glob("format_*/*.pricer") if file.stem != "diffusion")
+
+
+@pytest.mark.parametrize("file", BUILT_IN, ids=lambda file: file.stem)
 def test_prices_errors_and_greeks_on_the_card_are_those_on_the_host(file, card):
     pricer = pn.Pricer.load(file)
     maturity = pricer.problem.longest
