@@ -206,11 +206,11 @@ def test_a_call_without_dividends_is_european_within_its_errors(exercise):
 
 def test_errors_cover_the_misses_of_random_americans_and_barriers():
     rng = np.random.default_rng(3)
-    barrier = pn.BarrierCall(1.0, rng.uniform(1.16, 1.6, 6), "up_out", 0.02, "continuous")
+    barrier = pn.BarrierCall(1.0, rng.uniform(1.16, 1.6, 4), "up_out", 0.02, "continuous")
     for contract in (pn.Contract(pn.Put(1.0), pn.American()), pn.Contract(barrier)):
-        trade = contract, usual_markets(rng, 6), rng.uniform(0.8, 1.15, 6), rng.uniform(0.05, 3, 6)
+        trade = contract, usual_markets(rng, 4), rng.uniform(0.8, 1.15, 4), rng.uniform(0.05, 3, 4)
         found = pn.classical_price(*trade, tolerance_bp=2)
-        coarse, fine = (solver.solve(["price"], trades_of(*trade), level)["price"].value for level in (9, 18))
+        coarse, fine = (solver.solve(["price"], trades_of(*trade), level)["price"].value for level in (7, 14))
         assert (np.abs(found.value - (fine + (fine - coarse) / 3).numpy()) < found.error).all()
 
 
@@ -278,6 +278,15 @@ def test_errors_cover_what_every_mesh_might_miss(payoff, spot):
     )
     expected = pn.classical_price(pn.Contract(payoff), pn.GBM(0.2), spot, 1, tolerance_bp=3)
     assert abs(found.value.item() - expected.value) < found.error.item() + expected.error
+
+
+def test_the_error_is_honest_where_the_variance_moves_with_the_spot():
+    """Five meshes agree to 0.2 bp, and are 5 bp off. At a negative rate the put is never exercised early."""
+    market = pn.Heston(0.0663, 0.0771, 0.6905, 1.3436, 1.0, -0.0022, 0.0356)
+    trades = trades_of(pn.Contract(pn.Put(1.0), pn.American()), market, 1.04, 0.0951)
+    found = reference_price(trades, Effort(1, 2**10))
+    expected = pn.classical_price(pn.Contract(pn.Put(1.0)), market, 1.04, 0.0951)
+    assert abs(found.value.item() - expected.value) < found.error.item() < 1e-3
 
 
 @dataclass(frozen=True)

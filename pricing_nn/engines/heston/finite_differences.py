@@ -15,6 +15,7 @@ from pricing_nn.engines.early_exercise.structure import within_bounds
 from pricing_nn.engines.engine import Effort, Engine, gathered, greek_rounding, rounding
 from pricing_nn.engines.heston import layout
 from pricing_nn.engines.heston.batches import formula_greeks
+from pricing_nn.engines.heston.characteristic import Law
 from pricing_nn.engines.heston.fourier import Fourier
 from pricing_nn.engines.heston.payments import paid, paid_on_hit
 from pricing_nn.engines.heston.solver import solve
@@ -24,6 +25,7 @@ from pricing_nn.values import Estimate
 
 LEVELS = (2, 3, 4, 6, 8, 12, 16, 24, 32)  # each is twice the last but one
 _LEAST_LEVELS = 5  # which give three extrapolations
+_LEAST_IF_DEGENERATE = 6
 _WORK_A_PATH = 256  # the nodes times steps that each of `max_paths` buys, up to
 _MOST_WORK = 2**26  # which takes a few seconds
 _MOST_DATES = 400  # of a barrier, past which the meshes that can be afforded are too coarse
@@ -108,19 +110,49 @@ def _solve_level(names: tuple[str, ...], effort: Effort, trades: Trades, level: 
     }
 
 
+def _european(names: tuple[str, ...], trades: Trades, effort: Effort) -> Solution:
+    return (
+        {"price": Fourier().price(trades, effort)} if "price" in names else Fourier().greeks(trades, effort)
+    )
+
+
+def _is_degenerate(trades: Trades) -> Tensor:
+    """(n,): whether one direction has hardly any noise, since the variance sticks at 0 or moves with the spot.
+
+    A kink then stays sharp, and several meshes can agree on a wrong value.
+    """
+    law = Law.of(trades)
+    sticks = 2 * law.reversion * law.mean_variance < 0.05 * law.vol_of_vol.square()
+    return sticks | ((law.spot_vol_corr.abs() > 0.9) & (law.vol_of_vol > 0))
+
+
+def _solve_checked(names: tuple[str, ...], effort: Effort, trades: Trades, level: int) -> Solution:
+    """With an error that also counts this level's miss of a European put, whose price is known."""
+    put = replace(trades, contract=Contract(european.Put(trades.level())))
+    solved, known = solve(names, put, level), _european(names, put, effort)
+    return {
+        name: bounded(part.value, part.error + (solved[name].value - known[name].value).abs())
+        for name, part in _solve_level(names, effort, trades, level).items()
+    }
+
+
+def _refined(names: tuple[str, ...], trades: Trades, effort: Effort, degenerate: bool) -> Solution:
+    levels = _levels(trades, effort, n_solves=1 + len(set(names) & {"vega", *trades.greek_inputs()}))
+    least = min(_LEAST_IF_DEGENERATE, len(levels)) if degenerate else _LEAST_LEVELS
+    solver = partial(_solve_checked if degenerate else _solve_level, names, effort)
+    return refine(solver, levels, _extrapolated, trades, effort, least)
+
+
 def _solution(names: tuple[str, ...], trades: Trades, effort: Effort) -> Solution:
     """The price, or else Greeks."""
     settled, parts = _is_settled(trades), []
     if settled.any():
         known = trades[settled]
         parts.append((settled.nonzero()[:, 0], _exact(names, known, formula_greeks(_settled_price, known))))
-    if not settled.all():
-        live = trades[~settled]
-        levels = _levels(live, effort, 1 + len(set(names) & {"vega", *trades.greek_inputs()}))
-        solved = refine(
-            partial(_solve_level, names, effort), levels, _extrapolated, live, effort, _LEAST_LEVELS
-        )
-        parts.append(((~settled).nonzero()[:, 0], solved))
+    for degenerate in (False, True):
+        rows = ~settled & (_is_degenerate(trades) == degenerate)
+        if rows.any():
+            parts.append((rows.nonzero()[:, 0], _refined(names, trades[rows], effort, degenerate)))
     solution = {name: gathered([(rows, part[name]) for rows, part in parts]) for name in names}
 
     payoff = layout.barrier_of(trades)
@@ -128,8 +160,7 @@ def _solution(names: tuple[str, ...], trades: Trades, effort: Effort) -> Solutio
         return within_bounds(trades, solution)
     if not payoff.knocks_out:
         vanilla = Contract((european.Call if payoff.sign == 1 else european.Put)(payoff.strike))
-        plain, engine = replace(trades, contract=vanilla), Fourier()
-        whole = {"price": engine.price(plain, effort)} if "price" in names else engine.greeks(plain, effort)
+        whole = _european(names, replace(trades, contract=vanilla), effort)
         solution = {
             name: Estimate(whole[name].value - part.value, whole[name].stderr + part.stderr)
             for name, part in solution.items()
