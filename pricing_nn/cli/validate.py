@@ -11,9 +11,9 @@ from torch import Tensor
 
 from pricing_nn.books.book import Book
 from pricing_nn.books.methods import method_of
-from pricing_nn.books.routing import Router, Routes, batches
+from pricing_nn.books.routing import Router, Routes, batches, has_engine
 from pricing_nn.devices import checked_device
-from pricing_nn.errors import InvalidInput
+from pricing_nn.errors import InvalidInput, Unsupported
 from pricing_nn.evaluation.evidence import evaluate
 from pricing_nn.evaluation.metrics import rms
 from pricing_nn.evaluation.report import summary, table
@@ -114,6 +114,13 @@ def _prices(trades: Trades, routes: Routes) -> tuple[Tensor, Tensor]:
 
 def _compare(pricer: Pricer, cases: list[Cases], tolerance: float, seed: int, device: torch.device) -> float:
     """The largest difference from the right prices that noise does not explain, in bp."""
+    for each in cases:
+        if each.given is None and not has_engine(each.trades).all():
+            raise Unsupported(
+                f"No engine prices these {each.trades.contract.product} trades under "
+                f"{each.trades.market.name()}, so none can check this pricer. "
+                "`pricing-nn info` shows what its training measured."
+            )
     aim = min(tolerance / 4, 1)
     engines = Router((), aim, seed, device)
     method = method_of(pricer, Router((), aim, seed + 1).effort, device)

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import QuantLib as ql
 from book_cases import CEV, GREEKS, HESTON, book, shocks
+from cases import ROOT
 
 import pricing_nn as pn
 from pricing_nn.books.book import Book
@@ -210,3 +211,8 @@ def test_a_pricer_trained_under_heston_takes_its_rows_alone(tmp_path, capsys):
     assert main(["info", file]) == main(["validate", file, rows, "--seed", "0"]) == 0
     printed = capsys.readouterr().out
     assert "heston" in printed and "1 of 2 rows are in the domain" in printed
+
+
+def test_validate_refuses_at_once_a_pricer_that_no_engine_can_check(capsys):
+    assert main(["validate", str(ROOT / "tests/data/format_2/diffusion_stopping.pricer")]) == 2
+    assert "No engine prices these bermudan_max_call trades under heston" in capsys.readouterr().err
