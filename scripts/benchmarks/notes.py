@@ -1,7 +1,7 @@
 """The default autocallable on one thread, beside the first release at equal error. It needs the git history.
 
 The first release would take hours at these errors. So it runs on fewer paths, and its time is scaled by the
-ratio of the variances. Times are CPU seconds, and nothing here is long enough to be compiled.
+ratio of the variances. Times are CPU seconds.
 """
 
 import io
