@@ -118,7 +118,7 @@ def test_short_dated_prices(row, date, price):
         ({"maturity": 1, "issue_date": "2026-03-03"}, TODAY, "starts later"),
         (NOTE | {"issue_date": "2024-09-10", "elapsed": 1}, TODAY, "elapsed and issue_date disagree"),
         (NOTE | {"elapsed": -1}, TODAY, "elapsed is negative"),
-        (BARRIER, TODAY, "may have been hit"),
+        (BARRIER | {"monitoring": "continuous", "monitoring_dates": None}, TODAY, "may have been hit"),
         (BARRIER, None, "Add --date"),
         (LOOKBACK, TODAY, "Give running_max"),
         (LIVE | {"product": "asian_call", "fixings": 12}, TODAY, "fixings so far"),

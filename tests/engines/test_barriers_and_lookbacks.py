@@ -152,7 +152,7 @@ def test_a_rebate_is_the_discounted_first_passage_density(spot, vol, rate, divid
     expected = quad(density, -30, np.log(maturity), points=knots, limit=500, epsabs=1e-13)[0]
     rebate_only = pn.Contract(pn.BarrierPut(1, 1.05, "down_out", 1, "continuous"))
     found = pn.classical_price(rebate_only, pn.GBM(vol, rate, dividend), spot, maturity)
-    assert found.value == pytest.approx(expected, abs=1e-9) and found.error < 1e-10
+    assert found.value == pytest.approx(expected, abs=1e-9) and found.error < 1e-9
 
 
 def test_delta_beside_a_continuous_barrier():

@@ -43,7 +43,7 @@ def simulated_greeks(
     pathwise = set(PATHWISE) if estimator.is_continuous(trade) else set()
     if eigenvalue_below(trade.market.corr, 1e-6):
         pathwise.discard("corr_delta")
-    greeks = {}
+    greeks: dict[str, Estimate] = {}
     if names := [name for name in effort.greeks if name in pathwise]:
         greeks |= _along_paths(estimator, trade, names, effort, noises())
     if names := [name for name in effort.greeks if name not in pathwise]:
@@ -115,7 +115,7 @@ def _by_differences(
 
 def _narrowed(bumps: Bumps, gaps: dict[str, Estimate], aims: dict[str, Tensor]) -> Bumps | None:
     """With those halved whose bias is beyond doubt and takes too much of the aim. None if there are none."""
-    halved = {}
+    halved: Bumps = {}
     for name, gap in gaps.items():
         bias = _BIAS_SHARE * gap.value.abs()
         wide = ((bias > (1 - _NOISE_PART) * aims[name]) & (gap.value.abs() > gap.error))[0]
