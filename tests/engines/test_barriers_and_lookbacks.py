@@ -160,3 +160,9 @@ def test_delta_beside_a_continuous_barrier():
     assert pn.classical_greeks(call, pn.GBM(0.06, -0.0075, -0.005), 1.0505, 1).delta == pytest.approx(
         0.4907931, abs=1e-6
     )
+
+
+def test_a_spot_on_its_barrier_at_expiry_has_the_rebates_greeks():
+    put = pn.Contract(pn.BarrierPut(100, 80, "down_out", 2, "continuous"))
+    greeks = pn.classical_greeks(put, MARKET, [80, 90], 0)
+    assert greeks.delta == pytest.approx([0, -1]) and greeks.gamma == pytest.approx([0, 0], abs=1e-6)

@@ -55,7 +55,10 @@ def simulated_greeks(
 def _without_variance(
     estimator: Estimator, trade: Trades, effort: Effort, noises: list[Noise]
 ) -> dict[str, Estimate]:
-    """At expiry or at no volatility the price has the payoff's own kinks. On one, gamma is 0, as in the formulas."""
+    """At expiry or at no volatility the price has the payoff's own kinks and jumps.
+
+    As in the formulas, gamma is 0 on a kink, and every Greek is 0 on a jump.
+    """
     # A built-in payoff is straight between its kinks, so that volatility adds nothing to its theta.
     if type(trade.payoff) in PAYOFFS.values() and trade.market.has_vol():
         trade = trade.with_vol_shifted(torch.full_like(trade.spot, -KINDS["vol"].high))
@@ -64,10 +67,12 @@ def _without_variance(
     greeks, gaps = _with_bumps(
         estimator, trade, names, effort, noises, first_bumps(estimator, trade, names), most
     )
-    for name in greeks.keys() & {"gamma", "gamma_diagonal"}:
-        on_kink = gaps[name].value.abs() > 0.1 * greeks[name].value.abs()
-        floor = greek_rounding(name, torch.zeros_like(greeks[name].value), trade)
-        greeks[name] = greeks[name].map((~on_kink).mul).widened(floor)
+    for name, greek in greeks.items():
+        # Across a jump, a slope halves as the bump doubles: the gap is 3/7 of the corrected value.
+        share = gaps[name].value / greek.value
+        undefined = share.abs() > 0.1 if name.startswith("gamma") else (share - 3 / 7).abs() < 0.01
+        floor = greek_rounding(name, torch.zeros_like(greek.value), trade)
+        greeks[name] = greek.map((~undefined).mul).widened(floor)
     return greeks
 
 
