@@ -1,5 +1,6 @@
 """The examples in the docs, run as they are written but on a short budget."""
 
+import math
 import re
 import shlex
 import shutil
@@ -86,6 +87,12 @@ def test_a_users_market_from_class_to_reloaded_pricer(run_python):
     edited = type("CEV", (cev,), {"diffusion": lambda self, t, x: cev.diffusion(self, t, x.clamp(min=0.4))})
     with pytest.raises(pn.BadPricerFile, match="CEV has changed"):
         pn.Pricer.load("cev.pricer", markets=[edited])
+
+
+def test_the_page_on_markets(run_python):
+    names = run_python("docs/markets.md")
+    simulated = (100 - names["paths"][:, -1, 0]).relu() * math.exp(-0.03)
+    assert abs(simulated.mean() - names["price"].value) < 4 * simulated.std() / len(simulated) ** 0.5
 
 
 def test_every_link_leads_somewhere():

@@ -33,6 +33,7 @@ BARRIER = LIVE | {
     "barrier_type": "down_out",
     "monitoring_dates": 12,
 }
+CONTINUOUS = {"monitoring": "continuous", "monitoring_dates": ""}
 LOOKBACK = LIVE | {"product": "fixed_lookback_call", "monitoring_dates": 12}
 
 
@@ -118,7 +119,7 @@ def test_short_dated_prices(row, date, price):
         ({"maturity": 1, "issue_date": "2026-03-03"}, TODAY, "starts later"),
         (NOTE | {"issue_date": "2024-09-10", "elapsed": 1}, TODAY, "elapsed and issue_date disagree"),
         (NOTE | {"elapsed": -1}, TODAY, "elapsed is negative"),
-        (BARRIER | {"monitoring": "continuous", "monitoring_dates": None}, TODAY, "may have been hit"),
+        (BARRIER | CONTINUOUS, TODAY, "may have been hit"),
         (BARRIER, None, "Add --date"),
         (LOOKBACK, TODAY, "Give running_max"),
         (LIVE | {"product": "asian_call", "fixings": 12}, TODAY, "fixings so far"),
@@ -134,8 +135,9 @@ def test_an_unclear_time_or_a_missing_history_is_refused(row, date, message):
     [
         LIVE,
         LIVE | {"product": "american_put"},
-        BARRIER | {"knocked_in": "no"},
-        BARRIER | {"issue_date": TODAY},
+        BARRIER,
+        BARRIER | CONTINUOUS | {"knocked_in": "no"},
+        BARRIER | CONTINUOUS | {"issue_date": TODAY},
         LOOKBACK | {"running_max": 4600},
     ],
 )
