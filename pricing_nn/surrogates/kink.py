@@ -27,7 +27,7 @@ class Legs(NamedTuple):
     long: Tensor  # (n,)
     short: Tensor  # (n,)
     shares: Tensor  # (n, d): the slope of log(long / short) in each log spot
-    pull: Tensor  # (n, d): each log spot's yearly covariance with log(long / short)
+    covariance_with_ratio: Tensor  # (n, d): of each log spot with log(long / short), a year
     variance: Tensor  # (n,): that of log(long / short), a year
 
 
@@ -47,21 +47,24 @@ class KinkSurrogate(Gated):
         super().__init__(problem, network, most_weights)
 
     def _legs(self, trades: Trades) -> Legs:
-        market, (sign, weights, strike) = trades.gbm, kink_terms(trades)
+        market = trades.gbm
+        sign, weights, strike = kink_terms(trades)
         forward = floored(trades.forward())
-        held, owed = weights.relu() * forward, (-weights).relu() * forward
+        held = weights.relu() * forward
+        owed = (-weights).relu() * forward
         long = held.sum(1) + (strike.relu() - strike) + 1e-30
         short = owed.sum(1) + strike.relu() + 1e-30
         shares = held / long[:, None] - owed / short[:, None]
-        pull = market.vol * _times(market.corr, market.vol * shares)
-        variance = (shares * pull).sum(1).relu()
+        covariance_with_ratio = market.vol * _times(market.corr, market.vol * shares)
+        variance = (shares * covariance_with_ratio).sum(1).relu()
         if self.can_cancel:
             # Hedged assets can cancel at one spot and not at the next.
             variance = variance + 0.01 * (shares * market.vol).square().sum(1)
-        return Legs(sign, long, short, shares, pull, variance + LEAST_VARIANCE)
+        return Legs(sign, long, short, shares, covariance_with_ratio, variance + LEAST_VARIANCE)
 
     def raw_parts(self, trades: Trades) -> Parts:
-        legs, discount = self._legs(trades), trades.discount()
+        legs = self._legs(trades)
+        discount = trades.discount()
         width = (legs.variance * trades.maturity + LEAST_VARIANCE).sqrt()
         distance = kink_distance((legs.long / legs.short).log(), width)
         logit = sharpened(distance, width)
@@ -81,43 +84,58 @@ class KinkSurrogate(Gated):
         """(n, k): how far the ratio of the legs is from lognormal.
 
         The moments of a sum of lognormals expand in graphs, with a share on each vertex and a covariance
-        on each edge. These are the smallest graphs, in units of the ratio's variance.
+        on each edge. These are the smallest trees, some of whose edges are repeated, in units of the ratio's
+        variance. Each is summed over its root. Stored weights depend on their order.
         """
-        market, p, unit = trades.gbm, legs.shares, 1 / legs.variance[:, None]
-        cov = market.covariance()
-        double = cov * cov
-        # Each is what hangs from a vertex: an edge, a path of two, a double edge and a triple edge.
-        one = legs.pull * unit
-        tipped = p * one
-        path, two = _times(cov, tipped) * unit, _times(double, p) * (unit * unit)
-        three = _times(double * cov, p) * (unit * unit * unit)
-        forked = tipped * one
-        graphs = [forked, p * two, forked * one, tipped * path, tipped * two, p * three]
-        graphs += [
-            forked * one * one,
-            forked * path,
-            p * path * path,
-            forked * two,
-            p * two * two,
-            p * two * path,
-            tipped * three,
-        ]
-        graphs += [
-            tipped * _times(double, tipped) * (unit * unit),
-            p * _times(double * double, p) * (unit * unit * unit * unit),
-        ]
+        share = legs.shares
+        unit = 1 / legs.variance[:, None]
+        covariance = trades.gbm.covariance()
+        squared = covariance * covariance
+
+        # What can hang from a root, each (n, d).
+        edge = legs.covariance_with_ratio * unit
+        root_with_edge = share * edge
+        root_with_two_edges = root_with_edge * edge
+        chain = _times(covariance, root_with_edge) * unit  # two edges, end to end
+        double = _times(squared, share) * (unit * unit)
+        triple = _times(squared * covariance, share) * (unit * unit * unit)
+
+        graphs = {
+            "two edges": root_with_two_edges,
+            "double": share * double,
+            "three edges": root_with_two_edges * edge,
+            "edge and chain": root_with_edge * chain,
+            "edge and double": root_with_edge * double,
+            "triple": share * triple,
+            "four edges": root_with_two_edges * edge * edge,
+            "two edges and chain": root_with_two_edges * chain,
+            "two chains": share * chain * chain,
+            "two edges and double": root_with_two_edges * double,
+            "two doubles": share * double * double,
+            "double and chain": share * double * chain,
+            "edge and triple": root_with_edge * triple,
+            "double between edges": root_with_edge * _times(squared, root_with_edge) * (unit * unit),
+            "quadruple": share * _times(squared * squared, share) * (unit * unit * unit * unit),
+        }
         if self.has_short_assets:
-            graphs += [tipped, p.relu(), p.relu() * one, (-p).relu(), (-p).relu() * one]
-        sums = torch.stack([graph.sum(1) for graph in graphs], 1) * 3
+            graphs |= {
+                "edge": root_with_edge,
+                "long root": share.relu(),
+                "long root's edge": share.relu() * edge,
+                "short root": (-share).relu(),
+                "short root's edge": (-share).relu() * edge,
+            }
+        sums = torch.stack([graph.sum(1) for graph in graphs.values()], 1) * 3
         return (sums + (1 + sums * sums).sqrt()).log()  # asinh tames the heavy tails
 
     def training_points(self, n: int, rng: np.random.Generator) -> Trades:
-        trades = ageing_points(self.problem, n, rng)
-        target = torch.from_numpy(2.2 * rng.standard_normal(n))
+        trades = ageing_points(self.problem, n, rng, self.device)
+        target = torch.from_numpy(2.2 * rng.standard_normal(n)).to(self.device)
         legs = self._legs(trades)
         # Most trades that are near the kink already stay there: a wide kink matters only where spots go.
         distance = (legs.long / legs.short).log() / (legs.variance * trades.maturity).sqrt()
-        target = torch.where((distance.abs() < 3) & torch.from_numpy(rng.random(n) < 0.8), distance, target)
+        may_stay = torch.from_numpy(rng.random(n) < 0.8).to(self.device)
+        target = torch.where((distance.abs() < 3) & may_stay, distance, target)
         for _ in range(3):  # Newton steps that move the two legs apart, or together
             legs = self._legs(trades)
             miss = target * (legs.variance * trades.maturity).sqrt() - (legs.long / legs.short).log()

@@ -1,5 +1,7 @@
 """The surrogate for options on the best or worst of several assets."""
 
+from itertools import combinations, product
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -29,12 +31,14 @@ class RainbowSurrogate(Gated):
 
     @property
     def n_gates(self) -> int:
-        shape, d = self.problem.contract.payoff.shape(), self.problem.n_assets
+        shape = self.problem.contract.payoff.shape()
+        d = self.problem.n_assets
         assert isinstance(shape, Extreme)
         return d * (d + 1) if shape.struck_as_a_leg else 2 * d * d
 
     def raw_parts(self, trades: Trades) -> Parts:
-        shape, discount = trades.payoff.shape(), trades.discount()
+        shape = trades.payoff.shape()
+        discount = trades.discount()
         assert isinstance(shape, Extreme)
         strike = trades.rows(shape.strike)
         legs = floored(torch.cat([trades.forward(), strike[:, None]], 1))
@@ -43,26 +47,29 @@ class RainbowSurrogate(Gated):
         if shape.struck_as_a_leg:
             base = base - strike
         elif trades.n_assets == 1:
-            base, gate = legs[:, 0] - base, -gate
+            base = legs[:, 0] - base
+            gate = -gate
         else:
             without = _extreme(legs[:, :-1], variances[:, :-1, :-1], trades.maturity, shape.side)
-            base, gate = without.base - base, torch.cat([without.gate, -gate], 1)
+            base = without.base - base
+            gate = torch.cat([without.gate, -gate], 1)
             features = torch.cat([without.features, features], 1)
         return Parts(shape.sign * discount * base, shape.sign * discount[:, None] * gate, features)
 
     def training_points(self, n: int, rng: np.random.Generator) -> Trades:
-        trades = ageing_points(self.problem, n, rng)
-        shape, d = trades.payoff.shape(), trades.n_assets
+        trades = ageing_points(self.problem, n, rng, self.device)
+        shape = trades.payoff.shape()
+        d = trades.n_assets
         assert isinstance(shape, Extreme)
         level = trades.rows(shape.strike).clamp(min=1e-3 * self.problem.spot.middle)[:, None]
         # Kinks narrow towards expiry, so the legs must close in on each other at the same pace.
         closeness = (trades.maturity / self.problem.longest).sqrt()[:, None]
-        gaps = (trades.spot / level).log() * closeness * torch.from_numpy(rng.uniform(0.2, 1.2, (n, 1)))
-        gaps = gaps + shocks(trades, trades.maturity, rng) * (1.2 - closeness) * torch.from_numpy(
+        gaps = (trades.spot / level).log() * closeness * level.new_tensor(rng.uniform(0.2, 1.2, (n, 1)))
+        gaps = gaps + shocks(trades, trades.maturity, rng) * (1.2 - closeness) * level.new_tensor(
             rng.uniform(0, 2, (n, 1))
         )
         # Some legs, the strike among them, drop far behind and leave the race to the others.
-        behind = torch.from_numpy(rng.exponential(2, (n, d + 1)) * (rng.random((n, d + 1)) < 0.5 / (d + 1)))
+        behind = level.new_tensor(rng.exponential(2, (n, d + 1)) * (rng.random((n, d + 1)) < 0.5 / (d + 1)))
         reach = trades.gbm.vol.amax(1, keepdim=True) * trades.maturity.sqrt()[:, None]
         gaps = gaps - shape.side * (reach * (behind[:, :-1] - behind[:, -1:])).clamp(-2, 2)
         growth = trades.market.forward(torch.ones_like(gaps), trades.maturity)
@@ -96,32 +103,67 @@ def _extreme(legs: Tensor, variances: Tensor, maturity: Tensor, side: int) -> Pa
     root = share.sqrt()
     gate = side * width[:, i, j] * root[:, i] * root[:, j]
 
-    # The triangle that each other leg k makes with the pair, (n, g, m - 2).
-    ij, ik, jk = variances[:, i, j][..., None], variances[:, i[:, None], k], variances[:, j[:, None], k]
-    cos_i, cos_j = (ij + ik - jk) / (2 * (ij * ik).sqrt()), (ij + jk - ik) / (2 * (ij * jk).sqrt())
-    over_i, over_j, own = lead[:, k, i[:, None]], lead[:, k, j[:, None]], lead[:, i, j]
-    # How far k leads given that the pair ties, in standard deviations.
-    sin_i, sin_j = (1.02 - cos_i.clamp(-1, 1).square()).sqrt(), (1.02 - cos_j.clamp(-1, 1).square()).sqrt()
-    given_tie = ((over_i + cos_i * own[..., None]) / sin_i + (over_j - cos_j * own[..., None]) / sin_j) / 2
-    a, b, c = (0.9 * over_i).sigmoid(), (0.9 * over_j).sigmoid(), (0.9 * given_tie).sigmoid()
-    size = width[:, i[:, None], k]
-    terms = [a, b, c, a * a, b * b, c * c, a * b, a * c, b * c]
-    terms += [x * y for x in (a, b, c) for y in (cos_i, cos_j)]
-    terms += [
-        a * size,
-        c * size,
-        a * cos_i * cos_i,
-        b * cos_j * cos_j,
-        c * cos_i * cos_j,
-        a * a * cos_i,
-        b * b * cos_j,
+    pair_lead = lead[:, i, j]
+    of_pair = [
+        (pair_lead / 4).tanh(),
+        width[:, i, j],
+        chance[:, i],
+        chance[:, j],
+        total.expand(*pair_lead.shape),
     ]
-    # How the other legs move with each other, seen from i and from j.
-    among = variances[:, k[:, :, None], k[:, None, :]]
-    for weight, apart in ((a, ik), (b, jk)):
-        x, y = apart[..., None], apart[..., None, :]
-        cosine = (x + y - among) / (2 * (x * y).sqrt())
-        terms.append(weight * (weight[..., None, :] @ (1 - cosine))[..., 0, :])
-    pair = [(own / 4).tanh(), width[:, i, j], chance[:, i], chance[:, j], total.expand(*own.shape)]
-    features = torch.stack([*pair, *(term.sum(2) for term in terms)], 2)
-    return Parts(share.sum(1), gate, features)
+    of_rivals = [term.sum(2) for term in _rival_terms(lead, width, variances, i, j, k).values()]
+    return Parts(share.sum(1), gate, torch.stack([*of_pair, *of_rivals], 2))
+
+
+def _rival_terms(
+    lead: Tensor, width: Tensor, variances: Tensor, i: Tensor, j: Tensor, k: Tensor
+) -> dict[str, Tensor]:
+    """How each other leg k (g, m - 2) threatens the pairs i and j (g,). Each term is (n, g, m - 2).
+
+    The three log ratios make a triangle whose squared sides are their variances, so that the cosine at a corner
+    is the correlation of the two ratios that meet there. Stored weights depend on the terms' order.
+    """
+    variance_ij = variances[:, i, j][..., None]
+    variance_ik = variances[:, i[:, None], k]
+    variance_jk = variances[:, j[:, None], k]
+    cos_i = _cosine(variance_ij, variance_ik, opposite=variance_jk)
+    cos_j = _cosine(variance_ij, variance_jk, opposite=variance_ik)
+    sin_i = (1.02 - cos_i.clamp(-1, 1).square()).sqrt()
+    sin_j = (1.02 - cos_j.clamp(-1, 1).square()).sqrt()
+
+    # In standard deviations: how far k leads i, leads j, and leads both given that they tie.
+    over_i = lead[:, k, i[:, None]]
+    over_j = lead[:, k, j[:, None]]
+    pair_lead = lead[:, i, j][..., None]
+    over_tie = ((over_i + cos_i * pair_lead) / sin_i + (over_j - cos_j * pair_lead) / sin_j) / 2
+    beats_i, beats_j, beats_tie = ((0.9 * over).sigmoid() for over in (over_i, over_j, over_tie))
+    width_ik = width[:, i[:, None], k]
+    among_rivals = variances[:, k[:, :, None], k[:, None, :]]
+
+    def diversity(beats: Tensor, variance: Tensor) -> Tensor:
+        """How differently the rivals that may win move, seen from one of the pair."""
+        cosine = _cosine(variance[..., None], variance[..., None, :], opposite=among_rivals)
+        return beats * (beats[..., None, :] @ (1 - cosine))[..., 0, :]
+
+    chances = {"beats i": beats_i, "beats j": beats_j, "beats the tie": beats_tie}
+    cosines = {"cosine at i": cos_i, "cosine at j": cos_j}
+    return {
+        **chances,
+        **{f"{name}, squared": chance * chance for name, chance in chances.items()},
+        **{f"{one} x {other}": chances[one] * chances[other] for one, other in combinations(chances, 2)},
+        **{f"{one} x {other}": chances[one] * cosines[other] for one, other in product(chances, cosines)},
+        "beats i x width": beats_i * width_ik,
+        "beats the tie x width": beats_tie * width_ik,
+        "beats i x cosine squared": beats_i * cos_i * cos_i,
+        "beats j x cosine squared": beats_j * cos_j * cos_j,
+        "beats the tie x both cosines": beats_tie * cos_i * cos_j,
+        "beats i, squared, x cosine": beats_i * beats_i * cos_i,
+        "beats j, squared, x cosine": beats_j * beats_j * cos_j,
+        "diversity from i": diversity(beats_i, variance_ik),
+        "diversity from j": diversity(beats_j, variance_jk),
+    }
+
+
+def _cosine(first: Tensor, second: Tensor, opposite: Tensor) -> Tensor:
+    """The law of cosines, from a triangle's squared sides."""
+    return (first + second - opposite) / (2 * (first * second).sqrt())
