@@ -23,7 +23,7 @@ def check_market(market: object) -> None:
                 f"ignored. Give a pn.{built_in.__name__}, or subclass pn.Diffusion."
             )
     names = [field.name for field in fields(market)] if is_dataclass(market) else []
-    for name in ("rate", *kind.states):
+    for name in ("rate", *market.states):
         if name not in names:
             raise InvalidInput(
                 f"{kind.__name__} has no field {name}. Make it a frozen dataclass that has one."

@@ -53,8 +53,8 @@ class Stepped(Estimator):
             missed = (path.spot[:, :, -1].mean(0) - part.forward()).sum(1)
             found.append((part.discounted_payoff(path).mean(0), part.discount() * missed))
             progress.tick()
-        paid, missed = zip(*found)
-        return torch.cat(paid), torch.cat(missed)
+        means, misses = zip(*found)
+        return torch.cat(means), torch.cat(misses)
 
     def means(self, trades: Trades, draw: Draw) -> Tensor:
         return self.payments(trades, draw.normals)[0]
