@@ -116,7 +116,7 @@ def _in_market(estimator: Estimator, trade: Trades, draw: Draw, name: str, bump:
         """In the entries that `direction`, of the bump's shape, marks with 1."""
         size = (bump * direction).max()
         moves = steps.view(4, *[1] * direction.ndim) * size * direction
-        if name == "vega":  # a volatility of 0 can only grow
+        if name == "vega" and trade.market.has_vol():  # a volatility of 0 can only grow
             moved = four.with_vol_shifted(moves + (2 * size * direction - trade.typical_vol()).relu())
         else:
             field = trade.greek_inputs()[name]
