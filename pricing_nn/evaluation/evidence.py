@@ -61,7 +61,7 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
     uniform = scored(problem, n, seed, purpose, device=device)
     every = _join(uniform, scored(problem, n // 2 + 1, seed, f"hard {purpose}", hard=True, device=device))
     prices = in_chunks(pricer.value, every.trades, row_size)
-    evidence = {"follows_its_market": True, "reference": engine_names(every.trades)}
+    evidence: dict[str, Any] = {"follows_its_market": True, "reference": engine_names(every.trades)}
     evidence |= _price_evidence(pricer, every, prices, n)
 
     m = greek_count(problem, n, row_size)

@@ -44,10 +44,10 @@ def _bump(greek: str, trades: Trades, problem: Problem) -> Bump:
         down, up = (1 + _OTHER_BUMP) * value, (1 - _OTHER_BUMP) * value
     else:
         low, high = problem.ends(name)
-        step = _OTHER_BUMP * (high - low)
-        down, up = (value - step).clamp(min=low), (value + step).clamp(max=high)
-    moved = (trades.with_values(**{name: end}) for end in (down, up))
-    return Bump(*moved, span=(up - down).abs().flatten())
+        down = (value - _OTHER_BUMP * (high - low)).clamp(min=low)
+        up = (value + _OTHER_BUMP * (high - low)).clamp(max=high)
+    span = (up - down).abs().flatten()
+    return Bump(trades.with_values(**{name: down}), trades.with_values(**{name: up}), span)
 
 
 @torch.no_grad()

@@ -141,6 +141,15 @@ def test_a_noisy_reference_hides_no_large_error_and_makes_no_exact_pricer_poor(m
     assert evidence["metrics"]["rms_bp"] > 3 and not evidence["poor"]
 
 
+def test_a_number_named_vol_gives_the_vega():
+    found = pn.classical_greeks(VANILLA, Lognormal(0.3), 1, 0.1, tolerance=10)
+    assert (
+        abs(found.vega - pn.classical_greeks(VANILLA, pn.GBM(0.3, 0.03), 1, 0.1).vega)
+        < found.vega_error
+        < 0.02
+    )
+
+
 def test_hestons_vega_needs_both_variances_to_be_ranges():
     span = pn.Range(0.02, 0.1)
     both = untrained(pn.Problem(VANILLA, pn.Heston(span, span, 1.5, 0.6, -0.7)))
