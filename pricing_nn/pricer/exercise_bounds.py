@@ -20,7 +20,13 @@ from pricing_nn.values import Estimate
 
 RELATIVE_ERROR = 3e-4
 LEAST_PRICE_BP = 100  # a price below this is given the error of this
-MOST_PATHS, MOST_OUTER_PATHS = 2**23, 2**13
+MOST_PATHS = 2**23
+MOST_OUTER_PATHS = 2**13
+STEPPED_COST = 8  # about what a stepped market's path costs, in exact ones
+
+
+def _affordable(most: int, trade: Trades) -> int:
+    return most // STEPPED_COST if trade.market.steps_a_year else most
 
 
 def _discounts(network: StoppingSurrogate, trade: Trades) -> Tensor:
@@ -101,7 +107,7 @@ def _upper_bound(
         states = walk(trade, grid, normals).state.contiguous().split(at_once)
         return torch.cat([_dual(network, trade, grid, state, points, rng) for state in states])
 
-    first, most = (max(16, n_paths // 256),) * 2 if n_paths else (128, MOST_OUTER_PATHS)
+    first, most = (max(16, n_paths // 256),) * 2 if n_paths else (128, _affordable(MOST_OUTER_PATHS, trade))
     noise = Noise(trade.n_drivers, grid, trade.spot, stream(seed, "upper"))
     return average(dual, [noise], tolerance, first, most)
 
@@ -119,7 +125,7 @@ def exercise_bounds(
     tolerance = (0 if n_paths else 0.95 * relative_error) * size
     network = copy.deepcopy(surrogate).to(trade.spot.device, torch.float32)
     trade = trade.to(torch.float32)
-    first, most = (n_paths, n_paths) if n_paths else (2**14, MOST_PATHS)
+    first, most = (n_paths, n_paths) if n_paths else (2**14, _affordable(MOST_PATHS, trade))
 
     def mirrored(grid: Grid) -> list[Noise]:
         return [Noise(trade.n_drivers, grid, trade.spot, stream(seed, "lower"), paired=True)]
@@ -135,7 +141,10 @@ def exercise_bounds(
     def collected_on(_: Tensor, grid: Grid, normals: Tensor) -> Tensor:
         return torch.cat([_collected(network, trade, piece) for piece in walk(trade, grid, normals).pieces()])
 
-    stepped = stepped_average(collected_on, mirrored, trade.market, network.grid, tolerance, first, most)
+    # Each further halving would double the time of both bounds, for a bias that is small beside their gap.
+    stepped = stepped_average(
+        collected_on, mirrored, trade.market, network.grid, tolerance, first, most, refine=False
+    )
     # What the steps do to the value of a good rule, they do to the price, and so to the other bound.
     left = (tolerance - stepped.bias).maximum(tolerance / 2)
     return stepped.estimate, _upper_bound(network, trade, stepped.grid, seed, n_paths, left).widened(

@@ -72,17 +72,18 @@ def stepped_average(
     first: int,
     most: int,
     unseen: Tensor | float = 0.0,
+    refine: bool = True,
 ) -> SteppedMean:
     """Runs `first` paths on halves of the grid's substeps. `unseen` is that of `average`.
 
     Rows whose noise and bias together miss a `tolerance` (n,) above 0 are run again, on finer steps if the bias is
-    the cause, and otherwise on more paths, up to `most`.
+    the cause and `refine` allows, and otherwise on more paths, up to `most`.
     """
     rows = torch.arange(len(tolerance), device=tolerance.device)
     value, noise, bias = tolerance.new_zeros(3, len(rows), dtype=torch.float64)
     unseen = unseen + torch.zeros_like(value)
     n_paths = first
-    halvings_left = MOST_HALVINGS
+    halvings_left = MOST_HALVINGS if refine else 0
     while True:
         noises = noises_for(grid.halved())
         mean, gap = _mean_and_gap(integrand, noises, grid, rows, n_paths, path_cost(market), unseen)
