@@ -121,8 +121,8 @@ def _stepped_effort(problem: Problem, seed: int, n: int) -> Effort:
     shared = problem.market.scales_with_spot and trades.with_shared_market().share_paths()
     paths = (_SHARED_STEPS if shared else _STEPS_A_TRADE) // (n_steps * problem.n_assets)
     care = min(1, n / _CAREFUL_POINTS)
-    tolerance = (1.0 if problem.contract.traits else 0.3) / care
-    return Effort(tolerance, max(2**9, power_of_two(int(care * min(paths, 2**15)))), seed)
+    tolerance = (1.0 if problem.contract.traits else 0.5) / care
+    return Effort(tolerance, max(2**9, power_of_two(int(care * min(paths, 2**14)))), seed)
 
 
 def effort_for(problem: Problem, seed: int, n: int = _CAREFUL_POINTS) -> Effort:

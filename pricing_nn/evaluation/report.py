@@ -45,7 +45,8 @@ def _reference_rows(pricer: Pricer) -> dict[str, str]:
     count = evidence["price_bp"]["uniform"]["count"]
     domain = pricer.domain
     if not isinstance(domain, LabelledDomain):
-        accuracy = f"itself within {evidence['reference_error_bp']:.1g} bp"
+        noise = evidence["reference_error_bp"]
+        accuracy = f"itself within {noise:{'.1g' if noise < 1 else '.0f'}} bp"
         return {"reference": f"{evidence['reference']} on {count:,} fresh points, {accuracy}"}
     spans = "; ".join(f"{name} {domain.in_words(name)}" for name in domain.stretches)
     rows = {
