@@ -1,11 +1,12 @@
 """Reference rows and small problems that many tests use."""
 
 import json
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import pytest
 import QuantLib as ql
+import torch
 from hydra import compose, initialize_config_module
 from omegaconf import OmegaConf
 
@@ -63,6 +64,22 @@ def quantlib_american(sign, spot, years, vol, rate, dividend):
     )
     option.setPricingEngine(ql.QdFpAmericanEngine(quantlib_process(spot, vol, rate, dividend)))
     return option.NPV()
+
+
+@dataclass(frozen=True)
+class OwnHeston(pn.Diffusion):
+    variance: float
+    rate: float = 0.03
+    states = ("variance",)
+
+    def drift(self, t, x):
+        spot, variance = x.unbind(-1)
+        return torch.stack([self.rate * spot, 1.5 * (0.05 - variance)], -1)
+
+    def diffusion(self, t, x):
+        spot, vol = x[..., 0], x[..., 1].relu().sqrt()
+        loadings = x.new_tensor([[1, 0], [-0.7, 0.51**0.5]])
+        return torch.stack([spot * vol, 0.6 * vol], -1)[..., None] * loadings
 
 
 CALL = pn.Problem(pn.Contract(pn.Call()), pn.GBM(vol=0.3, rate=0.03), spot=pn.Range(0, 5))

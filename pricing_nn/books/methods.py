@@ -98,7 +98,7 @@ class ByNetwork:
 
 
 class BySimulation(ByNetwork):
-    """Fresh paths, less the pricer's control. The price has no bias, whatever the network has learnt."""
+    """Fresh paths, less the pricer's control. Its error holds whatever the network has learnt."""
 
     cost = 2
 
@@ -106,7 +106,8 @@ class BySimulation(ByNetwork):
         return 16
 
     def quote(self, trades: Trades) -> Quote:
-        sampling = sobol_if_possible(trades.n_drivers, self.pricer.surrogate.grid)
+        grid = self.pricer.surrogate.grid
+        sampling = sobol_if_possible(trades.n_drivers, grid.halved() if grid.substeps else grid)
         how = Simulation(_MOST_PATHS, self.effort.tolerance, self.effort.seed, sampling)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the summary names a price that missed its tolerance

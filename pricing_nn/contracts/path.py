@@ -38,7 +38,8 @@ class Path:
 
     def nearness(self, log_gap: Tensor, time: Tensor) -> Tensor:
         """A gap (paths, n, steps + 1) in standard deviations over `time`, squashed into (-1, 1)."""
-        return (log_gap * (0.8 / (self.vol.mean(1, keepdim=True) * time.sqrt() + 1e-6))).tanh()
+        root = time.clamp(min=1e-30).sqrt()  # whose slope at 0 would make theta NaN
+        return (log_gap * (0.8 / (self.vol.mean(1, keepdim=True) * root + 1e-6))).tanh()
 
 
 @dataclass(frozen=True)

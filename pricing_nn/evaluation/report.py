@@ -104,7 +104,7 @@ def summary(pricer: Pricer) -> dict[str, str]:
         if pricer.problem.contract.style == "american":
             rows["upper bound"] += f", for exercise on {pricer.surrogate.grid.n_steps} dates only"
     if simulated := evidence.get("monte_carlo"):
-        rows["the errors above"] = "are those of the instant estimate; Monte Carlo has no bias"
+        rows["the errors above"] = "are those of the instant estimate; Monte Carlo has its own"
         rows["Monte Carlo price"] = "{price:.7g} +- {stderr:.2g} at a spot of {spot:g}".format(**simulated)
         rows["95% interval"] = "{:.7g} to {:.7g}".format(*simulated["interval"])
         rows["its paths"] = "{n_paths:,}, worth {plain_paths:,.0f} plain ones".format(**simulated)

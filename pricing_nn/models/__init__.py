@@ -44,8 +44,9 @@ def _check_able(method: type[Model], problem: Problem) -> None:
         for other in MODELS.values()
         if contract.traits <= other.handles and _serves_market(other, problem)
     ]
-    if method in able:
+    if method in able:  # `stopping` has its own words for a contract with no early exercise
         return
+    able = [other for other in able if contract.is_early or other is not Stopping]
     advice = "Use " + " or ".join(f"model={other.name}" for other in able) if able else "No model can"
     if beyond := contract.traits - method.handles:
         cause = f", which {' and '.join(sorted(beyond))}"

@@ -63,6 +63,8 @@ class Pricer(PricerCore):
     ) -> Estimate:
         """An unbiased price from fresh paths, which a `resnet` pricer's control makes far less noisy.
 
+        Under a stepped market the steps do have a bias, which is measured and counted in `stderr`.
+
         It takes `n_paths` (10,000 by default), or as many as a standard error of `tolerance_bp` needs.
         `sampling` is "pseudo", "antithetic", "sobol" or "sobol_pca". Sums are in float64 whatever `dtype`.
         """
@@ -72,7 +74,7 @@ class Pricer(PricerCore):
     def bounds(self, *, seed: int = 0, n_paths: int | None = None, **trade: Any) -> tuple[Estimate, Estimate]:
         """A lower and an upper bound on an early-exercise price, from a `stopping` pricer.
 
-        By default each runs to a standard error of 0.03% of the price. For an American option the upper one
+        By default each aims at a standard error of 0.03% of the price. For an American option the upper one
         bounds only the Bermudan on the pricer's dates.
         """
         check_count("seed", seed, low=0)

@@ -202,7 +202,9 @@ class Trades:
         grid = self.grid()
         still = self.spot.new_zeros(self.n_drivers, 1, grid.fine.n_steps)
         path = self.path(grid, still)
-        if self.market.steps_a_year:  # a scheme has no slopes at a step of 0, where the spots stay as they are
+        if (
+            self.market.steps_a_year
+        ):  # a scheme has no slopes at a step of 0, where the spots stay as they are
             path = replace(path, spot=self.spot[None, :, None].expand_as(path.spot))
         return self.discounted_payoff(path)[0]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, make_dataclass
 import numpy as np
 import pytest
 import torch
-from cases import CALL, ROOT, quick_fit
+from cases import CALL, ROOT, OwnHeston, quick_fit
 
 import pricing_nn as pn
 from pricing_nn.calculus import autograd_greeks, forward_residual, residual
@@ -35,22 +35,6 @@ class CEV(pn.Diffusion):
 
     def diffusion(self, t, x):
         return (self.scale[:, None] * x ** self.power[:, None])[..., None]
-
-
-@dataclass(frozen=True)
-class OwnHeston(pn.Diffusion):
-    variance: float
-    rate: float = 0.03
-    states = ("variance",)
-
-    def drift(self, t, x):
-        spot, variance = x.unbind(-1)
-        return torch.stack([self.rate * spot, 1.5 * (0.05 - variance)], -1)
-
-    def diffusion(self, t, x):
-        spot, vol = x[..., 0], x[..., 1].relu().sqrt()
-        loadings = x.new_tensor([[1, 0], [-0.7, 0.51**0.5]])
-        return torch.stack([spot * vol, 0.6 * vol], -1)[..., None] * loadings
 
 
 @dataclass(frozen=True)

@@ -101,3 +101,10 @@ def test_the_papers_experiment(tmp_path, capsys):
         abs(row["controlled_price"] - 19.108827) < 4 * row["controlled_stderr"] for row in study["rows"]
     )
     assert (tmp_path / "path_reduction.html").read_text().count("data:image/png") == 3
+
+
+def test_theta_is_finite_over_a_range_of_maturities():
+    problem = pn.Problem(pn.Contract(pn.AsianCall(fixings=4)), pn.GBM(0.2), maturity=pn.Range(0.5, 1))
+    pricer = pn.Pricer(build_model(problem, {"name": "resnet"}, {"width": 4}, {}, 0).surrogate)
+    sooner, later = pricer.price(spot=1.4, maturity=[0.7 - 1e-5, 0.7 + 1e-5])
+    assert pricer.greeks(spot=1.4, maturity=0.7).theta == pytest.approx((sooner - later) / 2e-5, abs=1e-7)

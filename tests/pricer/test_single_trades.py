@@ -11,7 +11,7 @@ import numpy as np
 import pretend_cuda
 import pytest
 import torch
-from cases import CALL, EXCHANGE, ROOT, ranged
+from cases import CALL, EXCHANGE, ROOT, OwnHeston, ranged
 
 import pricing_nn as pn
 from pricing_nn.pricer.operations import Diverged
@@ -81,9 +81,10 @@ def test_a_replay_gives_the_same_bits(problem):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("tests/data/*/*.pricer")), ids=lambda path: path.stem)
 def test_every_stored_form_gives_the_same_prices_in_a_loop(path):
-    pricer = pn.Pricer.load(path)
+    pricer = pn.Pricer.load(path, markets=[OwnHeston])
+    middles = {name: span.middle for name, span in pricer.problem.ranges.items()}
     for spot in np.linspace(1, 1.1, CALLS_BEFORE_RECORDING + 3):
-        trade = {"spot": spot, "maturity": 1}
+        trade = middles | {"spot": spot, "maturity": 1}
         assert pricer.price(**trade) == ordinary(pricer.price, trade)
 
 
