@@ -84,12 +84,22 @@ def rainbow(trades: Trades, n_nodes: int = 24) -> Tensor:
     shape = trades.payoff.shape()
     assert isinstance(shape, Extreme)
     strike, variances = trades.rows(shape.strike), trades.gbm.ratio_variances()
-    legs = torch.cat([trades.forward(), strike[:, None]], 1)
+    forward = trades.forward()
+    if trades.n_assets == 2:
+        forward = _without_a_twin(forward, variances[:, 0, 1], shape.side)
+    legs = torch.cat([forward, strike[:, None]], 1)
     with_strike = _expected_extreme(legs, variances, trades.maturity, shape.side, n_nodes)
     if shape.struck_as_a_leg:
         return trades.discount() * shape.sign * (with_strike - strike)
     without = _expected_extreme(legs[:, :-1], variances[:, :-1, :-1], trades.maturity, shape.side, n_nodes)
     return trades.discount() * shape.sign * (without - with_strike)
+
+
+def _without_a_twin(forward: Tensor, ratio_variance: Tensor, side: int) -> Tensor:
+    """Of two assets that move as one, the one behind never counts. Left level, it would spoil the derivatives."""
+    second_leads = side * (forward[:, 1] - forward[:, 0]) > 0
+    behind = torch.stack([second_leads, ~second_leads], 1) & (ratio_variance == 0)[:, None]
+    return torch.where(behind, forward.detach() * 2.0**-side, forward)
 
 
 def _expected_extreme(legs: Tensor, variances: Tensor, maturity: Tensor, side: int, n_nodes: int) -> Tensor:

@@ -110,3 +110,15 @@ def test_a_subclass_inherits_neither_formula_nor_smoothing():
     single, double = (pn.classical_price(pn.Contract(p), pn.GBM(0.2), 1, 1) for p in (pn.Call(), Doubled()))
     assert Doubled().shape() is None
     assert double.value == pytest.approx(2 * single.value, abs=5 * double.stderr)
+
+
+@pytest.mark.parametrize(
+    ("rainbow", "vanilla"),
+    [(pn.MinPut(), pn.Put()), (pn.MaxPut(), pn.Put()), (pn.MinCall(), pn.Call()), (pn.MaxCall(), pn.Call())],
+    ids=repr,
+)
+def test_two_level_assets_that_move_as_one_have_the_vanillas_greeks(rainbow, vanilla):
+    both = pn.classical_greeks(pn.Contract(rainbow), pn.GBM(0.25, 0.03, 0.01, 1), [1, 1], 1)
+    one = pn.classical_greeks(pn.Contract(vanilla), pn.GBM(0.25, 0.03, 0.01), 1, 1)
+    for name in ("delta", "gamma", "vega", "theta", "rho"):
+        assert getattr(both, name).sum() == pytest.approx(getattr(one, name), rel=1e-9), name

@@ -116,3 +116,10 @@ def test_the_gamma_of_an_asset_that_is_nearly_worthless():
     )
     assert greeks["delta"].value[0].tolist() == pytest.approx([0, 1], abs=1e-3)
     assert greeks["gamma_diagonal"].value.abs().max() < 1e-4
+
+
+def test_theta_of_a_note_with_no_volatility_is_its_interest():
+    trade = (pn.Contract(pn.Autocallable(100, monitoring_dates=4)), pn.GBM(0, 0.03, 0.01), [99], 1)
+    assert pn.classical_greeks(*trade).theta == pytest.approx(
+        0.03 * pn.classical_price(*trade).value, rel=1e-5
+    )

@@ -222,3 +222,14 @@ def test_a_pair_that_no_engine_serves_is_refused_by_name():
 def test_a_spec_keeps_its_market(market):
     problem = pn.Problem(pn.Contract(pn.Call()), market)
     assert from_spec(to_spec(problem), markets=[CEV]) == problem
+
+
+def test_a_slope_beside_its_limit_is_taken_there():
+    market = pn.Heston(0.04, 0.05, 1.5, 0.6, -0.97, 0.03, 0.01)
+    trades, effort = (
+        trades_of(pn.Call(115), market, 100, 1),
+        Effort(max_paths=2**15, greeks=("spot_vol_corr_slope",)),
+    )
+    found = SteppedMonteCarlo().greeks(trades, effort)["spot_vol_corr_slope"]
+    exact = reference_greeks(trades, effort)["spot_vol_corr_slope"]
+    assert (found.value - exact.value).abs() < found.error < 0.3 * exact.value

@@ -10,6 +10,7 @@ from pricing_nn.books.reading.columns import ROLES, Columns, field_keys
 from pricing_nn.books.reading.dynamics import own_fields, own_numbers
 from pricing_nn.books.reading.holdings import Holdings
 from pricing_nn.books.reading.markets import bound_market, market_keys, market_numbers
+from pricing_nn.books.reading.notes import refuse_unclear_notes
 from pricing_nn.books.reading.products import Product
 from pricing_nn.books.reading.terms import Term, missing_history, read_schedule, read_word
 from pricing_nn.books.reading.times import Calendar
@@ -17,6 +18,7 @@ from pricing_nn.books.sheet import Sheet, alike
 from pricing_nn.books.words import FILLERS, canonical, in_words
 from pricing_nn.contracts import Contract
 from pricing_nn.contracts.dates import is_schedule
+from pricing_nn.contracts.worst_of import Autocallable, WorstOfBarrierPut
 from pricing_nn.errors import InvalidInput, PricingError
 from pricing_nn.parameters import MAX_ASSETS, kinds_of
 from pricing_nn.problem import Trades
@@ -167,6 +169,8 @@ class BlockReader:
                 "notional is filled in, but the price is for one contract, not per unit of notional. "
                 "Give initial_fixings, or a position in its place; or add --keep notional.",
             )
+        if isinstance(contract.payoff, Autocallable | WorstOfBarrierPut):
+            refuse_unclear_notes(sheet, rows, contract.payoff, values)
         if contract.has_listed_dates:
             for maturity in np.unique(values["maturity"][sheet.sound(rows)]).tolist():
                 try:

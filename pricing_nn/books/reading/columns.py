@@ -155,7 +155,7 @@ def _profits(keys: tuple[str, ...]) -> set[int]:
 
 def _says_put_or_call(table: Table) -> bool:
     columns = (table.column_at(position) for position, key in enumerate(table.keys) if key == "type")
-    return any(re.search(r"(?im)^[cp]$|\b(call|put)\b", "\n".join(set(cells))) for cells in columns)
+    return any(re.search(r"(?im)^[cp]$|\b(call|put)s?\b", "\n".join(set(cells))) for cells in columns)
 
 
 def refuse_lookalikes(sheet: Sheet, columns: Columns, lookalikes: Mapping[int, str], can_keep: bool) -> None:

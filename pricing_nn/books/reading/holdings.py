@@ -1,5 +1,6 @@
 """How much of each trade is held: position x multiplier x notional, negative if it was sold."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -11,12 +12,17 @@ from pricing_nn.books.sheet import Sheet
 from pricing_nn.books.words import NO, YES, canonical
 
 _SIDE_WORDS = {
-    **dict.fromkeys(["buy", "bought", "long", "purchase", "purchased", "buytoopen"], 1),
-    **dict.fromkeys(
-        ["sell", "sold", "short", "write", "written", "selltoopen", "sellshort", "shortsell"], -1
-    ),
+    **dict.fromkeys(["buy", "bought", "long", "purchase", "purchased", "buytoopen", "buytoclose"], 1),
+    **dict.fromkeys(["sell", "sold", "short", "write", "written", "sellshort", "shortsell"], -1),
+    **dict.fromkeys(["selltoopen", "selltoclose", "sld"], -1),
 }
-_SIDES = _SIDE_WORDS | dict.fromkeys(["b", "l", "bot", "bto"], 1) | dict.fromkeys(["s", "sld", "sto"], -1)
+_SIDES = (
+    _SIDE_WORDS | dict.fromkeys(["b", "l", "bot", "bto", "btc"], 1) | dict.fromkeys(["s", "sto", "stc"], -1)
+)
+_OF_A_DEAL = re.compile(
+    "action|trans|order|instruction|operation|trade|deal"
+)  # headers under which S means sell
+_HIT_WORDS = {"knockedin", "knockedout", "barrierhit", "barrierbreached", "breached", "autocalled"}
 _SIGNS = {"1": 1, "+1": 1, "-1": -1}
 
 
@@ -66,7 +72,7 @@ def read_holdings(sheet: Sheet, columns: Columns, booked: Mapping[Product, np.nd
     with np.errstate(over="ignore", invalid="ignore"):  # pricing refuses a size that is too large
         size = np.nan_to_num([position, multiplier, notional], nan=1.0).prod(0)
     size = np.where(side < 0, -abs(size), size)
-    _refuse_unread_sides(sheet, columns, size)
+    _refuse_telling_cells(sheet, columns, size)
     return Holdings(size, ~np.isnan(notional), agreed("knocked_in", _not_hit) == 0)
 
 
@@ -89,11 +95,18 @@ def _not_hit(cell: str) -> float:
     raise ValueError(f"is {cell!r:.40}. Write yes or no")
 
 
-def _refuse_unread_sides(sheet: Sheet, columns: Columns, size: np.ndarray) -> None:
-    """A cell such as "Sell" in an unread column gives a wrong sign away, whatever its header."""
+def _refuse_telling_cells(sheet: Sheet, columns: Columns, size: np.ndarray) -> None:
+    """In an unread column, "Sell" gives a wrong sign away, and "Knocked In" a past event, whatever its header."""
     for header, codes, cells in unknown_phrases(sheet, columns):
+        sides = _SIDES if _OF_A_DEAL.search(canonical(header)) else _SIDE_WORDS
         for code, cell in cells.items():
-            if sign := _SIDE_WORDS.get(canonical(cell)):
+            if canonical(cell) in _HIT_WORDS:
+                sheet.refuse(
+                    np.flatnonzero(codes == code),
+                    f"{header!r} is {cell!r}, and a trade's past events are not supported. "
+                    f'Book what the trade has become and add --keep "{header}".',
+                )
+            if sign := sides.get(canonical(cell)):
                 sheet.refuse(
                     np.flatnonzero((codes == code) & (sign * size < 0)),
                     f"{header!r} is {cell!r}, but the position has the other sign. "

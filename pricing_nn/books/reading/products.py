@@ -165,9 +165,10 @@ def refuse_contradictions(sheet: Sheet, columns: Columns, booked: Mapping[Produc
 
 
 def unknown_phrases(sheet: Sheet, columns: Columns) -> Iterator[tuple[str, np.ndarray, dict[int, str]]]:
-    """For each unknown column: its header, a code for each row's cell, and the cells that are a few words."""
-    phrase = re.compile(r"[A-Za-z][A-Za-z &_-]{2,40}")
-    for position in columns.unknown:
+    """For each unknown column, and a status: its header, a code for each row's cell, and the cells that are a few words."""
+    phrase = re.compile(r"[A-Za-z][A-Za-z &_-]{0,40}")
+    statuses = [position for position, key in enumerate(sheet.table.keys) if key == "status"]
+    for position in (*columns.unknown, *statuses):
         codes, cells = pd.factorize(sheet.table.column_at(position))
         phrases = {code: cell for code, cell in enumerate(cells) if phrase.fullmatch(cell)}
         if phrases:

@@ -41,7 +41,7 @@ _MEANINGS = {
     "!t !term !end !enddate",
     "a spot or a forward": "spot forward fwd !s !underlyingprice !stockprice",
     "a payoff": "payoff payout ?cash call put exercise american european bermudan asian digital binary lookback",
-    HOLDING: "position pos quantity qty quantities notional nominal ntl principal face denomination "
+    HOLDING: "position pos quantity qty qtty qnty quantities !opensize !par !parvalue notional nominal ntl principal face denomination "
     "multiplier mult ?size ?amount ?amt units shares lots contracts ?volume holding side direction buy sell "
     "bought sold long short sign menge anzahl cantidad !count !number !lot !unit",
 }

@@ -118,12 +118,17 @@ def _in_market(estimator: Estimator, trade: Trades, draw: Draw, name: str, bump:
         moves = steps.view(4, *[1] * direction.ndim) * size * direction
         if name == "vega" and trade.market.has_vol():  # a volatility of 0 can only grow
             moved = four.with_vol_shifted(moves + (2 * size * direction - trade.typical_vol()).relu())
-        else:
-            field = trade.greek_inputs()[name]
-            kind, room = trade.kinds[field], 2 * size * direction
-            centre = trade.values()[field].clamp(kind.low + room, kind.high - room)
-            moved = four.with_values(**{field: centre + moves})
-        return _slopes(estimator.means(moved, draw), size)
+            return _slopes(estimator.means(moved, draw), size)
+        field = trade.greek_inputs()[name]
+        kind, value = trade.kinds[field], trade.values()[field]
+        too_low, too_high = (value + moves < kind.low).any(), (value + moves > kind.high).any()
+        if name == "corr_delta" or not (too_low or too_high):
+            return _slopes(estimator.means(four.with_values(**{field: value + moves}), draw), size)
+        # Beside a limit the differences are one-sided. Over h and 4h, their gap is again three times the bias.
+        inward = size if too_low else -size
+        moves = bump.new_tensor([1.0, 0.0, 4.0, 0.0]).view(4, *[1] * direction.ndim) * inward * direction
+        near, here, far, _ = estimator.means(four.with_values(**{field: value + moves}), draw)
+        return torch.stack([near - here, (far - here) / 4]) / inward
 
     eye = torch.eye(d).to(bump)
     if bump.ndim == 0:

@@ -74,6 +74,7 @@ class ConditionalMonteCarlo(MonteCarlo):
 
     name = "conditional_monte_carlo"
     cost = 3
+    batch_size = 2
     paths_a_path = 4
     most_path_steps = 2**33
 

@@ -64,9 +64,10 @@ def _without_variance(
         trade = trade.with_vol_shifted(torch.full_like(trade.spot, -KINDS["vol"].high))
     names = list(effort.greeks)
     most = FIRST_PATHS if trade.typical_vol().any() else 1
-    greeks, gaps = _with_bumps(
-        estimator, trade, names, effort, noises, first_bumps(estimator, trade, names), most
-    )
+    bumps = first_bumps(estimator, trade, names)
+    if trade.maturity > 0:  # nothing smooths an event that a little more time would bring about
+        bumps["theta"] = bumps["theta"] / 1000
+    greeks, gaps = _with_bumps(estimator, trade, names, effort, noises, bumps, most)
     for name, greek in greeks.items():
         # Across a jump, a slope halves as the bump doubles: the gap is 3/7 of the corrected value.
         share = gaps[name].value / greek.value

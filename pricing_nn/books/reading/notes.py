@@ -1,0 +1,34 @@
+"""Terms of a note that are possible, but far more likely to mean something else."""
+
+import numpy as np
+
+from pricing_nn.books.sheet import Sheet
+from pricing_nn.contracts.worst_of import Autocallable, WorstOfBarrierPut, quarters_to
+
+_SHORTEST_FIRST_PERIOD = 14 / 365
+_USUAL_SHARES = {"barrier": (0.3, 0.99), "autocall_level": (0.5, 1.5)}  # of the strike
+
+
+def refuse_unclear_notes(
+    sheet: Sheet, rows: np.ndarray, payoff: Autocallable | WorstOfBarrierPut, values: dict[str, np.ndarray]
+) -> None:
+    """`values` has the rows' numbers by name."""
+    strike = values["strike"]
+    for name, (low, high) in _USUAL_SHARES.items():
+        if name in values:
+            level = values[name]
+            as_fraction = (strike >= 20) & (low <= level) & (level <= high)
+            as_percentage = (strike == 1) & (100 * low <= level) & (level <= 100 * high)
+            sheet.refuse(
+                rows[as_fraction | as_percentage],
+                f"{name} and strike seem to be in different units. Give both as prices, or both as fractions.",
+            )
+    if isinstance(payoff, Autocallable) and payoff.observation_dates is None:
+        # A year with a leap day is a day longer than four quarters, and that day is no period of the note.
+        first_dates = np.array([quarters_to(maturity)[0] for maturity in values["maturity"]])
+        too_soon = first_dates + values.get("elapsed", 0.0) < _SHORTEST_FIRST_PERIOD
+        sheet.refuse(
+            rows[too_soon & (first_dates < values["maturity"])],
+            "quarters counted back from maturity would put a call date within two weeks of the issue. "
+            "Give observation_dates, or an earlier issue_date.",
+        )
