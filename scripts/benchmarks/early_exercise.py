@@ -76,7 +76,7 @@ def main(options: Namespace) -> None:
         "bracket",
         "shortfall, %",
         "gap, %",
-        "our least squares",
+        "classical engine",
         "QuantLib's",
         "seconds",
     )
