@@ -11,14 +11,12 @@ with s from 0 to t. Newton's method solves it on Chebyshev nodes.
 
 import math
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from pricing_nn.normal import cdf, pdf
+from pricing_nn.normal import cdf, pdf, unit_quadrature
 
 _CLUSTERING = 4  # the polynomial's variable is this root of the time left, as B is singular at expiry
 _DECAYS = 16.0  # e-foldings after which the boundary has reached the perpetual put's
@@ -56,17 +54,6 @@ class UnitPut(NamedTuple):
         decay = self.rate + drift.square() / (2 * variance)
         descent = 2 * self.perpetual_depth() * (-drift).relu() / variance
         return ((_DECAYS + descent) / decay).clamp(max=1)
-
-
-@cache
-def _legendre(n: int) -> np.ndarray:
-    nodes, weights = np.polynomial.legendre.leggauss(n)
-    return np.stack([(nodes + 1) / 2, weights / 2])
-
-
-def gauss_legendre(n: int, like: Tensor) -> tuple[Tensor, ...]:
-    """Nodes and weights on [0, 1]."""
-    return torch.tensor(_legendre(n)).to(like).unbind()
 
 
 def _chebyshev(share: Tensor, n_nodes: int) -> Tensor:
@@ -141,7 +128,7 @@ def solve_boundary(put: UnitPut, n_nodes: int) -> Boundary:
     ranks = torch.arange(1, n_nodes + 1).to(horizon)
     shares = (ranks * math.pi / (2 * n_nodes)).sin() ** (2 * _CLUSTERING)
     left = horizon[:, None] * shares
-    angles, weights = (x * math.pi / 2 for x in gauss_legendre(3 * n_nodes // 2 + 2, horizon))
+    angles, weights = (x * math.pi / 2 for x in unit_quadrature(3 * n_nodes // 2 + 2, horizon))
     samples = shares[:, None] * torch.cat([angles.new_ones(1), angles.cos().square()])
     to_coefficients = torch.linalg.inv(_chebyshev(shares, n_nodes))
     interpolation = _chebyshev(samples, n_nodes) @ to_coefficients  # (nodes, 1 + points, nodes)

@@ -17,11 +17,11 @@ from pricing_nn.calculus import autograd_greeks
 from pricing_nn.calculus.tolerances import greek_aim
 from pricing_nn.contracts import American
 from pricing_nn.contracts.european import Call, Exchange, Put
-from pricing_nn.engines.early_exercise.boundary import Boundary, UnitPut, gauss_legendre, solve_boundary
+from pricing_nn.engines.early_exercise.boundary import Boundary, UnitPut, solve_boundary
 from pricing_nn.engines.early_exercise.refinement import Solution, bounded, last_level, refine
 from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.engines.formulas import black
-from pricing_nn.normal import cdf
+from pricing_nn.normal import cdf, unit_quadrature
 from pricing_nn.problem import Trades
 from pricing_nn.values import Estimate
 
@@ -85,7 +85,7 @@ def _waits(put: UnitPut, boundary: Boundary, distance: Tensor, n_points: int) ->
         1 - boundary.horizon[:, None] * 0.2 ** torch.arange(6).to(first),
     ]
     log_edges = torch.cat(edges, 1).maximum(first).clamp(max=1).sort(1).values.log()
-    nodes, weights = gauss_legendre(n_points, first)
+    nodes, weights = unit_quadrature(n_points, first)
     widths = log_edges.diff()[..., None]
     waits = (log_edges[:, :-1, None] + widths * nodes).exp()
     return waits.flatten(1), (waits * widths * weights).flatten(1)
