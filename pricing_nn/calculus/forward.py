@@ -15,8 +15,9 @@ from pricing_nn.markets import GBM, Diffusion
 from pricing_nn.networks import MLP
 from pricing_nn.problem import Trades
 
-# From trades: the base (n,), the gates (n, g) and the features (n, g, k).
-PartsFunction = Callable[[Trades], Sequence[Tensor]]
+# From trades, tensors with a row for each. For `forward_residual` they begin with the base (n,), the gates (n, g)
+# and the features (n, g, k).
+PartsFunction = Callable[[Trades], Sequence[Any]]
 
 _STEP = 5e-4  # of the maturity, and of a shock's standard deviation over it
 
@@ -49,14 +50,31 @@ def _differenced_jets(parts: PartsFunction, trades: Trades) -> list[Jet]:
     drifted = both_ways(-market.drift(today, state) * years[:, None], years)
     shocks = market.diffusion(today, state).unbind(2)
     shocked = [both_ways(shock * root_years[:, None], 0 * years) for shock in shocks]
-    jets = []
+    found = []
     for value, (longer, shorter), *pairs in zip(parts(trades), drifted, *shocked):
         column = (-1, *[1] * (value.ndim - 1))
         size = root_years.view(column)
         slopes = torch.stack([(up - down) / (2 * size) for up, down in pairs])
         curvature = sum(up + down - 2 * value for up, down in pairs) / size.square()
-        jets.append(Jet(value, slopes, (longer - shorter) / (2 * years.view(column)) - curvature / 2))
-    return jets
+        found.append(Jet(value, slopes, (longer - shorter) / (2 * years.view(column)) - curvature / 2))
+    return found
+
+
+def jets(parts: PartsFunction, trades: Trades) -> list[Jet]:
+    """Each of the parts with its slopes along the market's drivers, and the PDE's operator without the discounting."""
+    return (_lognormal_jets if type(trades.market) is GBM else _differenced_jets)(parts, trades)
+
+
+def network_jet(network: MLP, features: Jet) -> Callable[[], Jet]:
+    """The outputs (n, g, outputs) of features (n, g, k), in the features' precision, from the current weights."""
+    rows_first = features.value, features.slopes.transpose(0, 1), features.operator
+    inputs = [x.to(network.dtype).contiguous() for x in rows_first]
+
+    def evaluate() -> Jet:
+        value, slopes, operator = (x.to(features.dtype) for x in _through(network, *inputs))
+        return Jet(value, slopes.transpose(0, 1), operator)
+
+    return evaluate
 
 
 def _through(network: MLP, value: Tensor, slopes: Tensor, operator: Tensor) -> tuple[Tensor, ...]:
@@ -70,13 +88,12 @@ def _through(network: MLP, value: Tensor, slopes: Tensor, operator: Tensor) -> t
             operator = torch.addcmul(first * operator, second, (slopes * slopes).sum(1), value=-0.5)
             slopes = first[:, None] * slopes
         value, slopes, operator = layer(value), layer(slopes, biased=False), layer(operator, biased=False)
-    return value[..., 0], slopes[..., 0], operator[..., 0]
+    return value, slopes, operator
 
 
 def forward_residual(network: MLP, parts: PartsFunction, trades: Trades) -> Callable[[], Tensor]:
     """The PDE residual (n,) as a function of the network's current weights."""
-    jets = _lognormal_jets if type(trades.market) is GBM else _differenced_jets
-    base, gate, features = jets(parts, trades)
+    base, gate, features = jets(lambda trades: parts(trades)[:3], trades)
     rate = trades.market.rate
     known, gate_operator = base.operator + rate * base.value, gate.operator + rate[:, None] * gate.value
     slopes = torch.cat([gate[..., None], features], 2).slopes.permute(1, 2, 0, 3)  # type: ignore[list-item,attr-defined]
@@ -88,7 +105,7 @@ def forward_residual(network: MLP, parts: PartsFunction, trades: Trades) -> Call
     inputs = [x.to(network.dtype).contiguous() for x in (features.value, slopes[..., 1:], features.operator)]
 
     def evaluate() -> Tensor:
-        value, slopes, operator = _through(network, *inputs)
+        value, slopes, operator = (x[..., 0] for x in _through(network, *inputs))
         return known + (gate_operator * value + gate_value * operator - (gate_slopes * slopes).sum(1)).sum(1)
 
     return evaluate

@@ -7,6 +7,7 @@ from pricing_nn.errors import Unsupported, choose
 from pricing_nn.markets import GBM, MARKETS
 from pricing_nn.markets.trial import try_market
 from pricing_nn.models.hybrid import Hybrid
+from pricing_nn.models.least_squares import LeastSquares
 from pricing_nn.models.model import Model
 from pricing_nn.models.pinn import PINN
 from pricing_nn.models.regression import Regression
@@ -14,41 +15,36 @@ from pricing_nn.models.sizes import check_default_labels
 from pricing_nn.models.stopping import Stopping
 from pricing_nn.models.supervised import Supervised
 from pricing_nn.problem import Problem, sample, stream
-from pricing_nn.surrogates import DiffusionRegressionSurrogate, DiffusionStoppingSurrogate
-from pricing_nn.surrogates.diffusion import DiffusionSurrogate
+from pricing_nn.surrogates import DiffusionRegressionSurrogate, DiffusionStoppingSurrogate, smoothed_forms
 
 MODELS: dict[str, Any] = {model.name: model for model in (Supervised, PINN, Hybrid, Regression, Stopping)}
 
 
-def _serves_market(method: type[Model], problem: Problem) -> bool:
-    market = problem.market
+def _serves(method: type[Model], problem: Problem) -> bool:
+    market, contract = problem.market, problem.contract
+    if not contract.traits <= method.handles:
+        return False
+    if issubclass(method, LeastSquares):
+        takes_plain_form = type(market) is GBM and (method is Supervised or not contract.traits)
+        return takes_plain_form or bool(smoothed_forms(problem, method.name))
     if type(market) is GBM:
         return True
     # Between its steps such a market's path is no Brownian bridge.
-    if getattr(problem.contract.payoff, "monitoring", None) == "continuous":
+    if getattr(contract.payoff, "monitoring", None) == "continuous":
         return False
-    if method is PINN:
-        return isinstance(market, DiffusionSurrogate.markets) and DiffusionSurrogate.fits(problem)
-    if method is Regression:
-        return isinstance(market, DiffusionRegressionSurrogate.markets)
-    if method is Stopping:
-        return isinstance(market, DiffusionStoppingSurrogate.markets)
-    return False  # labels would take the stepped engine hours
+    form = DiffusionRegressionSurrogate if method is Regression else DiffusionStoppingSurrogate
+    return isinstance(market, form.markets)
 
 
 def _check_able(method: type[Model], problem: Problem) -> None:
     """Refuses a contract or a market that the model cannot handle, and names the models that can."""
     contract = problem.contract
-    able = [
-        other
-        for other in MODELS.values()
-        if contract.traits <= other.handles and _serves_market(other, problem)
-    ]
+    able = [other for other in MODELS.values() if _serves(other, problem)]
     if method in able:  # `stopping` has its own words for a contract with no early exercise
         return
     able = [other for other in able if contract.is_early or other is not Stopping]
     advice = "Use " + " or ".join(f"model={other.name}" for other in able) if able else "No model can"
-    if beyond := contract.traits - method.handles:
+    if beyond := contract.traits if type(problem.market) is GBM else contract.traits - method.handles:
         cause = f", which {' and '.join(sorted(beyond))}"
     else:
         cause = f" under {type(problem.market).__name__}"

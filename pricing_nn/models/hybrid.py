@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from pricing_nn.models.labels import LabelOptions, label_source
-from pricing_nn.models.least_squares import Residuals
 from pricing_nn.models.pinn import PINN
 from pricing_nn.problem import Problem
 from pricing_nn.settings import check_number
+from pricing_nn.surrogates.gated import Residuals
 
 
 class Hybrid(PINN):

@@ -15,12 +15,12 @@ from pricing_nn.engines import Effort, engine_names, reference_price
 from pricing_nn.engines.monte_carlo import Sobol
 from pricing_nn.errors import InvalidInput
 from pricing_nn.evaluation.held_out import HeldOut, input_columns
-from pricing_nn.models.least_squares import Residuals
 from pricing_nn.models.payoff_labels import payoff_misses
 from pricing_nn.models.targets import misses
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.settings import check_count, check_number, settings
 from pricing_nn.surrogates import Gated, PlainSurrogate
+from pricing_nn.surrogates.gated import Residuals
 
 MOST_HELD_OUT = 20_000  # more would slow every validation and tell nothing new
 

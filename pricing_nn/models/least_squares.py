@@ -1,6 +1,6 @@
 """Models whose loss is a sum of squared residuals, which every optimiser can serve."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,18 +9,14 @@ import torch
 from torch import Tensor
 
 from pricing_nn.errors import InvalidInput, Unsupported, choose
-from pricing_nn.markets import GBM
 from pricing_nn.models.model import Model, architecture
-from pricing_nn.models.sizes import check_pairs, default_size
+from pricing_nn.models.sizes import check_pairs
 from pricing_nn.networks import row_jacobian
 from pricing_nn.optim import Stage, plan
 from pricing_nn.optim.levenberg_marquardt import MAX_WEIGHTS
 from pricing_nn.problem import Problem, sample, stream
-from pricing_nn.surrogates import Gated, PlainSurrogate, check_path_size, smoothed_form
-from pricing_nn.surrogates.diffusion import DiffusionSurrogate
-
-# Named blocks of residuals (n,), as functions of the current weights. Their squares add up to the loss.
-Residuals = list[tuple[str, Callable[[], Tensor]]]
+from pricing_nn.surrogates import Gated, PlainSurrogate, check_path_size, smoothed_forms
+from pricing_nn.surrogates.gated import Residuals
 
 MAX_JACOBIAN = 4 * 10**8  # entries
 
@@ -47,9 +43,13 @@ class LeastSquares(Model):
     ) -> None:
         """`noisy` labels average out only over many batches, which suits Adam."""
         super().__init__(problem, seed)
-        smoothed = smoothed_form(problem) if type(problem.market) is GBM else DiffusionSurrogate
+        smoothed = smoothed_forms(problem, self.name)
+        best = next(iter(smoothed), None)
+        by_name = {other.form: other for other in smoothed}
         build = choose(
-            "form", form, {"auto": smoothed or PlainSurrogate, "smoothed": smoothed, "plain": PlainSurrogate}
+            "form",
+            form,
+            {"auto": best or PlainSurrogate, "smoothed": best, "plain": PlainSurrogate} | by_name,
         )
         if build is None:
             raise Unsupported(f"{problem.contract.product} has no smoothing. Use model.form=plain.")
@@ -66,7 +66,7 @@ class LeastSquares(Model):
             check_pairs(problem, self.name)
         if problem.contract.payoff.path_dependent:
             check_path_size(sample(problem, 2, stream(0, "calibration")).grid().n_steps, problem.n_assets)
-        size = default_size(problem, build, self.name)
+        size = build.default_size(problem, self.name)
         layout = architecture(Architecture, "mlp", network, self.name, **size.network)
         if layout.precision not in (32, 64):
             raise InvalidInput(f"network.precision is {layout.precision!r}. Give 32 or 64.")

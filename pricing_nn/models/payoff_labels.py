@@ -9,11 +9,11 @@ from torch import Tensor
 
 from pricing_nn.calculus.pde import gradient
 from pricing_nn.contracts import Grid, Path
-from pricing_nn.models.least_squares import Residuals
 from pricing_nn.models.targets import misses
 from pricing_nn.problem import Trades
 from pricing_nn.simulation import Noise
 from pricing_nn.surrogates import Gated
+from pricing_nn.surrogates.gated import Residuals
 
 BUMP = 0.25  # standard deviations
 

@@ -1,26 +1,19 @@
 """The residuals that need no prices: the PDE and, for a plain network, its side conditions."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from pricing_nn.calculus import forward_residual, residual
 from pricing_nn.errors import Unsupported, choose
 from pricing_nn.markets import MARKETS, Diffusion, Market
 from pricing_nn.markets.trial import depends_on_time
-from pricing_nn.models.least_squares import Residuals
 from pricing_nn.models.targets import misses
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.settings import check_number
-from pricing_nn.surrogates import Gated, PlainSurrogate, RainbowSurrogate
-from pricing_nn.surrogates.diffusion import DiffusionSurrogate
+from pricing_nn.surrogates import Gated, PlainSurrogate
+from pricing_nn.surrogates.gated import Residual, Residuals
 from pricing_nn.surrogates.smoothing import shocks
-
-OBSTACLE_WEIGHT = 2.0  # of the premium over the payoff, against the residual
 
 
 @dataclass(frozen=True)
@@ -47,8 +40,7 @@ class Physics:
             )
         self.surrogate, self.options = surrogate, options
         _check_timeless(surrogate.problem)
-        has_costly_parts = isinstance(surrogate, RainbowSurrogate | DiffusionSurrogate)
-        forward_is_faster = surrogate.problem.n_assets > 2 or has_costly_parts
+        forward_is_faster = surrogate.problem.n_assets > 2 or surrogate.has_costly_parts
         self.forward = options.derivatives == "forward" or (
             options.derivatives == "auto" and forward_is_faster
         )
@@ -59,7 +51,7 @@ class Physics:
         chunks = points.chunks(max(128, 2**20 // (surrogate.row_size * (points.n_assets + 2))))
         batch: Residuals = [("pde", self._pde(part, (options.pde_weight / size) ** 0.5)) for part in chunks]
         if not isinstance(surrogate, PlainSurrogate):
-            return batch
+            return batch + surrogate.side_conditions(size, rng, device)
         expiring = surrogate.training_points(max(2, round(size * options.terminal_share)), rng)
         expiring = expiring.with_values(maturity=torch.zeros_like(expiring.maturity))
         edge = _boundary(
@@ -77,20 +69,9 @@ class Physics:
             )
         return batch
 
-    def _pde(self, trades: Trades, scale: float) -> Callable[[], Tensor]:
-        surrogate = self.surrogate
-        # A residual acts on the price for as long as the option lives; a smoothed one grows as that shrinks.
-        lifetime = surrogate.problem.longest if isinstance(surrogate, PlainSurrogate) else trades.maturity
-        weight = scale * lifetime / surrogate.error_scale(trades)
-        if self.forward:
-            evaluate = forward_residual(surrogate.network, surrogate.parts, trades)
-        else:
-            evaluate = partial(residual, surrogate, trades)
-        if not trades.contract.is_early:
-            return lambda: weight * evaluate()
-        parts, payoff = surrogate.parts(trades), trades.payoff(trades.spot)
-        stiffness = OBSTACLE_WEIGHT * scale / surrogate.error_scale(trades)
-        return lambda: _complementarity(weight * evaluate(), stiffness * (surrogate.combine(parts) - payoff))
+    def _pde(self, trades: Trades, scale: float) -> Residual:
+        evaluate = self.surrogate.pde(trades, self.forward)
+        return lambda: scale * evaluate()
 
 
 def _check_timeless(problem: Problem) -> None:
@@ -108,11 +89,6 @@ def _check_timeless(problem: Problem) -> None:
     else:
         return
     raise Unsupported(f"model=pinn cannot solve {kind.__name__}: {cause}. Use pn.classical_price.")
-
-
-def _complementarity(residual: Tensor, premium: Tensor) -> Tensor:
-    """Fischer and Burmeister's function: zero just where neither is negative and one is zero."""
-    return residual + premium - (residual * residual + premium * premium + 1e-30).sqrt()
 
 
 def _boundary(problem: Problem, trades: Trades, rng: np.random.Generator) -> Trades:

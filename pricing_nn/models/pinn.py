@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from pricing_nn.contracts import American
-from pricing_nn.contracts.european import Call, Put
+from pricing_nn.contracts import PATH_DEPENDENT, American
 from pricing_nn.errors import Unsupported
-from pricing_nn.models.least_squares import LeastSquares, Residuals
+from pricing_nn.models.least_squares import LeastSquares
 from pricing_nn.models.physics import Physics, PhysicsOptions
 from pricing_nn.problem import Problem, stream
 from pricing_nn.settings import settings
+from pricing_nn.surrogates.gated import Residuals
 
 
 class PINN(LeastSquares):
     name = "pinn"
-    handles = frozenset([American.trait])
+    handles = frozenset([American.trait, PATH_DEPENDENT])
 
     def __init__(
         self,
@@ -27,11 +27,9 @@ class PINN(LeastSquares):
         form: str = "auto",
         **options: Any,
     ) -> None:
-        contract = problem.contract
-        if contract.is_early and (type(contract.payoff) not in (Call, Put) or form == "plain"):
+        if problem.contract.traits and form == "plain":
             raise Unsupported(
-                f"model=pinn cannot price asset={contract.product} in this form: it solves only smoothed American "
-                "calls and puts. Use model=stopping."
+                f"model.form=plain cannot solve asset={problem.contract.product}. Use model.form=smoothed."
             )
         super().__init__(problem, form, network, optimizer, seed)
         self.physics = Physics(self.surrogate, settings(PhysicsOptions, "model", options))

@@ -7,8 +7,9 @@ import numpy as np
 
 from pricing_nn.contracts import PATH_DEPENDENT
 from pricing_nn.models.labels import label_source
-from pricing_nn.models.least_squares import LeastSquares, Residuals
+from pricing_nn.models.least_squares import LeastSquares
 from pricing_nn.problem import Problem
+from pricing_nn.surrogates.gated import Residuals
 
 
 class Supervised(LeastSquares):

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from pricing_nn.models.least_squares import Residuals
 from pricing_nn.problem import Trades
 from pricing_nn.surrogates import Gated
+from pricing_nn.surrogates.gated import Residuals
 
 
 def misses(name: str, surrogate: Gated, trades: Trades, values: Tensor, weight: float = 1.0) -> Residuals:

@@ -19,7 +19,6 @@ from pricing_nn.pricer.monte_carlo import Simulation
 from pricing_nn.pricer.single_trades import Shortcuts
 from pricing_nn.problem import Batch, Trades
 from pricing_nn.settings import check_count
-from pricing_nn.surrogates import AmericanSurrogate
 from pricing_nn.values import Array, Estimate, Greeks
 
 
@@ -87,7 +86,7 @@ class Pricer(PricerCore):
 
     def exercise_boundary(self, **trade: Any) -> Array:
         """The spot past which an American call or put should be exercised; NaN if none is in the domain."""
-        if not isinstance(self.surrogate, AmericanSurrogate):
+        if not (self.is_instant and self.problem.contract.is_early):
             raise Unsupported(
                 "Only a PINN of an American call or put has a boundary. Train one with model=pinn."
             )

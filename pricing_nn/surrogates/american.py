@@ -4,9 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pricing_nn.problem import Trades
-from pricing_nn.surrogates.gated import Parts
+from pricing_nn.contracts import American
+from pricing_nn.contracts.european import Call, Put
+from pricing_nn.problem import Problem, Trades
+from pricing_nn.surrogates.gated import Parts, Residual
 from pricing_nn.surrogates.kink import KinkSurrogate, kink_terms
+from pricing_nn.surrogates.size import Size, fitted, has_ranged_covariance
 from pricing_nn.surrogates.smoothing import (
     LEAST_VARIANCE,
     ageing_points,
@@ -15,6 +18,8 @@ from pricing_nn.surrogates.smoothing import (
     kink_distance,
     sharpened,
 )
+
+OBSTACLE_WEIGHT = 2.0  # of the premium over the payoff, against the residual
 
 
 class AmericanSurrogate(KinkSurrogate):
@@ -25,6 +30,18 @@ class AmericanSurrogate(KinkSurrogate):
     """
 
     form = "american"
+    models = ("pinn",)
+
+    @classmethod
+    def fits(cls, problem: Problem) -> bool:
+        contract = problem.contract
+        return isinstance(contract.exercise, American) and type(contract.payoff) in (Call, Put)
+
+    @classmethod
+    def default_size(cls, problem: Problem, model: str) -> Size:
+        if has_ranged_covariance(problem):
+            return fitted(24, 3, 5000, 240, 2)
+        return fitted(16, 3, 3000, 200, 4)
 
     def raw_parts(self, trades: Trades) -> Parts:
         market, maturity, (sign, _, strike) = trades.gbm, trades.maturity, kink_terms(trades)
@@ -65,3 +82,13 @@ class AmericanSurrogate(KinkSurrogate):
             trades.level().maximum(trades.spot[:, 0] / 2)
             * (trades.maturity / self.problem.longest).clamp(min=1e-6).sqrt()
         )
+
+    def pde(self, trades: Trades, forward: bool) -> Residual:
+        evaluate, parts = super().pde(trades, forward), self.parts(trades)
+        payoff, stiffness = trades.payoff(trades.spot), OBSTACLE_WEIGHT / self.error_scale(trades)
+        return lambda: complementarity(evaluate(), stiffness * (self.combine(parts) - payoff))
+
+
+def complementarity(residual: Tensor, premium: Tensor) -> Tensor:
+    """Fischer and Burmeister's function: zero just where neither is negative and one is zero."""
+    return residual + premium - (residual * residual + premium * premium + 1e-30).sqrt()

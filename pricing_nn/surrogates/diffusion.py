@@ -12,6 +12,7 @@ from pricing_nn.networks import MAX_NETWORK_SIZE
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.surrogates.gated import Gated, Parts
 from pricing_nn.surrogates.kink import kink_terms
+from pricing_nn.surrogates.size import Size, fitted
 from pricing_nn.surrogates.smoothing import LEAST_VARIANCE, floored, kink_distance, sharpened
 
 _BUMP = 1e-3  # of a spot or of a state's usual size, over which the market's slopes are taken
@@ -42,6 +43,8 @@ class DiffusionSurrogate(Gated):
     form = "diffusion"
     markets = (Diffusion,)
     max_assets = 1
+    models = ("pinn",)  # labels would take the stepped engine hours
+    has_costly_parts = True
 
     def __init__(
         self, problem: Problem, network: dict[str, Any], most_weights: int = MAX_NETWORK_SIZE
@@ -50,8 +53,8 @@ class DiffusionSurrogate(Gated):
         self.numbers = sorted({*problem.market.states, *problem.ranges} - {"spot", "maturity"})
         super().__init__(problem, network, most_weights)
 
-    @staticmethod
-    def fits(problem: Problem) -> bool:
+    @classmethod
+    def fits(cls, problem: Problem) -> bool:
         """Whether the payoff is a European one with one kink or jump, at a positive spot."""
         if problem.n_assets > 1 or problem.contract.traits:
             return False
@@ -59,6 +62,11 @@ class DiffusionSurrogate(Gated):
             return False
         _, weights, strike = kink_terms(sample(problem, 256, stream(0, "structure"), edges=True))
         return bool((weights > 0).all() and (strike > 0).all())
+
+    @classmethod
+    def default_size(cls, problem: Problem, model: str) -> Size:
+        n_inputs = len({"spot", "maturity", *problem.market.states, *problem.ranges})
+        return fitted(16, 3, 2500, 200, 4) if n_inputs <= 2 else fitted(22, 3, 4000, 200, 2)
 
     def outline(self, trades: Trades) -> Outline:
         """The spot and the states follow their drifts, each slowed by its own pull towards a mean.

@@ -1,14 +1,21 @@
 """Surrogates of the form base + sum(gate * network(features))."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pricing_nn.calculus import forward_residual, residual
 from pricing_nn.networks import MAX_NETWORK_SIZE, MLP, check_weights
 from pricing_nn.problem import Problem, Trades, stream
+from pricing_nn.surrogates.size import Size, exact
 from pricing_nn.surrogates.surrogate import Surrogate
+
+Residual = Callable[[], Tensor]  # (n,), as a function of the current weights
+Residuals = list[tuple[str, Residual]]  # named blocks, whose squares add up to the loss
 
 
 class Parts(NamedTuple):
@@ -17,11 +24,15 @@ class Parts(NamedTuple):
     base: Tensor  # (n,)
     gate: Tensor  # (n, g)
     features: Tensor  # (n, g, k)
+    terms: tuple[Tensor, ...] = ()  # whatever else a form's own `combine` reads
 
 
 class Gated(Surrogate):
     network: MLP
     max_assets: ClassVar[int] = 128
+    models: ClassVar[tuple[str, ...]] = ("mlp", "pinn", "hybrid")  # those that can train it
+    n_outputs: ClassVar[int] = 1
+    has_costly_parts: ClassVar[bool] = False  # so that their derivatives are best taken once a batch
     centre: Tensor
     gain: Tensor
 
@@ -31,12 +42,21 @@ class Gated(Surrogate):
         super().__init__(problem, network)
         n_features = self.raw_parts(self.training_points(2, stream(0, "features"))).features.shape[-1]
         check_weights(n_features**2, most_weights)  # of the whitening
-        self.network = MLP(n_features, 1, **network, most_weights=most_weights)
+        self.network = MLP(n_features, self.n_outputs, **network, most_weights=most_weights)
         rng = stream(0, "calibration")
         batches = (self.training_points(128, rng) for _ in range(16 if problem.n_assets <= 5 else 4))
         features = torch.cat([self.raw_parts(batch).features.flatten(0, 1) for batch in batches])
         self.register_buffer("centre", features.mean(0))
         self.register_buffer("gain", _whitening(features - self.centre))
+
+    @classmethod
+    def fits(cls, problem: Problem) -> bool:
+        """Whether the form has this problem's contract built in. The market is one of its `markets`."""
+        raise NotImplementedError
+
+    @classmethod
+    def default_size(cls, problem: Problem, model: str) -> Size:
+        return exact(20, 3, 3000, 200)
 
     @property
     def n_gates(self) -> int:
@@ -59,14 +79,31 @@ class Gated(Surrogate):
         raise NotImplementedError
 
     def parts(self, trades: Trades) -> Parts:
-        base, gate, features = self.raw_parts(trades)
-        return Parts(base, gate, (features - self.centre) @ self.gain)
+        raw = self.raw_parts(trades)
+        return raw._replace(features=(raw.features - self.centre) @ self.gain)
 
     def combine(self, parts: Parts) -> Tensor:
         return parts.base + (parts.gate * self.network(parts.features)[..., 0]).sum(1)
 
     def forward(self, trades: Trades) -> Tensor:
         return self.combine(self.parts(trades))
+
+    def pde(self, trades: Trades, forward: bool) -> Residual:
+        """The PDE's residual in units of `error_scale`, by `forward` derivatives or by autograd."""
+        weight = self.lifetime(trades) / self.error_scale(trades)
+        if forward:
+            evaluate = forward_residual(self.network, self.parts, trades)
+        else:
+            evaluate = partial(residual, self, trades)
+        return lambda: weight * evaluate()
+
+    def lifetime(self, trades: Trades) -> Tensor:
+        """(n,): for how many years a residual acts on the price. A smoothed one grows as the life shrinks."""
+        return trades.maturity
+
+    def side_conditions(self, size: int, rng: np.random.Generator, device: torch.device) -> Residuals:
+        """What a PINN must learn beside the PDE, for a batch of `size`. Most forms have it all built in."""
+        return []
 
 
 def _whitening(features: Tensor) -> Tensor:

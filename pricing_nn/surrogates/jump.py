@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Jump
-from pricing_nn.problem import Trades
+from pricing_nn.problem import Problem, Trades
 from pricing_nn.surrogates.kink import KinkSurrogate, Legs
 
 
@@ -12,6 +12,10 @@ class JumpSurrogate(KinkSurrogate):
     """The same step as a kink's, of a height that does not shrink towards expiry."""
 
     form = "jump"
+
+    @classmethod
+    def fits(cls, problem: Problem) -> bool:
+        return not problem.contract.traits and isinstance(problem.contract.payoff.shape(), Jump)
 
     def _amounts(self, trades: Trades, legs: Legs, width: Tensor) -> tuple[Tensor, Tensor]:
         shape = trades.payoff.shape()

@@ -10,6 +10,7 @@ from pricing_nn.contracts import Jump, Linear
 from pricing_nn.networks import MAX_NETWORK_SIZE
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.surrogates.gated import Gated, Parts
+from pricing_nn.surrogates.size import Size, exact, fitted, has_ranged_covariance
 from pricing_nn.surrogates.smoothing import (
     LEAST_VARIANCE,
     ageing_points,
@@ -45,6 +46,23 @@ class KinkSurrogate(Gated):
         self.has_short_assets, self.lognormal = structure(problem)
         self.can_cancel = not self.lognormal and (self.has_short_assets or problem.ends("corr")[0] < 0)
         super().__init__(problem, network, most_weights)
+
+    @classmethod
+    def fits(cls, problem: Problem) -> bool:
+        return not problem.contract.traits and isinstance(problem.contract.payoff.shape(), Linear)
+
+    @classmethod
+    def default_size(cls, problem: Problem, model: str) -> Size:
+        d = problem.n_assets
+        if structure(problem).lognormal:
+            return exact(16, 2, 1200, 320)
+        resample_every = 2 + d // 8  # a batch costs more with every asset
+        if not has_ranged_covariance(problem):
+            return fitted(16, 2, 3000, 80, resample_every)
+        # A few assets are further from one lognormal than many are.
+        if 2 < d <= 30:
+            return fitted(30 if d <= 10 else 28, 3, 7000, 280, resample_every)
+        return fitted(26, 3, 6000, 240, resample_every)
 
     def _legs(self, trades: Trades) -> Legs:
         market = trades.gbm

@@ -37,5 +37,8 @@ class PlainSurrogate(Gated):
         time = trades.spot.new_tensor(self.problem.longest * rng.random(n))
         return trades.with_values(spot=trades.spot * (1.5 * shocks(trades, time, rng)).exp())
 
+    def lifetime(self, trades: Trades) -> Tensor:
+        return trades.rows(self.problem.longest)
+
     def error_scale(self, trades: Trades) -> Tensor:
         return trades.rows(self.payment)

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Extreme
-from pricing_nn.problem import Trades
+from pricing_nn.problem import Problem, Trades
 from pricing_nn.surrogates.gated import Gated, Parts
+from pricing_nn.surrogates.size import Size, fitted, has_ranged_covariance
 from pricing_nn.surrogates.smoothing import (
     LEAST_VARIANCE,
     ageing_points,
@@ -27,7 +28,21 @@ class RainbowSurrogate(Gated):
     """
 
     form = "rainbow"
+    has_costly_parts = True
     max_assets = 10  # the cost grows as the fourth power
+
+    @classmethod
+    def fits(cls, problem: Problem) -> bool:
+        return not problem.contract.traits and isinstance(problem.contract.payoff.shape(), Extreme)
+
+    @classmethod
+    def default_size(cls, problem: Problem, model: str) -> Size:
+        d = problem.n_assets
+        if not has_ranged_covariance(problem):
+            return fitted(20, 2, 2500, 56 if d <= 2 else 110, 4)
+        if model == "mlp" and d > 2:  # a label costs a fraction of a residual
+            return fitted(32, 3, 8000, 220, 2) if d == 3 else fitted(28, 3, 6000, 200, 2)
+        return fitted(26, 3, 5500, 180, 3) if d == 3 else fitted(20, 3, 4000, 100, 4)
 
     @property
     def n_gates(self) -> int:
@@ -43,7 +58,7 @@ class RainbowSurrogate(Gated):
         strike = trades.rows(shape.strike)
         legs = floored(torch.cat([trades.forward(), strike[:, None]], 1))
         variances = trades.gbm.ratio_variances() + LEAST_VARIANCE
-        base, gate, features = _extreme(legs, variances, trades.maturity, shape.side)
+        base, gate, features, _ = _extreme(legs, variances, trades.maturity, shape.side)
         if shape.struck_as_a_leg:
             base = base - strike
         elif trades.n_assets == 1:

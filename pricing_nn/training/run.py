@@ -6,6 +6,7 @@ import json
 import math
 import os
 import time
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -28,9 +29,10 @@ from pricing_nn.files import make_folder
 from pricing_nn.models import build_model
 from pricing_nn.models.labels import FilePrices
 from pricing_nn.pricer import Pricer
+from pricing_nn.pricer.file import FORMS_OF_FORMAT_1
 from pricing_nn.problem import Domain, Problem, Trades, sample, stream
 from pricing_nn.problem.spec import as_stored, migrated, to_spec
-from pricing_nn.surrogates import StoppingSurrogate
+from pricing_nn.surrogates import AmericanSurrogate, StoppingSurrogate
 from pricing_nn.training.checkpoints import (
     AtomicCheckpointIO,
     Checkpoints,
@@ -73,7 +75,7 @@ class Run:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(recipe.seed)
             self.model = build_model(
-                recipe.problem, recipe.model, recipe.network, recipe.optimizer, recipe.seed
+                recipe.problem, _as_trained(recipe, stored), recipe.network, recipe.optimizer, recipe.seed
             )
         Domain(recipe.problem)  # tries the payoff, so that a faulty one stops the run now
         self.has_reference = has_reference(recipe.problem)
@@ -90,6 +92,8 @@ class Run:
             "optimizer": [asdict(stage) for stage in self.model.stages],
             "seed": recipe.seed,
         }
+        if self.model.surrogate.form not in FORMS_OF_FORMAT_1:
+            settings["form"] = self.model.surrogate.form
         labels = getattr(self.model, "labels", None)
         self._file = labels if isinstance(labels, FilePrices) else None
         if self._file:  # other rows would be split anew, and a label that had trained might then judge
@@ -242,6 +246,14 @@ class Run:
                 "diverged": self.model.diverged,
             }
         )
+
+
+def _as_trained(recipe: Recipe, stored: dict[str, Any]) -> Mapping[str, Any]:
+    """The model's settings. An American PINN whose checkpoint names no form goes on in the form that it began in."""
+    is_american_pinn = recipe.model.get("name") == "pinn" and recipe.problem.contract.is_early
+    if stored and "form" not in stored and is_american_pinn:
+        return {**recipe.model, "form": AmericanSurrogate.form}
+    return recipe.model
 
 
 def _brought_up_to_date(stored: dict[str, Any], problem: Problem) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from pricing_nn.evaluation.greek_errors import greek_evidence
 from pricing_nn.evaluation.points import scored
 from pricing_nn.pricer.error_bars import measure_bars
 from pricing_nn.problem import sample, stream
-from pricing_nn.surrogates import PlainSurrogate, smoothed_form
+from pricing_nn.surrogates import PlainSurrogate, smoothed_forms
 from pricing_nn.values import Estimate
 
 SMALL = {"width": 4, "depth": 2, "activation": "tanh"}
@@ -36,7 +36,7 @@ def american():
 
 def untrained(problem, form=None):
     torch.manual_seed(0)
-    return pn.Pricer((form or smoothed_form(problem))(problem, SMALL))
+    return pn.Pricer((form or smoothed_forms(problem)[0])(problem, SMALL))
 
 
 def covered_shares(pricer, points):

@@ -9,7 +9,7 @@ from cases import RANGES, ROOT, ranged
 import pricing_nn as pn
 from pricing_nn.cli.main import main
 from pricing_nn.pricer.export import to_onnx
-from pricing_nn.surrogates import FORMS, Gated, PlainSurrogate, smoothed_form
+from pricing_nn.surrogates import FORMS, Gated, PlainSurrogate, smoothed_forms
 
 STORED = ROOT / "tests/data/format_1"
 
@@ -37,7 +37,7 @@ def test_an_exported_call_takes_any_batch_and_flags_the_outside(call_pricer, run
 
 def untrained(problem, form=None, evidence=None):
     torch.manual_seed(0)
-    surrogate = (form or smoothed_form(problem))(problem, {"width": 6, "depth": 2, "activation": "swish"})
+    surrogate = (form or smoothed_forms(problem)[0])(problem, {"width": 6, "depth": 2, "activation": "swish"})
     return pn.Pricer(surrogate, evidence)
 
 

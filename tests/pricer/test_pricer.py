@@ -8,7 +8,7 @@ from cases import ranged
 
 import pricing_nn as pn
 from pricing_nn.problem import sample, stream
-from pricing_nn.surrogates import smoothed_form
+from pricing_nn.surrogates import smoothed_forms
 
 TRADE = {"spot": [105.0, 100.0], "maturity": 0.5, "vol": [0.2, 0.25]}
 
@@ -16,7 +16,7 @@ TRADE = {"spot": [105.0, 100.0], "maturity": 0.5, "vol": [0.2, 0.25]}
 def untrained(payoff, d):
     torch.manual_seed(0)
     problem = ranged(payoff, d)
-    return pn.Pricer(smoothed_form(problem)(problem, {"width": 6, "depth": 2, "activation": "tanh"}))
+    return pn.Pricer(smoothed_forms(problem)[0](problem, {"width": 6, "depth": 2, "activation": "tanh"}))
 
 
 def test_prices_and_greeks_match_margrabe_at_any_scale(exchange_pricer):

@@ -18,7 +18,7 @@ from pricing_nn.pricer.operations import Diverged
 from pricing_nn.pricer.recording import MAX_OPERATIONS, NotReplayable, Recording
 from pricing_nn.pricer.single_trades import CALLS_BEFORE_RECORDING
 from pricing_nn.problem import sample, stream
-from pricing_nn.surrogates import PlainSurrogate, smoothed_form
+from pricing_nn.surrogates import PlainSurrogate, smoothed_forms
 
 TRADE = {"spot": [105.0, 100.0], "maturity": 0.5, "vol": [0.2, 0.25]}
 STORED = ROOT / "tests/data/format_1"
@@ -26,7 +26,7 @@ STORED = ROOT / "tests/data/format_1"
 
 def untrained(problem=EXCHANGE, form=None):
     torch.manual_seed(0)
-    surrogate = (form or smoothed_form(problem))(problem, {"width": 6, "depth": 2, "activation": "swish"})
+    surrogate = (form or smoothed_forms(problem)[0])(problem, {"width": 6, "depth": 2, "activation": "swish"})
     surrogate.network.layers[-1].bias.data.fill_(
         0.5
     )  # lifts prices off their lower bound, which hides the rest

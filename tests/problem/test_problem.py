@@ -8,7 +8,7 @@ import pricing_nn as pn
 from pricing_nn.evaluation.points import hard_trades
 from pricing_nn.problem import Domain, sample, stream
 from pricing_nn.problem.spec import from_spec, to_spec
-from pricing_nn.surrogates import smoothed_form
+from pricing_nn.surrogates import smoothed_forms
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_any_ranged_term_is_covered_at_any_scale(payoff):
         **{name: 7 * value for name, value in trades.values().items() if trades.kinds[name].money}
     )
     assert Domain(problem).covers(scaled).all()
-    assert (smoothed_form(problem) is None) == payoff.path_dependent
+    assert (not smoothed_forms(problem)) == payoff.path_dependent
 
 
 def test_spots_follow_the_strike_and_levels_in_another_currency_are_refused():
