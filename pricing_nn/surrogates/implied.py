@@ -1,13 +1,10 @@
 """Surrogates whose network corrects an implied volatility, with Black's formula as the last layer."""
 
-import math
-
-import torch
 from torch import Tensor
 
 from pricing_nn.calculus import residual
 from pricing_nn.calculus.forward import jets, network_jet
-from pricing_nn.normal import cdf
+from pricing_nn.normal import cdf, pdf
 from pricing_nn.problem import Trades
 from pricing_nn.surrogates.gated import Gated, Parts, Residual
 
@@ -84,7 +81,7 @@ class ImpliedSurrogate(Gated):
         gap, strike = parts.terms
         width = self.width(parts)
         d2 = gap / width - width / 2
-        return strike * (torch.exp(-d2 * d2 / 2) / math.sqrt(2 * math.pi) + 1e-11)
+        return strike * (pdf(d2) + 1e-11)
 
 
 def _wing(gap: Tensor) -> Tensor:
