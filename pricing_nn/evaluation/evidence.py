@@ -23,6 +23,7 @@ from pricing_nn.evaluation.points import (
     scored,
 )
 from pricing_nn.evaluation.variance import bounds_evidence, monte_carlo_evidence
+from pricing_nn.evaluation.volatility import vol_evidence
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.error_bars import error_unit, measure_bars
 from pricing_nn.surrogates import StoppingSurrogate
@@ -124,6 +125,7 @@ def _price_evidence(pricer: Pricer, points: Scored, prices: Tensor, n_uniform: i
     errors_bp = misses / trades.basis_point()
     noise_bp = reference.stderr / trades.basis_point()
     metrics = price_metrics(prices[:n_uniform], points.first(n_uniform))
+    vol_metrics, vol_tables = vol_evidence(prices, points, n_uniform)
     proven_bp = errors_bp.abs()
     if is_stepped(pricer.problem):  # whose reference may be the noisier of the two
         proven_bp = (proven_bp - reference.error / trades.basis_point()).relu()
@@ -132,15 +134,17 @@ def _price_evidence(pricer: Pricer, points: Scored, prices: Tensor, n_uniform: i
     sizes = misses.hypot(reference.error) / error_unit("price", trades, pricer.domain)
     return {
         "reference_error_bp": rms(noise_bp[:n_uniform]),
-        "metrics": metrics,
+        "metrics": metrics | vol_metrics,
         "poor": not is_good,
-        "price_bp": tables(errors_bp, trades, n_uniform),
+        "price_bp": tables(errors_bp, noise_bp, trades, n_uniform),
+        "vol_points": vol_tables,
         "error_bars_bp": measure_bars(sizes, trades),
         "worst": [
             case(trades[row : row + 1], pricer.problem)
             | {
                 "price": prices[row].item(),
                 "reference": reference.value[row].item(),
+                "reference_stderr": reference.stderr[row].item(),
                 "error_bp": errors_bp[row].item(),
                 "reference_error_bp": noise_bp[row].item(),
             }

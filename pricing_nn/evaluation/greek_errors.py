@@ -64,7 +64,9 @@ def _tables(
 ) -> dict[str, Any]:
     """In the Greek's own units."""
     entries = (ours - reference.value).reshape(len(trades), -1)
-    errors = entries.gather(1, entries.abs().argmax(1, keepdim=True))[:, 0]
+    largest = entries.abs().argmax(1, keepdim=True)
+    errors = entries.gather(1, largest)[:, 0]
+    noise = reference.stderr.reshape(len(trades), -1).gather(1, largest)[:, 0]
     worst = int(errors.abs().argmax())
     truth = reference.value[:n_uniform]
     # Absolute for a Greek that is zero but for rounding, such as the rho of an exchange.
@@ -74,4 +76,4 @@ def _tables(
         "rel_l2": (entries[:n_uniform].norm() / size).item(),
         "reference_rel_l2": (reference.stderr[:n_uniform].norm() / size).item(),
         "worst": case(trades[worst : worst + 1], pricer.problem),
-    } | tables(errors, trades, n_uniform)
+    } | tables(errors, noise, trades, n_uniform)

@@ -11,6 +11,9 @@ from pricing_nn.pricer.cells import MATURITY, MONEYNESS, cell_of
 from pricing_nn.problem import Problem, Trades
 
 NEAR_THE_MONEY = 0.1
+TOLD_FROM_NOISE = (
+    2.0  # times the reference's standard error, which is then under a quarter of a squared error
+)
 
 
 def in_chunks(price: Callable[[Trades], Tensor], trades: Trades, row_size: int) -> Tensor:
@@ -25,6 +28,11 @@ def rms(errors: Tensor) -> float:
 def relative_l2(values: Tensor, reference: Tensor) -> float:
     """Absolute, where the reference is zero throughout."""
     return ((values - reference).norm() / (reference.norm() or 1)).item()
+
+
+def is_within_noise(error: float, noise: float) -> bool:
+    """Whether a measured rms `error` may be largely the reference's own rms standard error, `noise`."""
+    return noise > 0 and error <= TOLD_FROM_NOISE * noise
 
 
 def price_metrics(prices: Tensor, points: Scored) -> dict[str, float]:
@@ -43,7 +51,7 @@ def price_metrics(prices: Tensor, points: Scored) -> dict[str, float]:
     }
 
 
-def spread(errors: Tensor) -> dict[str, float]:
+def spread(errors: Tensor, noise: Tensor) -> dict[str, float]:
     if not len(errors):
         return {"count": 0}
     return {
@@ -52,15 +60,23 @@ def spread(errors: Tensor) -> dict[str, float]:
         "rms": rms(errors),
         "p99": errors.abs().quantile(0.99, interpolation="higher").item(),
         "max": errors.abs().max().item(),
+        "noise": rms(noise),
     }
 
 
-def tables(errors: Tensor, trades: Trades, n_uniform: int) -> dict[str, Any]:
-    """The spread of `errors` (n,): on the uniform points, on the hard ones after them, by moneyness and by maturity."""
+def tables(errors: Tensor, noise: Tensor, trades: Trades, n_uniform: int) -> dict[str, Any]:
+    """The spread of `errors` (n,): on the uniform points, on the hard ones after them, by moneyness and by maturity.
+
+    `noise` (n,) is the reference's standard error, in the same units.
+    """
+
+    def among(rows: slice | Tensor) -> dict[str, float]:
+        return spread(errors[rows], noise[rows])
+
     cell = cell_of(trades)
     groups = {"moneyness": (MONEYNESS, cell // len(MATURITY)), "maturity": (MATURITY, cell % len(MATURITY))}
-    return {"uniform": spread(errors[:n_uniform]), "hard": spread(errors[n_uniform:])} | {
-        axis: {label: spread(errors[index == k]) for k, label in enumerate(labels) if (index == k).any()}
+    return {"uniform": among(slice(n_uniform)), "hard": among(slice(n_uniform, None))} | {
+        axis: {label: among(index == k) for k, label in enumerate(labels) if (index == k).any()}
         for axis, (labels, index) in groups.items()
     }
 
