@@ -28,6 +28,7 @@ _LAZY = {
     "problem": ["Problem"],
     "pricer": ["Pricer", "classical_greeks", "classical_price"],
     "pricer.heston": ["heston_price"],
+    "pricer.implied_vol": ["implied_vol"],
     "training": ["fit"],
 }  # fmt: skip
 _HOMES = {name: module for module, names in _LAZY.items() for name in names}

@@ -13,6 +13,7 @@ from pricing_nn.pricer.cells import cell_of
 from pricing_nn.pricer.derivatives import network_greeks, unknown_greeks
 from pricing_nn.pricer.error_bars import error_unit, greek_error
 from pricing_nn.pricer.exercise_bounds import exercise_bounds
+from pricing_nn.pricer.history import History
 from pricing_nn.pricer.labelled_domain import LabelledDomain, Spans
 from pricing_nn.pricer.monte_carlo import Simulation, simulate
 from pricing_nn.problem import Domain, Trades
@@ -32,11 +33,13 @@ class PricerCore:
         surrogate: Surrogate,
         evidence: dict[str, Any] | None = None,
         origin: dict[str, Any] | None = None,
+        validations: History | None = None,
     ) -> None:
         self.surrogate = surrogate.double().eval().requires_grad_(False)
         self.problem = surrogate.problem
         self.evidence = evidence or {}
         self.origin = origin or {}
+        self.validations = validations or []  # the rows of `Pricer.history`
         # Only a pricer that was judged on held-out labels has these.
         self.label_spans: Spans = self.evidence.get("label_spans", {})
         self.domain = (

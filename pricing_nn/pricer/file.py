@@ -19,6 +19,7 @@ from pricing_nn.files import replacing
 from pricing_nn.markets import GBM, MARKETS, Market
 from pricing_nn.markets.trial import trial_dynamics, try_market
 from pricing_nn.networks import TooManyWeights
+from pricing_nn.pricer.history import History
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.problem.domain import trial_payments
 from pricing_nn.problem.spec import from_spec, to_spec
@@ -51,7 +52,9 @@ def _format(surrogate: Surrogate, spec: dict[str, Any]) -> int:
     return FORMAT if is_new else 1
 
 
-def write(path: str | Path, surrogate: Surrogate, evidence: dict[str, Any], origin: dict[str, Any]) -> None:
+def write(
+    path: str | Path, surrogate: Surrogate, evidence: dict[str, Any], origin: dict[str, Any], history: History
+) -> None:
     problem = surrogate.problem
     probes = sample(problem, N_PROBES, stream(0, "probes"))
     spec = to_spec(problem)
@@ -62,6 +65,7 @@ def write(path: str | Path, surrogate: Surrogate, evidence: dict[str, Any], orig
         "network": surrogate.settings,
         "evidence": evidence,
         "origin": origin,
+        "history": history,
     }
     arrays = {f"weights/{name}": value.numpy() for name, value in surrogate.cpu().state_dict().items()}
     arrays |= {f"probes/{name}": probes.values()[name].numpy() for name in problem.ranges}
@@ -159,8 +163,8 @@ def _is_same(found: Tensor, stored: Tensor) -> bool:
 @torch.inference_mode(False)  # or the weights could never give Greeks
 def read(
     path: str | Path, payoffs: Iterable[type[Payoff]], markets: Iterable[type[Market]]
-) -> tuple[Surrogate, dict[str, Any], dict[str, Any]]:
-    """The surrogate, the evidence and the origin."""
+) -> tuple[Surrogate, dict[str, Any], dict[str, Any], History]:
+    """The surrogate, the evidence, the origin and the training history."""
     header, arrays = _unpack(path)
 
     def section(name: str) -> dict[str, Tensor]:
@@ -180,7 +184,8 @@ def read(
             raise _changed(path, type(problem.market).__name__)
         surrogate = _rebuild(form, problem, header["network"], section("weights"))
         same = torch.allclose(_checks(surrogate, probes), arrays["checks"], 1e-9, 1e-4)
-        contents = surrogate, header["evidence"], header["origin"]
+        history = [{name: float(value) for name, value in row.items()} for row in header.get("history", [])]
+        contents = surrogate, header["evidence"], header["origin"], history
     except BadPricerFile:
         raise
     except TooManyWeights:

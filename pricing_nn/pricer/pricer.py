@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -12,14 +12,20 @@ from pricing_nn.contracts import Payoff
 from pricing_nn.errors import InvalidInput, OutOfDomain, Unsupported
 from pricing_nn.markets import Market
 from pricing_nn.parameters import as_tensor
-from pricing_nn.pricer import file
+from pricing_nn.pricer import display, file
 from pricing_nn.pricer.core import PricerCore
+from pricing_nn.pricer.curves import curves
+from pricing_nn.pricer.history import as_frame
 from pricing_nn.pricer.migration import upgraded
 from pricing_nn.pricer.monte_carlo import Simulation
 from pricing_nn.pricer.single_trades import Shortcuts
 from pricing_nn.problem import Batch, Trades
 from pricing_nn.settings import check_count
 from pricing_nn.values import Array, Estimate, Greeks
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 
 class Pricer(PricerCore):
@@ -31,7 +37,15 @@ class Pricer(PricerCore):
     """
 
     def __repr__(self) -> str:
-        return f"Pricer({', '.join(f'{name}: {words}' for name, words in self.problem.describe().items())})"
+        return display.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self)
+
+    @property
+    def history(self) -> "DataFrame":
+        """A row for each validation in training, 500 at most: `step`, `seconds`, the losses and the errors."""
+        return as_frame(self.validations)
 
     def price(self, **trade: Any) -> Array:
         """Present values. Raises `OutOfDomain` rather than extrapolate.
@@ -100,9 +114,31 @@ class Pricer(PricerCore):
             spots[rows] = self.boundary_of(trades)
         return batch.result(spots)
 
+    def plot(
+        self,
+        what: str = "price",
+        along: str | None = None,
+        *,
+        asset: int | str = 0,
+        ax: "Axes | None" = None,
+        **trade: Any,
+    ) -> "Axes":
+        """Draws "price", "smile" or a Greek such as "delta" along one input, with the measured error as a band.
+
+        `along` is by default the spot, and for a smile the strike. A `Range` or an array under its name says where
+        to draw. Other inputs stand in the middle of the domain unless given, and a list gives a curve for each
+        value. `asset` is the number of the one whose input moves and whose Greek is drawn, or "all".
+
+        >>> pricer.plot("smile", spot=100, maturity=[0.25, 1])
+        >>> pricer.plot("vega", along="maturity")
+        """
+        from pricing_nn.pricer.plot import draw  # pricing must not wait for matplotlib
+
+        return draw(self, what, curves(self, what, along, asset, trade), ax)
+
     def save(self, path: str | Path) -> None:
         """Writes one file, atomically."""
-        file.write(path, self.surrogate, self.evidence, self.origin)
+        file.write(path, self.surrogate, self.evidence, self.origin, self.validations)
 
     @classmethod
     def load(

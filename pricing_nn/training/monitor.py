@@ -7,9 +7,9 @@ from typing import Any
 from lightning import Callback, Trainer
 from tqdm import tqdm
 
-from pricing_nn.evaluation.figures import History
 from pricing_nn.evaluation.metrics import in_chunks, price_metrics
 from pricing_nn.evaluation.points import Scored
+from pricing_nn.pricer.history import History, thin
 
 
 class Monitor(Callback):
@@ -40,11 +40,21 @@ class Monitor(Callback):
         if module.checked and trainer.is_global_zero:
             row = module.checked | self._errors(module)
             self.history.append(row | {"step": trainer.global_step, "seconds": self.seconds})
+            thin(self.history)
             if trainer.logger:
                 trainer.logger.log_metrics(row, trainer.global_step)
             error = f", error {row['val/rms_bp']:.3g} bp" if self.validation else ""
             self._bar.set_postfix_str(f"loss {row['val/loss']:.1e}{error}", refresh=False)
         self._bar.update()
+
+    def history_to(self, step: int, module: Any) -> History:
+        """With a row for a last `step` that fell between validations. A checkpoint lacks that, as a longer run does."""
+        history = list(self.history)
+        if not history or history[-1]["step"] < step:
+            losses = {f"loss/{name}": value for name, value in module.latest.items()}
+            history.append(losses | self._errors(module) | {"step": step, "seconds": self.seconds})
+        thin(history)
+        return history
 
     def _errors(self, module: Any) -> dict[str, float]:
         if self.validation is None:

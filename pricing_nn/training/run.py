@@ -21,7 +21,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from pricing_nn.errors import Interrupted, Unsupported
 from pricing_nn.evaluation.evidence import Evaluation, evaluate, evaluate_on_labels, evidence_of_bounds
-from pricing_nn.evaluation.figures import History, run_figures
+from pricing_nn.evaluation.figures import run_figures
 from pricing_nn.evaluation.held_out import HeldOut
 from pricing_nn.evaluation.metrics import in_chunks, price_metrics, relative_l2
 from pricing_nn.evaluation.points import Scored, default_count, has_reference, scored
@@ -30,6 +30,7 @@ from pricing_nn.models import build_model
 from pricing_nn.models.labels import FilePrices
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.file import FORMS_OF_FORMAT_1
+from pricing_nn.pricer.history import History
 from pricing_nn.problem import Domain, Problem, Trades, sample, stream
 from pricing_nn.problem.spec import as_stored, migrated, to_spec
 from pricing_nn.surrogates import AmericanSurrogate, StoppingSurrogate
@@ -172,7 +173,9 @@ class Run:
 
     def _conclude(self, trainer: Trainer, monitor: Monitor, board: TensorBoardLogger | None) -> Result:
         recipe, model = self.recipe, self.model
-        model.to(trainer.strategy.root_device).finish()
+        model.to(trainer.strategy.root_device)
+        history = monitor.history_to(trainer.global_step, model)
+        model.finish()
         reason = model.progress.stop_reason or "all steps done"
         if model.progress.rollbacks:
             reason += f" ({model.progress.rollbacks} diverging steps were rolled back)"
@@ -187,7 +190,7 @@ class Run:
             "settings": {key: self.settings[key] for key in ("model", "network", "optimizer")},
         }
         labels = self.foreign_labels
-        pricer = Pricer(model.surrogate, labels.reach(recipe.problem) if labels else {}, origin)
+        pricer = Pricer(model.surrogate, labels.reach(recipe.problem) if labels else {}, origin, history)
         evaluation = None
         if monitor.validation is None:
             pricer.evidence = evidence_of_bounds(pricer, recipe.trainer.test_points, recipe.seed)
