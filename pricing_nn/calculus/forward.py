@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from pricing_nn.calculus.jet import Jet
+from pricing_nn.calculus.pde import gradient
 from pricing_nn.markets import GBM, Diffusion
-from pricing_nn.networks import MLP
+from pricing_nn.networks import MLP, OwnNetwork
 from pricing_nn.problem import Trades
 
 # From trades, tensors with a row for each. For `forward_residual` they begin with the base (n,), the gates (n, g)
@@ -65,7 +66,7 @@ def jets(parts: PartsFunction, trades: Trades) -> list[Jet]:
     return (_lognormal_jets if type(trades.market) is GBM else _differenced_jets)(parts, trades)
 
 
-def network_jet(network: MLP, features: Jet) -> Callable[[], Jet]:
+def network_jet(network: MLP | OwnNetwork, features: Jet) -> Callable[[], Jet]:
     """The outputs (n, g, outputs) of features (n, g, k), in the features' precision, from the current weights."""
     rows_first = features.value, features.slopes.transpose(0, 1), features.operator
     inputs = [x.to(network.dtype).contiguous() for x in rows_first]
@@ -77,8 +78,12 @@ def network_jet(network: MLP, features: Jet) -> Callable[[], Jet]:
     return evaluate
 
 
-def _through(network: MLP, value: Tensor, slopes: Tensor, operator: Tensor) -> tuple[Tensor, ...]:
+def _through(
+    network: MLP | OwnNetwork, value: Tensor, slopes: Tensor, operator: Tensor
+) -> tuple[Tensor, ...]:
     """The chain rule. Here the slopes are (n, c, g, k), since `row_jacobian` needs the rows first."""
+    if isinstance(network, OwnNetwork):
+        return _by_autograd(network, value, slopes, operator)
     activation = network.activation
     assert activation.derivatives is not None
     for depth, layer in enumerate(network.layers):
@@ -91,7 +96,29 @@ def _through(network: MLP, value: Tensor, slopes: Tensor, operator: Tensor) -> t
     return value, slopes, operator
 
 
-def forward_residual(network: MLP, parts: PartsFunction, trades: Trades) -> Callable[[], Tensor]:
+def _by_autograd(network: OwnNetwork, value: Tensor, slopes: Tensor, operator: Tensor) -> tuple[Tensor, ...]:
+    """The same for any network. An output with gradient G and Hessian H has, from features with the slopes s,
+
+    the slopes G . s, and the operator G . (the features' operator) - sum(s' H s) / 2.
+    """
+    is_differentiable = torch.is_grad_enabled()
+    output_slopes = []
+    output_operators = []
+    with torch.enable_grad():
+        features = value.detach().requires_grad_()
+        outputs = network(features)
+        for output in outputs.unbind(-1):
+            (first,) = gradient(output, [features], create_graph=True)
+            total = (first * operator).sum(-1)
+            for shock in slopes.unbind(1):
+                (second,) = gradient(first * shock, [features], is_differentiable)
+                total = total - (second * shock).sum(-1) / 2
+            output_slopes.append((first[:, None] * slopes).sum(-1))
+            output_operators.append(total)
+    return outputs.clone(), torch.stack(output_slopes, -1), torch.stack(output_operators, -1)
+
+
+def forward_residual(network: MLP | OwnNetwork, parts: PartsFunction, trades: Trades) -> Callable[[], Tensor]:
     """The PDE residual (n,) as a function of the network's current weights."""
     base, gate, features = jets(lambda trades: parts(trades)[:3], trades)
     rate = trades.market.rate

@@ -33,7 +33,12 @@ class PhysicsOptions:
 
 class Physics:
     def __init__(self, surrogate: Gated, options: PhysicsOptions) -> None:
-        if surrogate.network.activation.derivatives is None:
+        if "own" in surrogate.settings and not surrogate.network.is_smooth:
+            raise Unsupported(
+                f"The network {surrogate.settings['own']} has kinks, as ReLU, abs and max give, and so no second "
+                "derivative, which the PDE needs. Use a smooth activation such as tanh, or model=mlp."
+            )
+        if not surrogate.network.is_smooth:
             raise Unsupported(
                 f"network.activation={surrogate.settings['activation']} has no second derivative, which the "
                 "PDE needs. Use tanh, sigmoid, swish or sine."

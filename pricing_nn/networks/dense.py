@@ -50,7 +50,7 @@ class Dense(nn.Linear):
         return _TapedProduct.apply(input, self.tape.anchor, self.tape, False, biased)
 
 
-def row_jacobian(network: nn.Module, function: Callable[[], Tensor]) -> tuple[Tensor, Tensor]:
+def dense_row_jacobian(network: nn.Module, function: Callable[[], Tensor]) -> tuple[Tensor, Tensor]:
     """The values (n,) of `function` and their Jacobian (n, weights), from one backward pass.
 
     The network's weights must all lie in `Dense` layers, and value i must depend only on row i of their

@@ -57,6 +57,8 @@ class MLP(nn.Module):
         check_count("network.width", width, high=4096)
         check_count("network.depth", depth, high=64)
         self.activation = choose("activation", activation, ACTIVATIONS)
+        self.width = width
+        self.is_smooth = self.activation.derivatives is not None
         sizes = [n_inputs, *[width] * depth, n_outputs]
         check_weights(sum(a * b for a, b in pairwise(sizes)), most_weights)
         layers = [Dense(a, b, dtype=torch.float64) for a, b in pairwise(sizes)]

@@ -28,6 +28,8 @@ class ResNet(nn.Module):
         check_number("network.dropout", dropout, high=0.9)
         check_weights(width * (n_inputs + blocks * width + n_outputs), most_weights)
         self.activation = choose("activation", activation, ACTIVATIONS)
+        self.width = width
+        self.is_smooth = self.activation.derivatives is not None
         self.stem, self.head = nn.Linear(n_inputs, width), nn.Linear(width, n_outputs)
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.Linear(width, width), *[nn.BatchNorm1d(width)] * bool(batch_norm))

@@ -12,7 +12,7 @@ from pricing_nn.problem import Problem, Trades
 from pricing_nn.surrogates import Surrogate
 
 _FROM_GAMMA = ("vega", "theta", "corr_delta")
-_NO_CURVATURE = "a ReLU network has no curvature. Train with a smooth activation"
+_NO_CURVATURE = "a network with kinks, such as ReLU's, has no true curvature. Train with a smooth activation"
 
 
 def _inputs(trades: Trades) -> dict[str, list[str]]:
@@ -37,7 +37,7 @@ def unknown_greeks(
     """Each Greek that a surrogate cannot know, with the reason. `unvaried` are ranges that its labels do not fill."""
     problem = surrogate.problem
     market = type(problem.market).__name__
-    has_curvature = surrogate.network.activation.derivatives is not None
+    has_curvature = surrogate.network.is_smooth
     unknown = {} if has_curvature else {"gamma": _NO_CURVATURE}
     for greek, inputs in _inputs(trades).items():
         fixed = " and ".join(name for name in inputs if name not in problem.ranges or name in unvaried)

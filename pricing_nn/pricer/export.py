@@ -1,5 +1,6 @@
 """One ONNX file that takes raw trades and returns their prices, and whether each is in the domain."""
 
+import copy
 import io
 import json
 import logging
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from pricing_nn.errors import InvalidInput, Unsupported, missing_extra
+from pricing_nn.networks import OwnNetwork
 from pricing_nn.pricer.pricer import Pricer
 from pricing_nn.problem import sample, stream
 
@@ -137,14 +139,28 @@ def _run(content: bytes, examples: dict[str, Tensor]) -> list[np.ndarray]:
     return session.run(None, {name: value.numpy() for name, value in examples.items()})
 
 
+def _runnable(graph: _Graph, examples: dict[str, Tensor]) -> tuple[bytes, list[np.ndarray]]:
+    """The file and its outputs. onnxruntime has many operators, such as GELU's erf, only in float32."""
+    content = _translate(graph, examples)
+    try:
+        return content, _run(content, examples)
+    except Exception:
+        if not isinstance(graph.surrogate.network, OwnNetwork):
+            raise
+    single = copy.copy(graph.pricer)
+    single.surrogate = copy.deepcopy(graph.surrogate)
+    single.surrogate.network.float()
+    content = _translate(_Graph(single).eval(), examples)
+    return content, _run(content, examples)
+
+
 def to_onnx(pricer: Pricer) -> tuple[bytes, dict[str, tuple[int, ...]], float]:
     """The file, its inputs' shapes after the batch axis, and its largest difference from the pricer in bp."""
     _check_exportable(pricer)
     graph = _Graph(pricer).eval()
     examples, unit = graph.examples()
     try:
-        content = _translate(graph, examples)
-        price, inside = _run(content, examples)
+        content, (price, inside) = _runnable(graph, examples)
     except Exception as error:  # a user's payoff may do anything, and onnxruntime's errors share no base
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise Unsupported(

@@ -18,12 +18,13 @@ from pricing_nn.errors import BadPricerFile, InvalidInput, Unsupported, choose
 from pricing_nn.files import replacing
 from pricing_nn.markets import GBM, MARKETS, Market
 from pricing_nn.markets.trial import trial_dynamics, try_market
-from pricing_nn.networks import TooManyWeights
+from pricing_nn.networks import NetworkFactory, TooManyWeights
 from pricing_nn.pricer.history import History
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.problem.domain import trial_payments
 from pricing_nn.problem.spec import from_spec, to_spec
 from pricing_nn.surrogates import FORMS, Surrogate
+from pricing_nn.user_code import name_of
 
 FORMAT = 2  # the latest. A file that uses nothing new is written in format 1, which every release opens
 FORMS_OF_FORMAT_1 = ("kink", "jump", "rainbow", "plain", "regression", "american", "stopping")
@@ -49,7 +50,7 @@ def _format(surrogate: Surrogate, spec: dict[str, Any]) -> int:
     problem = surrogate.problem
     is_live_note = isinstance(problem.contract.payoff, Autocallable) and "elapsed" in spec["payoff"]
     is_new = type(problem.market) is not GBM or surrogate.form not in FORMS_OF_FORMAT_1 or is_live_note
-    return FORMAT if is_new else 1
+    return FORMAT if is_new or "own" in surrogate.settings else 1
 
 
 def write(
@@ -144,8 +145,29 @@ def _rebuild(
     # The initial weights must not use up the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
         surrogate = form(problem, settings, sum(weight.numel() for weight in weights.values()))
+    if "own" in settings and _shapes(surrogate.state_dict()) != _shapes(weights):
+        raise InvalidInput(
+            f"the network {name_of(settings['own'])} has other parameters or buffers than were saved, so it has "
+            "changed. Restore it, or train again."
+        )
     surrogate.double().eval().requires_grad_(False).load_state_dict(weights)
     return surrogate
+
+
+def _shapes(state: dict[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: value.shape for name, value in state.items()}
+
+
+def _with_network(settings: dict[str, Any], network: NetworkFactory | None) -> dict[str, Any]:
+    """The header only names a user's network. Its code comes from the caller, and is never looked up."""
+    if "own" not in settings:
+        return settings
+    if network is None:
+        name = f"{settings['own']:.60}"
+        raise InvalidInput(
+            f"its network {name} is not built in. Load it with network={name}, or --network MODULE.{name}."
+        )
+    return settings | {"own": network}
 
 
 def _check_fields(path: str | Path, terms: dict[str, Any], markets: Iterable[type[Market]]) -> None:
@@ -162,7 +184,10 @@ def _is_same(found: Tensor, stored: Tensor) -> bool:
 
 @torch.inference_mode(False)  # or the weights could never give Greeks
 def read(
-    path: str | Path, payoffs: Iterable[type[Payoff]], markets: Iterable[type[Market]]
+    path: str | Path,
+    payoffs: Iterable[type[Payoff]],
+    markets: Iterable[type[Market]],
+    network: NetworkFactory | None,
 ) -> tuple[Surrogate, dict[str, Any], dict[str, Any], History]:
     """The surrogate, the evidence, the origin and the training history."""
     header, arrays = _unpack(path)
@@ -182,7 +207,7 @@ def read(
         dynamics = _dynamics(probes)
         if dynamics is not None and not _is_same(dynamics, arrays["dynamics"]):
             raise _changed(path, type(problem.market).__name__)
-        surrogate = _rebuild(form, problem, header["network"], section("weights"))
+        surrogate = _rebuild(form, problem, _with_network(header["network"], network), section("weights"))
         same = torch.allclose(_checks(surrogate, probes), arrays["checks"], 1e-9, 1e-4)
         history = [{name: float(value) for name, value in row.items()} for row in header.get("history", [])]
         contents = surrogate, header["evidence"], header["origin"], history
@@ -194,6 +219,8 @@ def read(
         raise BadPricerFile(f"Cannot load {path}: {error}") from None
     except (LookupError, TypeError, ValueError, AttributeError, AssertionError, RuntimeError):
         raise _damaged(path) from None
+    if not same and "own" in surrogate.settings:
+        raise _changed(path, f"{type(problem.contract.payoff).__name__} or the network {name_of(network)}")
     if not same:
         raise _changed(path, type(problem.contract.payoff).__name__)
     return contents

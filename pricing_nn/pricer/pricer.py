@@ -11,6 +11,7 @@ from torch import Tensor
 from pricing_nn.contracts import Payoff
 from pricing_nn.errors import InvalidInput, OutOfDomain, Unsupported
 from pricing_nn.markets import Market
+from pricing_nn.networks import NetworkFactory
 from pricing_nn.parameters import as_tensor
 from pricing_nn.pricer import display, file
 from pricing_nn.pricer.core import PricerCore
@@ -142,10 +143,18 @@ class Pricer(PricerCore):
 
     @classmethod
     def load(
-        cls, path: str | Path, payoffs: Iterable[type[Payoff]] = (), markets: Iterable[type[Market]] = ()
+        cls,
+        path: str | Path,
+        payoffs: Iterable[type[Payoff]] = (),
+        markets: Iterable[type[Market]] = (),
+        *,
+        network: NetworkFactory | None = None,
     ) -> "Pricer":
-        """`payoffs` and `markets` have the class of a payoff, or of a market, that is not built in."""
-        pricer = cls(*file.read(path, payoffs, markets))
+        """`payoffs` and `markets` have the class of a payoff, or of a market, that is not built in.
+
+        `network` is the function that `fit` was given, if it was given one.
+        """
+        pricer = cls(*file.read(path, payoffs, markets, network))
         pricer.evidence = upgraded(pricer.evidence, pricer.origin, pricer.domain)
         return pricer
 

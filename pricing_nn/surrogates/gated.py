@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.calculus import forward_residual, residual
-from pricing_nn.networks import MAX_NETWORK_SIZE, MLP, check_weights
+from pricing_nn.networks import MAX_NETWORK_SIZE, MLP, OwnNetwork, build_network, check_weights
 from pricing_nn.problem import Problem, Trades, stream
 from pricing_nn.surrogates.size import Size, exact
 from pricing_nn.surrogates.surrogate import Surrogate
@@ -28,7 +28,7 @@ class Parts(NamedTuple):
 
 
 class Gated(Surrogate):
-    network: MLP
+    network: MLP | OwnNetwork
     max_assets: ClassVar[int] = 128
     models: ClassVar[tuple[str, ...]] = ("mlp", "pinn", "hybrid")  # those that can train it
     n_outputs: ClassVar[int] = 1
@@ -42,12 +42,14 @@ class Gated(Surrogate):
         super().__init__(problem, network)
         n_features = self.raw_parts(self.training_points(2, stream(0, "features"))).features.shape[-1]
         check_weights(n_features**2, most_weights)  # of the whitening
-        self.network = MLP(n_features, self.n_outputs, **network, most_weights=most_weights)
+        self.network = build_network(MLP, n_features, self.n_outputs, network, most_weights)
         rng = stream(0, "calibration")
         batches = (self.training_points(128, rng) for _ in range(16 if problem.n_assets <= 5 else 4))
         features = torch.cat([self.raw_parts(batch).features.flatten(0, 1) for batch in batches])
         self.register_buffer("centre", features.mean(0))
         self.register_buffer("gain", _whitening(features - self.centre))
+        if isinstance(self.network, OwnNetwork):
+            self.network.keep_rows_apart((features - self.centre) @ self.gain)
 
     @classmethod
     def fits(cls, problem: Problem) -> bool:
@@ -65,7 +67,7 @@ class Gated(Surrogate):
     @property
     def row_size(self) -> int:
         d = self.problem.n_assets
-        return self.n_gates * (self.settings["width"] + len(self.centre) + d) + d * d
+        return self.n_gates * (self.network.width + len(self.centre) + d) + d * d
 
     def raw_parts(self, trades: Trades) -> Parts:
         raise NotImplementedError

@@ -8,7 +8,7 @@ from torch import Tensor
 from pricing_nn.contracts import Path
 from pricing_nn.contracts.dates import MAX_DATES
 from pricing_nn.contracts.path import log
-from pricing_nn.networks import MAX_NETWORK_SIZE, ResNet
+from pricing_nn.networks import MAX_NETWORK_SIZE, ResNet, build_network
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.settings import check_count
 from pricing_nn.simulation import replicates
@@ -53,12 +53,11 @@ class RegressionSurrogate(Surrogate):
 
         path, steps = self.read(trades, self._still(trades))
         n_inputs = self._inputs(trades, path, steps, torch.tensor([0])).shape[-1]
-        layout = {key: settings[key] for key in ("width", "blocks", "activation", "batch_norm", "dropout")}
-        layout["most_weights"] = most_weights
-        self.network = ResNet(n_inputs, 1, **layout)
-        self.control = (
-            ResNet(len(steps.features), len(steps.moves), **layout) if settings["control"] else None
-        )
+        layout = {k: v for k, v in settings.items() if k not in ("steps", "lookback", "observe", "control")}
+        self.network = build_network(ResNet, n_inputs, 1, layout, most_weights)
+        self.control = None
+        if settings["control"]:
+            self.control = build_network(ResNet, len(steps.features), len(steps.moves), layout, most_weights)
 
     @property
     def row_size(self) -> int:

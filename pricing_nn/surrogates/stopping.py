@@ -8,7 +8,7 @@ from torch import Tensor
 from pricing_nn.contracts import Linear
 from pricing_nn.contracts.dates import MAX_DATES
 from pricing_nn.contracts.path import log
-from pricing_nn.networks import MAX_NETWORK_SIZE, ResNet
+from pricing_nn.networks import MAX_NETWORK_SIZE, ResNet, build_network
 from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.settings import check_count
 from pricing_nn.surrogates.path_state import MAX_RANKS
@@ -80,11 +80,11 @@ class StoppingSurrogate(Surrogate):
         self.n_ranks = (today if view.order is None else view.order).shape[-1]
         n_outputs = 1 + 3 * self.n_ranks + len(view.pools)
         layout = {key: value for key, value in settings.items() if key != "steps"}
-        self.network = ResNet(view.features.shape[-1], n_outputs, **layout, most_weights=most_weights)
+        self.network = build_network(ResNet, view.features.shape[-1], n_outputs, layout, most_weights)
 
     @property
     def row_size(self) -> int:
-        return self.settings["width"] + 4 * self.problem.n_assets
+        return self.network.width + 4 * self.problem.n_assets
 
     def _asset_numbers(self) -> list[str]:
         """The market's numbers that tell one asset from another once they are ranked."""

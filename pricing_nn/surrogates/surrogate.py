@@ -12,6 +12,7 @@ from pricing_nn.markets import GBM, Market
 from pricing_nn.networks import MAX_NETWORK_SIZE
 from pricing_nn.parameters import MAX_ASSETS
 from pricing_nn.problem import Problem
+from pricing_nn.user_code import name_of
 
 MAX_PATH_SIZE = 150_000  # numbers: 500 assets on 300 dates, or 50 on 3,000
 
@@ -40,7 +41,9 @@ class Surrogate(nn.Module):
                 f"The {self.form} form cannot learn {problem.contract.product} under "
                 f"{type(problem.market).__name__}: it serves {able}. See docs/markets.md for a model that can."
             )
-        self.problem, self.settings = problem, settings
+        self.problem = problem
+        # These go into files, which hold only the name of a user's network.
+        self.settings = settings | {"own": name_of(settings["own"])} if "own" in settings else settings
 
     @property
     def device(self) -> torch.device:
