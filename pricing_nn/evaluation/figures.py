@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from pricing_nn.engines import reference_greeks
 from pricing_nn.evaluation.evidence import Evaluation
 from pricing_nn.evaluation.exercise import exercise_region
-from pricing_nn.evaluation.metrics import in_chunks
-from pricing_nn.evaluation.plotting import panels
+from pricing_nn.evaluation.metrics import TOLD_FROM_NOISE, in_chunks, is_within_noise, rms
+from pricing_nn.evaluation.plotting import error_bars, panels
 from pricing_nn.evaluation.points import (
     central_trades,
     greek_effort_for,
@@ -18,10 +18,12 @@ from pricing_nn.evaluation.points import (
     has_reference,
     has_stepped_paths,
 )
+from pricing_nn.evaluation.slices import slice_figure, slices
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Problem, Trades
 
 History = list[dict[str, float]]  # a row for each validation: step, seconds, losses and errors
+MOST_DOTS = 8000
 
 
 def _spots(problem: Problem, count: int) -> torch.Tensor:
@@ -29,8 +31,8 @@ def _spots(problem: Problem, count: int) -> torch.Tensor:
 
 
 def _where_known(pricer: Pricer, trades: Trades, values: torch.Tensor) -> torch.Tensor:
-    """`values` (n,), with NaN for the trades that a pricer's labels do not reach."""
-    return torch.where(pricer.domain.covers(trades), values, torch.nan) if pricer.label_spans else values
+    """`values` (n,), with NaN for the trades that the pricer would refuse."""
+    return torch.where(pricer.domain.covers(trades), values, torch.nan)
 
 
 def price_surface(pricer: Pricer) -> Figure:
@@ -63,26 +65,40 @@ def price_surface(pricer: Pricer) -> Figure:
 
 
 def error_map(evaluation: Evaluation) -> Figure:
-    trades = evaluation.points.trades
-    errors = ((evaluation.prices - evaluation.points.reference.value) / trades.basis_point()).numpy()
-    shown = np.abs(errors[:8000]).argsort()  # the largest on top
+    """At one maturity each error has the reference's as a bar. Over many, those within that bar are hollow."""
+    points = evaluation.points.first(MOST_DOTS)
+    trades = points.trades
+    errors = (evaluation.prices[:MOST_DOTS] - points.reference.value) / trades.basis_point()
+    noise = points.reference.error / trades.basis_point()
+    moneyness = trades.moneyness().clamp(0.2, 5)
     figure, axes = panels(width=6)
-    moneyness, limit = trades.moneyness().clamp(0.2, 5).numpy()[shown], np.abs(errors).max() or 1
+    figure.subplots_adjust(0.13, right=0.92)
     if trades.maturity.min() == trades.maturity.max():
-        axes.scatter(moneyness, errors[shown], s=6)
+        error_bars(axes, moneyness, errors, noise, "network - reference")
+        axes.axhline(0, color="grey", linewidth=0.6)
         axes.set(xlabel="moneyness", ylabel="error, bp")
         return figure
+    order = errors.abs().argsort()  # the largest on top
+    is_noise = (errors.abs() < noise)[order]
+    hollow = order[is_noise]
+    full = order[~is_noise]
+    if len(hollow):
+        label = "within the reference's error"
+        axes.scatter(
+            moneyness[hollow], trades.maturity[hollow], 8, "none", edgecolors="0.6", lw=0.5, label=label
+        )
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
+    limit = errors.abs().max().item() or 1
     dots = axes.scatter(
-        moneyness,
-        trades.maturity.numpy()[shown],
-        c=errors[shown],
-        s=8,
+        moneyness[full],
+        trades.maturity[full],
+        8,
+        errors[full].numpy(),
         cmap="coolwarm",
         vmin=-limit,
         vmax=limit,
     )
     axes.set(xlabel="moneyness", ylabel="maturity")
-    figure.subplots_adjust(0.13, right=0.92)
     figure.colorbar(dots, label="error, bp")
     return figure
 
@@ -93,14 +109,25 @@ def _histogram(axes: Any, values: np.ndarray, log: bool) -> None:
 
 
 def error_histogram(evaluation: Evaluation) -> Figure:
-    reference, trades = evaluation.points.reference.value, evaluation.points.trades
-    errors = evaluation.prices - reference
-    figure, (left, right) = panels(2)
-    _histogram(left, (errors / trades.basis_point()).numpy(), log=True)
+    """In bp and, unless the reference's noise may be most of them, relative to the mean price."""
+    reference = evaluation.points.reference
+    basis_point = evaluation.points.trades.basis_point()
+    errors = evaluation.prices - reference.value
+    is_noise = is_within_noise(rms(errors / basis_point), rms(reference.stderr / basis_point))
+    figure, _ = panels(1 if is_noise else 2)
+    left = figure.axes[0]
+    _histogram(left, (errors / basis_point).numpy(), log=len(errors) > 300)
     left.set(xlabel="price - reference, bp", ylabel="points")
-    _histogram(right, (-100 * errors / (reference.mean() or 1)).numpy(), log=False)
-    right.set(xlabel="(reference - price) / mean reference, %")
-    for axes in (left, right):
+    if noise := rms(reference.error / basis_point):
+        left.axvspan(
+            -noise, noise, color="k", alpha=0.15, linewidth=0, label=f"the reference's error, {noise:.2g} rms"
+        )
+        left.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
+    if not is_noise:
+        right = figure.axes[1]
+        _histogram(right, (-100 * errors / (reference.value.mean() or 1)).numpy(), log=False)
+        right.set(xlabel="(reference - price) / mean reference, %")
+    for axes in figure.axes:
         axes.locator_params(axis="x", nbins=5)
     return figure
 
@@ -110,12 +137,18 @@ def greek_curves(pricer: Pricer) -> Figure:
     problem = pricer.problem
     spot = torch.full((120, problem.n_assets), problem.spot.middle, dtype=torch.float64)
     spot[:, 0] = _spots(problem, 121)[1:]
-    trades = central_trades(problem, spot, spot.new_tensor([sum(problem.ends("maturity")) / 2]))
+    maturity = sum(problem.ends("maturity")) / 2
+    trades = central_trades(problem, spot, spot.new_tensor([maturity]))
     ours = pricer.sensitivities(trades, ("delta", "gamma_diagonal", "theta"))
     has_engine = pricer.follows_its_market and has_reference(problem) and not has_stepped_paths(problem)
     is_costly = problem.n_assets > 10 or (has_engine and has_costly_greeks(problem))
-    sparse = trades[3 :: 24 if is_costly else 6]
-    theirs = reference_greeks(sparse, greek_effort_for(problem, ours.known, 0)) if has_engine else {}
+    covered = pricer.domain.covers(trades).nonzero()[:, 0]
+    count = 5 if is_costly else 20
+    places = (torch.arange(count) + 0.5) / count
+    theirs = {}
+    if has_engine and len(covered):
+        sparse = trades[covered[(len(covered) * places).long()].unique()]
+        theirs = reference_greeks(sparse, greek_effort_for(problem, ours.known, 0))
 
     def first_entry(greek: torch.Tensor) -> torch.Tensor:
         return greek.reshape(len(greek), -1)[:, 0]
@@ -126,17 +159,18 @@ def greek_curves(pricer: Pricer) -> Figure:
         axes.plot(spot[:, 0], curve, label="network")
         if name in ours.errors:
             error = first_entry(ours.errors[name])
-            axes.fill_between(spot[:, 0], curve - error, curve + error, alpha=0.25, label="its error")
+            axes.fill_between(spot[:, 0], curve - error, curve + error, alpha=0.25, label="its stated error")
         if name in theirs:
-            axes.plot(sparse.spot[:, 0], first_entry(theirs[name].value), "k.", label="reference")
-        axes.set(
-            xlabel="first spot" if problem.n_assets > 1 else "spot", title=name.removesuffix("_diagonal")
-        )
+            reference = theirs[name].map(first_entry)
+            error_bars(axes, sparse.spot[:, 0], reference.value, reference.error, "reference")
+        axes.set_xlabel("first spot" if problem.n_assets > 1 else "spot")
+        axes.set_title(f"{name.removesuffix('_diagonal')}, maturity {maturity:.3g}")
     figure.axes[0].legend()
     return figure
 
 
-def loss_curves(history: History) -> Figure:
+def loss_curves(history: History, noise_bp: float) -> Figure:
+    """`noise_bp` is the reference's rms standard error. The errors that it hides are shaded over."""
     figure, (left, right) = panels(2)
     for name in sorted({name for row in history for name in row if "loss" in name}):
         left.plot(*zip(*((row["step"], row[name]) for row in history if name in row)), label=name)
@@ -145,6 +179,13 @@ def loss_curves(history: History) -> Figure:
     right.set_visible(bool(measured))
     left.set(xlabel="step", yscale="log", title="loss")
     right.set(xlabel="seconds", yscale="log", title="relative L2 error on validation points")
+    hidden = [row for row in measured if 0 < row["val/rms_bp"] <= TOLD_FROM_NOISE * noise_bp]
+    if hidden:
+        floor = TOLD_FROM_NOISE * noise_bp * hidden[-1]["val/rel_l2"] / hidden[-1]["val/rms_bp"]
+        bottom = min(right.get_ylim()[0], floor / 1.5)
+        right.axhspan(bottom, floor, color="0.88", zorder=3, label="within the reference's noise")
+        right.set_ylim(bottom=bottom)
+        right.legend()
     left.legend()
     return figure
 
@@ -154,8 +195,13 @@ def run_figures(pricer: Pricer, evaluation: Evaluation | None, history: History)
     figures = {"Price surface": price_surface(pricer)}
     if evaluation:
         figures["Error map"] = error_map(evaluation)
+    for lines in slices(pricer, len(evaluation.prices) if evaluation else 0):
+        figures[f"Across the {lines[0].level.name}"] = slice_figure(lines)
+    if evaluation:
         figures["Error histogram"] = error_histogram(evaluation)
     figures["Greeks"] = greek_curves(pricer)
     if pricer.problem.contract.is_early:
         figures["Exercise region"] = exercise_region(pricer)
-    return figures | ({"Loss curves": loss_curves(history)} if history else {})
+    if history:
+        figures["Loss curves"] = loss_curves(history, pricer.evidence.get("reference_error_bp", 0.0))
+    return figures

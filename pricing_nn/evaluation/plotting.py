@@ -3,13 +3,23 @@
 import io
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from torch import Tensor
 
 
 def panels(count: int = 1, width: float = 5.2) -> tuple[Figure, Any]:
     figure = Figure(figsize=(width * count, 3.7))
     figure.subplots_adjust(0.2 / count, 0.15, 1 - 0.05 / count, 0.9, wspace=0.33)
     return figure, figure.subplots(1, count)
+
+
+def error_bars(axes: Axes, x: Tensor, y: Tensor, error: Tensor, label: str) -> None:
+    """Dots that rest on a reference, each with a bar of that reference's own error. All are (n,)."""
+    size = 3.5 if len(x) <= 50 else 1.5
+    axes.errorbar(
+        x.numpy(), y.numpy(), error.numpy(), fmt="o", color="k", markersize=size, elinewidth=0.8, label=label
+    )
 
 
 def png(figure: Figure) -> bytes:

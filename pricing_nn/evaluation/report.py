@@ -11,7 +11,11 @@ import torch
 
 from pricing_nn.evaluation.arbitrage import CHECKS
 from pricing_nn.evaluation.evidence import OWN_BOUNDS
+from pricing_nn.evaluation.formulas import market_formula, payoff_formula
+from pricing_nn.evaluation.limits import limits
+from pricing_nn.evaluation.metrics import TOLD_FROM_NOISE, is_within_noise
 from pricing_nn.evaluation.points import central_trades
+from pricing_nn.evaluation.volatility import LEAST_VEGA_BP, MOST_NOISE_POINTS
 from pricing_nn.files import write_text
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.cells import MATURITY, MONEYNESS
@@ -22,6 +26,7 @@ POOR = (
     "POOR VALIDATION: the network's prices are far from the reference. "
     "Do not rely on them: train for longer, or on a narrower domain."
 )
+WITHIN_NOISE = "within the reference's noise"
 
 
 def warning(pricer: Pricer) -> str:
@@ -46,7 +51,7 @@ def _reference_rows(pricer: Pricer) -> dict[str, str]:
     domain = pricer.domain
     if not isinstance(domain, LabelledDomain):
         noise = evidence["reference_error_bp"]
-        accuracy = f"itself within {noise:{'.1g' if noise < 1 else '.0f'}} bp"
+        accuracy = f"with a standard error of {noise:{'.2g' if noise < 10 else '.0f'}} bp"
         return {"reference": f"{evidence['reference']} on {count:,} fresh points, {accuracy}"}
     spans = "; ".join(f"{name} {domain.in_words(name)}" for name in domain.stretches)
     rows = {
@@ -59,28 +64,54 @@ def _reference_rows(pricer: Pricer) -> dict[str, str]:
     return rows
 
 
+def _greek_words(greeks: dict[str, Any]) -> str:
+    """Of the main Greeks."""
+    main = {name: greeks[name] for name in ("delta", "gamma", "vega", "theta") if name in greeks}
+    noisy = [
+        name for name, greek in main.items() if is_within_noise(greek["rel_l2"], greek["reference_rel_l2"])
+    ]
+    told = ", ".join(f"{name} {greek['rel_l2']:.1e}" for name, greek in main.items() if name not in noisy)
+    untold = f"{', '.join(noisy)} {WITHIN_NOISE}" if noisy else ""
+    return "; ".join(filter(None, [told, untold])) or "not measured"
+
+
+def _vol_rows(metrics: dict[str, float]) -> dict[str, str]:
+    if "rms_vol_points" not in metrics:
+        return {}
+    shares = (
+        f"{100 * metrics['mean_vol_share']:.2g}% on average, {100 * metrics['max_vol_share']:.3g}% at worst"
+    )
+    is_noise = is_within_noise(metrics["rms_vol_points"], metrics["reference_vol_points"])
+    return {
+        "in volatility points": "{rms_vol_points:.3g} rms, {max_vol_points:.3g} at worst, "
+        "on the {vol_coverage:.0%} of points that tell one".format(**metrics),
+        "as a share of the vol": WITHIN_NOISE if is_noise else shares,
+    }
+
+
 def _error_rows(pricer: Pricer) -> dict[str, str]:
     evidence = pricer.evidence
     m, hard = evidence["metrics"], evidence["price_bp"]["hard"]
-    greeks = {
-        k: v["rel_l2"] for k, v in evidence["greeks"].items() if k in ("delta", "gamma", "vega", "theta")
-    }
+    noise_bp = evidence["reference_error_bp"]
+    is_noise = is_within_noise(m["rms_bp"], noise_bp)
     rows = {
-        "relative L2 error": f"{m['rel_l2']:.2e}",
+        "relative L2 error": WITHIN_NOISE if is_noise else f"{m['rel_l2']:.2e}",
         "RMSE": f"{m['rmse']:.2e}  ({m['rms_bp']:.3g} bp)",
-        "R squared": f"{m['r2']:.12g}",
+        "R squared": WITHIN_NOISE if is_noise else f"{m['r2']:.12g}",
         "maximum error": f"{m['max_error']:.2e}  ({m['max_bp']:.3g} bp)",
     }
     if not math.isnan(m["near_money_rms_bp"]):
         rows["near the money"] = f"{m['near_money_rms_bp']:.3g} bp rms"
     if hard["count"]:
         rows["corners, short dates"] = f"{hard['rms']:.3g} bp rms, {hard['max']:.3g} bp at worst"
-    rows["Greeks, relative L2"] = (
-        ", ".join(f"{name} {error:.1e}" for name, error in greeks.items()) or "not measured"
-    )
+    rows |= _vol_rows(m)
+    rows["Greeks, relative L2"] = _greek_words(evidence["greeks"])
     rows |= _reference_rows(pricer)
     if "untrained_rel_l2" in evidence:
-        rows["untrained relative L2"] = f"{evidence['untrained_rel_l2']:.2e}"
+        untrained = evidence["untrained_rel_l2"]
+        # Relative errors on the same points are in the proportion of their errors in bp.
+        was_noise = is_within_noise(untrained * m["rms_bp"], noise_bp * m["rel_l2"])
+        rows["untrained relative L2"] = WITHIN_NOISE if was_noise else f"{untrained:.2e}"
     return rows
 
 
@@ -157,17 +188,26 @@ def _bar_tables(pricer: Pricer) -> dict[str, dict[str, dict[str, float]]]:
 
 
 def write_report(path: Path, pricer: Pricer, pictures: dict[str, bytes]) -> None:
+    problem = pricer.problem
     write_page(
         path,
         "run.html",
         pictures,
-        title=f"{pricer.problem.contract.product} by {pricer.origin['model']}",
+        title=f"{problem.contract.product} by {pricer.origin['model']}",
         warning=warning(pricer),
         summary=summary(pricer),
-        domain=pricer.problem.describe(),
+        domain={name: words for name, words in problem.describe().items() if words != "None"},
+        payoff=payoff_formula(problem.contract),
+        market=market_formula(problem.market, problem.n_assets) if pricer.follows_its_market else None,
+        limits=limits(pricer),
         evidence=pricer.evidence,
         origin=pricer.origin,
         checks=CHECKS,
         bars=_bar_tables(pricer) if "metrics" in pricer.evidence else {},
         on_labels=bool(pricer.label_spans),
+        is_within_noise=is_within_noise,
+        within_noise=WITHIN_NOISE,
+        told_from_noise=TOLD_FROM_NOISE,
+        least_vega_bp=LEAST_VEGA_BP,
+        most_noise_points=MOST_NOISE_POINTS,
     )

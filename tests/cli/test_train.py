@@ -32,7 +32,7 @@ def test_a_run_leaves_its_files_and_agrees_with_fit(tmp_path, capsys):
     )
     assert metrics(folder).keys() >= {"rel_l2", "rmse", "max_error", "r2", "train_seconds"}
     report = (folder / "report.html").read_text()
-    assert report.count("data:image/png") == 5 and "://" not in report
+    assert report.count("data:image/png") == 6 and "://" not in report
 
     events = EventAccumulator(str(folder)).Reload()
     assert {"loss/pde", "val/rel_l2", "final/rel_l2"} <= set(events.Tags()["scalars"])
