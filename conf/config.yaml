@@ -16,6 +16,7 @@ asset:  # the asset's own file adds the rest
   exercise: european  # or bermudan, or american
   exercise_dates: null  # of a Bermudan: a count of equally spaced dates, or a list of years
 
+losses: null  # extra terms, by import path
 seed: 0
 resume: null  # an earlier run's folder, in which that run continues
 

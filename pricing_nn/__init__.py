@@ -30,6 +30,7 @@ _LAZY = {
     "pricer.heston": ["heston_price"],
     "pricer.implied_vol": ["implied_vol"],
     "training": ["fit"],
+    "training.modules": ["Hybrid", "PINN", "Regression", "Stopping", "Supervised"],
 }  # fmt: skip
 _HOMES = {name: module for module, names in _LAZY.items() for name in names}
 

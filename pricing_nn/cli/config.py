@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from pricing_nn.contracts import PAYOFFS, Contract
+from pricing_nn.cli.imports import imported, imported_class, is_import_path
+from pricing_nn.contracts import PAYOFFS, Contract, Payoff
 from pricing_nn.errors import InvalidInput, choose
-from pricing_nn.markets import MARKETS
+from pricing_nn.markets import MARKETS, Market
 from pricing_nn.parameters import MAX_ASSETS
 from pricing_nn.problem import Problem
 from pricing_nn.problem.problem import moneyness_unit
@@ -14,10 +15,22 @@ from pricing_nn.training import Recipe, TrainerOptions
 from pricing_nn.values import Range
 
 
+def _class(kind: str, name: str, built_in: dict[str, Any], base: type) -> Any:
+    return imported_class(name, base) if is_import_path(name) else choose(kind, name, built_in)
+
+
+def _with_imports(group: Any) -> Any:
+    """A network or a stage, with what an import path names in place of that path."""
+    if not isinstance(group, dict):
+        return imported(group) if is_import_path(group) else group
+    return group | {key: _with_imports(group[key]) for key in ("name", "then") if key in group}
+
+
 def build_problem(asset: dict[str, Any], market: dict[str, Any]) -> Problem:
     terms = {key: from_plain(value) for key, value in asset.items()}
     dynamics = {key: from_plain(value) for key, value in market.items()}
-    payoff, n_assets = choose("product", terms.pop("product"), PAYOFFS), terms.pop("n_assets")
+    payoff = _class("product", terms.pop("product"), PAYOFFS, Payoff)
+    n_assets = terms.pop("n_assets")
     check_count("asset.n_assets", n_assets, high=MAX_ASSETS)
 
     moneyness, shortest, longest = (terms.pop(key) for key in ("moneyness", "min_maturity", "maturity"))
@@ -31,7 +44,7 @@ def build_problem(asset: dict[str, Any], market: dict[str, Any]) -> Problem:
         terms["weights"] = _times(weights, 1 / n_assets)
     contract = Contract.named(payoff, terms.pop("exercise"), terms)
     spot = _times(Range(*moneyness), moneyness_unit(contract))
-    kind = choose("market.dynamics", dynamics.pop("dynamics", "gbm"), MARKETS)
+    kind = _class("market.dynamics", dynamics.pop("dynamics", "gbm"), MARKETS, Market)
     return Problem(contract, settings(kind, "market", dynamics), spot, maturity, n_assets)
 
 
@@ -42,4 +55,8 @@ def _times(span: Any, factor: float) -> Any:
 def build_recipe(config: dict[str, Any]) -> Recipe:
     problem = build_problem(config["asset"], config["market"])
     trainer = settings(TrainerOptions, "trainer", config["trainer"])
-    return Recipe(problem, config["model"], config["network"], config["optimizer"], trainer, config["seed"])
+    network = _with_imports(config["network"])
+    optimizer = _with_imports(config["optimizer"])
+    paths = config["losses"] or []
+    losses = [imported(str(path)) for path in (paths if isinstance(paths, list) else [paths])]
+    return Recipe(problem, config["model"], network, optimizer, trainer, config["seed"], losses)

@@ -2,14 +2,14 @@
 
 from argparse import Namespace
 
+from pricing_nn.cli.imports import OwnParts
 from pricing_nn.cli.paths import check_output
 from pricing_nn.files import replacing
-from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.export import to_onnx
 
 
 def run(options: Namespace) -> int:
-    pricer = Pricer.load(options.pricer)
+    pricer = OwnParts.of(options).load(options.pricer)
     target = options.output or options.pricer.with_suffix(".onnx")
     check_output(target, [options.pricer])
     content, inputs, worst = to_onnx(pricer)

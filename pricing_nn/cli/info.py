@@ -2,12 +2,12 @@
 
 from argparse import Namespace
 
+from pricing_nn.cli.imports import OwnParts
 from pricing_nn.evaluation.report import summary, table, warning
-from pricing_nn.pricer import Pricer
 
 
 def run(options: Namespace) -> int:
-    pricer = Pricer.load(options.pricer)
+    pricer = OwnParts.of(options).load(options.pricer)
     sections = {"Domain": pricer.problem.describe()}
     if pricer.evidence:
         sections["Errors"] = summary(pricer)

@@ -34,6 +34,16 @@ def _parser() -> argparse.ArgumentParser:
         )
         command.add_argument("--device", default="cpu", help="where to compute: cpu (the default) or cuda")
 
+    def add_own_parts(command: argparse.ArgumentParser) -> None:
+        for part in ("payoff", "market", "network"):
+            command.add_argument(
+                f"--{part}",
+                action="append",
+                default=[],
+                metavar="MODULE.NAME",
+                help=f"a {part} of your own, by import path; may be repeated",
+            )
+
     price = commands.add_parser("price", help="price a book of trades")
     price.add_argument("book", type=Path, help="a CSV or .xlsx file with a row a trade")
     price.add_argument(
@@ -70,13 +80,14 @@ def _parser() -> argparse.ArgumentParser:
     validate.add_argument("--points", type=int, help="how many fresh points")
     validate.add_argument("--seed", type=int, help="repeats an earlier check")
 
-    commands.add_parser("info", help="show a pricer's domain, errors and origin").add_argument(
-        "pricer", type=Path
-    )
+    info = commands.add_parser("info", help="show a pricer's domain, errors and origin")
+    info.add_argument("pricer", type=Path)
 
     export = commands.add_parser("export", help="write a pricer as ONNX")
     export.add_argument("pricer", type=Path)
     export.add_argument("-o", "--output", type=Path, metavar="ONNX", help="by default, beside the pricer")
+    for command in (price, validate, info, export):
+        add_own_parts(command)
     return parser
 
 

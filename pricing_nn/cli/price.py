@@ -20,10 +20,10 @@ from pricing_nn.books.scenarios import Scenarios
 from pricing_nn.books.summary import summary
 from pricing_nn.books.valuation import Valuation, value_book
 from pricing_nn.cli import console
+from pricing_nn.cli.imports import OwnParts
 from pricing_nn.cli.paths import check_output
 from pricing_nn.errors import Interrupted, InvalidInput
 from pricing_nn.files import replacing
-from pricing_nn.pricer import Pricer
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -35,10 +35,11 @@ def run(options: Namespace) -> int:
         check_output(path, [options.book, options.scenarios, *options.pricer])
     bar = Bar(shown=True, lines=not sys.stderr.isatty())
     with _stoppable() as ignore_signals:
-        pricers = [Pricer.load(path) for path in options.pricer]
+        own = OwnParts.of(options)
+        pricers = [own.load(path) for path in options.pricer]
         router = Router(pricers, options.tolerance, device=options.device)
         scenarios = options.scenarios and Scenarios.read(options.scenarios)
-        book = Book(options.book, options.date, keep=options.keep, dynamics=options.dynamics)
+        book = Book(options.book, options.date, own.payoffs, options.keep, own.markets, options.dynamics)
         valuation = value_book(book, router, options.greeks, scenarios, bar)
         if target or not sys.stdout.isatty():  # a screen full of rows may still be stopped
             ignore_signals()

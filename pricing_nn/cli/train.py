@@ -59,7 +59,12 @@ def launch(arguments: list[str]) -> int:
     stamp = f"{datetime.now():%Y-%m-%d/%H-%M-%S}-{secrets.token_hex(3)}"
     os.environ.update(HYDRA_FULL_ERROR="1", PRICING_NN_LAUNCH=stamp)
     arguments = sorted(arguments, key=lambda argument: argument not in _SWEEP_FLAGS)  # Hydra wants them first
-    sys.argv, Sweep.folder = [as_typed[0], *_with_resume(arguments)], None
+    arguments = _with_resume(arguments)
+    if any(re.match(r"(asset|market|network|optimizer)=.*[.:]", argument) for argument in arguments):
+        from pricing_nn.cli.own_configs import register  # which imports torch, as --help need not
+
+        register(arguments)
+    sys.argv, Sweep.folder = [as_typed[0], *arguments], None
     try:
         task()
     except (HydraException, OmegaConfBaseException) as error:

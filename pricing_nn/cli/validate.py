@@ -12,6 +12,7 @@ from torch import Tensor
 from pricing_nn.books.book import Book
 from pricing_nn.books.methods import method_of
 from pricing_nn.books.routing import Router, Routes, batches, has_engine
+from pricing_nn.cli.imports import OwnParts
 from pricing_nn.devices import checked_device
 from pricing_nn.errors import InvalidInput, Unsupported
 from pricing_nn.evaluation.evidence import evaluate
@@ -41,9 +42,10 @@ def run(options: Namespace) -> int:
     if options.points is not None:
         check_count("--points", options.points, low=8, high=10**6)
     device = checked_device(options.device)
-    pricer = Pricer.load(options.pricer)
+    own = OwnParts.of(options)
+    pricer = own.load(options.pricer)
     if options.book:
-        excess = _compare(pricer, _book_cases(pricer, options), options.tolerance, seed, device)
+        excess = _compare(pricer, _book_cases(pricer, options, own), options.tolerance, seed, device)
     elif not pricer.follows_its_market:
         raise InvalidInput(f"{_OTHER_MODEL} Give a book with that model's prices in a column price.")
     elif pricer.is_instant:
@@ -67,8 +69,8 @@ def run(options: Namespace) -> int:
     return 0 if passed else 1
 
 
-def _book_cases(pricer: Pricer, options: Namespace) -> list[Cases]:
-    book = Book(options.book, options.date, keep=options.keep, dynamics=options.dynamics)
+def _book_cases(pricer: Pricer, options: Namespace, own: OwnParts) -> list[Cases]:
+    book = Book(options.book, options.date, own.payoffs, options.keep, own.markets, options.dynamics)
     if not pricer.follows_its_market and "price" not in book.table:
         raise InvalidInput(f"{_OTHER_MODEL} Add that model's prices to {book.table.name}, in a column price.")
     cases = list(_covered(pricer, book))

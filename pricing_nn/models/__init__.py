@@ -8,6 +8,7 @@ from pricing_nn.markets import GBM, MARKETS
 from pricing_nn.markets.trial import try_market
 from pricing_nn.models.hybrid import Hybrid
 from pricing_nn.models.least_squares import LeastSquares
+from pricing_nn.models.loss_terms import Losses
 from pricing_nn.models.model import Model
 from pricing_nn.models.pinn import PINN
 from pricing_nn.models.regression import Regression
@@ -53,23 +54,33 @@ def _check_able(method: type[Model], problem: Problem) -> None:
     raise Unsupported(f"model={method.name} cannot price asset={contract.product}{cause}. {advice}.")
 
 
-def build_model(
-    problem: Problem,
-    model: Mapping[str, Any],
-    network: Mapping[str, Any],
-    optimizer: Mapping[str, Any],
-    seed: int,
-) -> Model:
-    """Refuses a problem that the model cannot handle before any work."""
-    options = {key: value for key, value in model.items() if value is not None}
-    method = choose("model", options.pop("name"), MODELS)
+def check_problem(name: str, problem: Problem, options: Mapping[str, Any]) -> None:
+    """Refuses a problem that the model of this name cannot handle."""
+    method = choose("model", name, MODELS)
     _check_able(method, problem)
     if type(problem.market) not in MARKETS.values():
         trades = sample(problem, 64, stream(0, "trial"), edges=True)
         try_market(trades.market, trades.spot, trades.maturity)
     if method in (Supervised, Hybrid) and "n_labels" not in options:
         check_default_labels(problem, method.name)
-    return method(problem, network, optimizer, seed, **options)
 
 
-__all__ = ["MODELS", "Model", "build_model"]
+def build_model(
+    problem: Problem,
+    model: Mapping[str, Any],
+    network: Mapping[str, Any],
+    optimizer: Mapping[str, Any],
+    seed: int,
+    losses: Losses = None,
+) -> Model:
+    """Refuses a problem that the model cannot handle before any work."""
+    options = {key: value for key, value in model.items() if value is not None}
+    name = options.pop("name")
+    is_own = isinstance(name, type) and issubclass(name, Model)
+    check_problem(name.name if is_own else name, problem, options)
+    built = (name if is_own else MODELS[name])(problem, network, optimizer, seed, **options)
+    built.complete(losses)
+    return built
+
+
+__all__ = ["MODELS", "Model", "build_model", "check_problem"]

@@ -1,5 +1,6 @@
 """Models whose loss is a sum of squared residuals, which every optimiser can serve."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +10,10 @@ import torch
 from torch import Tensor
 
 from pricing_nn.errors import InvalidInput, Unsupported, choose
-from pricing_nn.models.model import Model, architecture
+from pricing_nn.models.layout import architecture
+from pricing_nn.models.model import Model
 from pricing_nn.models.sizes import check_pairs
-from pricing_nn.networks import row_jacobian
+from pricing_nn.networks import OwnNetwork, row_jacobian
 from pricing_nn.optim import Stage, plan
 from pricing_nn.optim.levenberg_marquardt import MAX_WEIGHTS
 from pricing_nn.problem import Problem, sample, stream
@@ -26,7 +28,6 @@ class Architecture:
     width: int
     depth: int
     activation: str = "tanh"
-    precision: int = 64  # bits, in training; a pricer always computes in float64
 
 
 class LeastSquares(Model):
@@ -67,14 +68,22 @@ class LeastSquares(Model):
         if problem.contract.payoff.path_dependent:
             check_path_size(sample(problem, 2, stream(0, "calibration")).grid().n_steps, problem.n_assets)
         size = build.default_size(problem, self.name)
-        layout = architecture(Architecture, "mlp", network, self.name, **size.network)
-        if layout.precision not in (32, 64):
-            raise InvalidInput(f"network.precision is {layout.precision!r}. Give 32 or 64.")
-        self.surrogate = build(problem, {k: v for k, v in vars(layout).items() if k != "precision"})
-        self.surrogate.network.to(torch.float32 if layout.precision == 32 else torch.float64)
-        self.n_weights = sum(weight.numel() for weight in self.parameters())
+        defaults = dict(size.network)
+        usual_precision = defaults.pop(
+            "precision", 64
+        )  # bits, in training; a pricer always computes in float64
+        precision = usual_precision if network.get("precision") is None else network["precision"]
+        if precision not in (32, 64):
+            raise InvalidInput(f"network.precision is {precision!r}. Give 32 or 64.")
+        layout = architecture(Architecture, "mlp", {**network, "precision": None}, self.name, **defaults)
+        self.surrogate = build(problem, dict(vars(layout)))
+        self.surrogate.network.to(torch.float32 if precision == 32 else torch.float64)
+        self.n_weights = sum(weight.numel() for weight in self.weights())
         points = max(size.lm["batch_size"], round(2.5 * self.n_weights))  # fewer would be fitted by heart
         adam = {"adam": {"steps": 4000, "batch_size": 2048, "check_every": 500}} if noisy else {}
+        is_own = isinstance(self.surrogate.network, OwnNetwork)
+        if is_own and self.n_weights > MAX_WEIGHTS and not noisy and optimizer.get("name") is None:
+            optimizer = {**optimizer, "name": "adam", "then": optimizer.get("then") or "lbfgs"}
         self.stages = plan(optimizer, adam | {"lm": size.lm | {"batch_size": points}})
         for stage in self.stages:
             if stage.name == "lm":
@@ -91,6 +100,16 @@ class LeastSquares(Model):
                 f"optimizer.batch_size is {stage.batch_size:,}, and with this network Levenberg-Marquardt "
                 f"takes at most {MAX_JACOBIAN // self.n_weights:,}. Lower it, or use optimizer=adam_lbfgs."
             )
+
+        network = self.surrogate.network
+        if isinstance(network, OwnNetwork) and self.n_weights:
+            network.choose_vectorisation()
+            if not network.is_vectorised:
+                warnings.warn(
+                    f"torch.vmap cannot run the network {network.name}, so Levenberg-Marquardt takes its rows one "
+                    "at a time, which is slow. optimizer=adam_lbfgs may be faster.",
+                    stacklevel=2,
+                )
 
     def prepare(self) -> None:
         self.draw(16, stream(self.seed, "timing"))  # the first batch prices the labels
@@ -109,9 +128,15 @@ class LeastSquares(Model):
         return sum(piece.item() for _, piece in self.losses(self._held_out))
 
     def take_step(self, stage: Stage, optimizer: Any, batch: Residuals) -> None:
-        if stage.name != "lm":
-            return super().take_step(stage, optimizer, batch)
+        # Dropout is off in a step that compares losses, which would take its noise for progress.
+        if self.surrogate.training == stage.compares_losses:
+            self.surrogate.train(not stage.compares_losses)
+        if stage.name == "lm":
+            self._damped_step(stage, optimizer, batch + self._term_blocks)
+        else:
+            super().take_step(stage, optimizer, batch)
 
+    def _damped_step(self, stage: Stage, optimizer: Any, batch: Residuals) -> None:
         def linearise() -> tuple[Tensor, Tensor]:
             self.latest, values, jacobians = {}, [], []
             for name, residual in batch:

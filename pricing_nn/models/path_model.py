@@ -29,7 +29,7 @@ def noisy_plan(model: str, optimizer: Mapping[str, Any], steps: int, batch_size:
     """The stages of a model that learns from random paths."""
     common = {"steps": steps, "batch_size": batch_size}
     stages = plan(optimizer, {"adam": common | {"lr": 1e-2}, "sgd": common | {"lr": 1e-3}, "rmsprop": common})
-    if refused := {stage.name for stage in stages} & {"lm", "lbfgs"}:
+    if refused := {stage.name for stage in stages if stage.compares_losses}:
         raise Unsupported(
             f"optimizer={refused.pop()} cannot follow the noisy loss of model={model}. Use adam."
         )

@@ -13,7 +13,7 @@ from pricing_nn.contracts import American, Bermudan
 from pricing_nn.contracts.dates import MAX_DATES
 from pricing_nn.errors import Unsupported, choose
 from pricing_nn.markets import GBM
-from pricing_nn.models.model import architecture
+from pricing_nn.models.layout import architecture
 from pricing_nn.models.path_model import PathModel, ResNetLayout, noisy_plan
 from pricing_nn.models.sizes import normals_a_path, path_size
 from pricing_nn.problem import Problem, Trades, sample, stream

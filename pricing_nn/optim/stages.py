@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from numbers import Real
 from typing import Any
 
 import torch
@@ -10,7 +11,9 @@ from torch import Tensor
 
 from pricing_nn.errors import InvalidInput, choose
 from pricing_nn.optim.levenberg_marquardt import LevenbergMarquardt
+from pricing_nn.optim.own import OptimizerFactory, needs_closure, takes, tried, unwrapped
 from pricing_nn.settings import check_count, check_number, settings
+from pricing_nn.user_code import name_of
 
 _FIRST_ORDER = {"steps": 5000, "batch_size": 512, "resample_every": 1, "check_every": 100}
 DEFAULTS: dict[str, dict[str, Any]] = {
@@ -61,8 +64,16 @@ class Stage:
         if self.l1 and self.name == "lm":
             raise InvalidInput("optimizer.l1 is not a sum of squares, as lm needs. Use optimizer=adam.")
 
-    def rate(self, steps_done: int) -> float:
-        return self.lr * SCHEDULES[self.schedule](steps_done / self.steps)
+    @property
+    def compares_losses(self) -> bool:
+        """Whether a step evaluates the loss several times, which must then be free of noise."""
+        return self.name in ("lm", "lbfgs")
+
+    def share_of_rate(self, steps_done: int) -> float:
+        return SCHEDULES[self.schedule](steps_done / self.steps)
+
+    def set_rate(self, optimizer: torch.optim.Optimizer, share: float) -> None:
+        optimizer.param_groups[0]["lr"] = self.lr * share
 
     def build(self, weights: Iterable[Tensor], average: Callable[[Tensor], Tensor]) -> torch.optim.Optimizer:
         if self.name == "lm":
@@ -85,17 +96,69 @@ class Stage:
         return torch.optim.Adam(weights, self.lr, eps=1e-12, fused=True)
 
 
-def plan(given: Mapping[str, Any], preferred: Mapping[str, Mapping[str, Any]]) -> list[Stage]:
+@dataclass(frozen=True, kw_only=True)
+class OwnStage(Stage):
+    """Of a user's optimiser. The schedule scales the rate that each of its groups begins with."""
+
+    factory: OptimizerFactory
+    keywords: dict[str, Any] = field(default_factory=dict)
+    needs_closure: bool = False
+
+    @property
+    def compares_losses(self) -> bool:
+        return self.needs_closure
+
+    def set_rate(self, optimizer: torch.optim.Optimizer, share: float) -> None:
+        for group in optimizer.param_groups:
+            if isinstance(group.get("lr"), Real):
+                group["lr"] = group.setdefault("initial_lr", group["lr"]) * share
+
+    def build(self, weights: Iterable[Tensor], average: Callable[[Tensor], Tensor]) -> torch.optim.Optimizer:
+        return self.factory(list(weights), **self.keywords)
+
+
+def _own_stage(given: dict[str, Any], inherited: Mapping[str, Any], like_adam: Mapping[str, Any]) -> OwnStage:
+    """Keys that are not a stage's go to the optimiser, as do `lr` and, if it has one, `weight_decay`."""
+    factory, keywords = unwrapped(given.pop("name"))
+    ours = {entry.name for entry in fields(Stage)} - {"lr"}
+    if takes(factory, "weight_decay"):
+        ours.remove("weight_decay")
+    keywords |= {key: value for key, value in given.items() if key not in ours}
+    optimizer = tried(factory, keywords, [torch.ones(2, 2)])
+    is_line_search = needs_closure(optimizer)
+    # Such a step is many iterations: 20, in torch's L-BFGS.
+    usual = (
+        DEFAULTS["lbfgs"] | {"steps": 100, "check_every": 5} if is_line_search else _FIRST_ORDER | like_adam
+    )
+    rate = optimizer.defaults.get("lr")
+    chosen = {**usual, **inherited} | {key: value for key, value in given.items() if key in ours}
+    chosen["lr"] = float(rate) if isinstance(rate, Real) else 1.0
+    return OwnStage(
+        name_of(factory), **chosen, factory=factory, keywords=keywords, needs_closure=is_line_search
+    )
+
+
+def plan(
+    given: Mapping[str, Any], preferred: Mapping[str, Mapping[str, Any]], **inherited: float
+) -> list[Stage]:
     """The stages of `given` and of its `then`, which inherits the penalties.
 
     `preferred` has a model's own defaults by optimiser. Its first entry is the model's choice.
     """
     own = {key: value for key, value in given.items() if key != "then" and value is not None}
     name = own.setdefault("name", next(iter(preferred)))
-    stage = settings(
-        Stage, "optimizer", own, **choose("optimizer", name, DEFAULTS) | dict(preferred.get(name, {}))
-    )
-    if not given.get("then"):
+    if callable(name):
+        stage: Stage = _own_stage(own, inherited, dict(preferred.get("adam", {})))
+    elif isinstance(name, torch.optim.Optimizer):
+        kind = type(name).__name__
+        raise InvalidInput(
+            f"optimizer is a {kind} that is already built. Give its class, as in optimizer={kind}."
+        )
+    else:
+        usual = choose("optimizer", name, DEFAULTS) | dict(preferred.get(name, {}))
+        stage = settings(Stage, "optimizer", own, **usual | inherited)
+    then = given.get("then")
+    if not then:
         return [stage]
-    then = {"name": given["then"]} if isinstance(given["then"], str) else given["then"]
-    return [stage, *plan({"weight_decay": stage.weight_decay, "l1": stage.l1} | dict(then), preferred)]
+    following = then if isinstance(then, Mapping) else {"name": then}
+    return [stage, *plan(following, preferred, weight_decay=stage.weight_decay, l1=stage.l1)]

@@ -46,7 +46,9 @@ def _market_from(terms: dict[str, Any], own: Iterable[type[Market]]) -> Market:
     name = numbers.pop("dynamics", GBM.name())
     known = MARKETS if numbers.pop("built_in", True) else {market.name(): market for market in own}
     if name not in known:
-        raise InvalidInput(f"its market {name} is not built in. Load it with its class, as in markets=[CEV].")
+        raise InvalidInput(
+            f"its market {name} is not built in. Load it with its class, as in markets=[CEV], or --market MODULE.CEV."
+        )
     return known[name](**numbers)
 
 
@@ -115,7 +117,9 @@ def from_spec(
     known = PAYOFFS if spec["built_in"] else {payoff.product(): payoff for payoff in payoffs}
     if spec["product"] not in known:
         name = spec["product"].title().replace("_", "")
-        raise InvalidInput(f"its payoff {name} is not built in. Load it with payoffs=[{name}].")
+        raise InvalidInput(
+            f"its payoff {name} is not built in. Load it with payoffs=[{name}], or --payoff MODULE.{name}."
+        )
     spec = migrated(spec, known[spec["product"]])
     terms = {name: from_plain(value) for name, value in spec["payoff"].items()}
     market = _market_from(spec["market"], markets)

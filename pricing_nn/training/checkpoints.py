@@ -13,7 +13,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from pricing_nn.errors import InvalidInput
-from pricing_nn.files import replacing
+from pricing_nn.files import make_folder, replacing
 
 SECONDS_BETWEEN_SAVES = 5.0
 # What schedulers send ahead of a preemption or a time limit. Windows has only the first.
@@ -24,6 +24,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning's own writes through the system's temporary folder, and ignores a refusal."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        make_folder(Path(path).parent)  # that of a user's ModelCheckpoint may be new
         with replacing(path) as file:
             torch.save(checkpoint, file)
 

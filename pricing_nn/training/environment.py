@@ -46,6 +46,8 @@ def quiet_lightning() -> Iterator[None]:
         for message in (
             ".*LeafSpec",
             ".*resuming from a checkpoint that ended",
+            "Found .* in eval mode",  # the batch norms that keep their statistics
+            "Checkpoint directory .* exists",
             "GPU available but not used",
             "The `srun` command is available",
         ):

@@ -13,7 +13,7 @@ from pricing_nn.pricer.history import History, thin
 
 
 class Monitor(Callback):
-    """The progress bar, the clock, and the losses and validation errors for TensorBoard and the report."""
+    """The progress bar, the clock, the validation errors for the loggers, and the history."""
 
     def __init__(self, validation: Scored | None, show_progress: bool) -> None:
         self.validation, self.show_progress = validation, show_progress
@@ -38,11 +38,14 @@ class Monitor(Callback):
         now = time.perf_counter()
         self.seconds, self._clock = self.seconds + now - self._clock, now
         if module.checked and trainer.is_global_zero:
-            row = module.checked | self._errors(module)
+            errors = self._errors(module)
+            row = module.checked | errors
             self.history.append(row | {"step": trainer.global_step, "seconds": self.seconds})
             thin(self.history)
-            if trainer.logger:
-                trainer.logger.log_metrics(row, trainer.global_step)
+            for (
+                logger
+            ) in trainer.loggers:  # not by `module.log`, or a callback could choose weights by prices
+                logger.log_metrics(errors, trainer.global_step)
             error = f", error {row['val/rms_bp']:.3g} bp" if self.validation else ""
             self._bar.set_postfix_str(f"loss {row['val/loss']:.1e}{error}", refresh=False)
         self._bar.update()

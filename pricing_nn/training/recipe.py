@@ -1,12 +1,45 @@
 """Everything that decides a run's result."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
+
+from lightning import Callback
+from lightning.pytorch.loggers import Logger
 
 from pricing_nn.errors import InvalidInput, choose
+from pricing_nn.models.loss_terms import Losses
 from pricing_nn.problem import Problem
 from pricing_nn.settings import check_count
+from pricing_nn.training.plain import plain
+
+T = TypeVar("T")
+Choice = str | Callable[..., Any] | Mapping[str, Any] | None
+
+
+def named(group: str, choice: Choice) -> dict[str, Any]:
+    """The keys of a config group, from those or from its `name` alone."""
+    if isinstance(choice, list | tuple):
+        raise InvalidInput(
+            f"{group} is a list. Give one, or a mapping: an optimizer's `then` is its next stage."
+        )
+    if choice is None:
+        return {}
+    return plain(choice) if isinstance(choice, Mapping) else {"name": choice}
+
+
+def listed(keyword: str, given: object, kind: type[T]) -> list[T]:
+    """One or several of Lightning's callbacks or loggers."""
+    if given is None or given is False:
+        return []
+    entries = list(given) if isinstance(given, list | tuple) else [given]
+    for entry in entries:
+        if not isinstance(entry, kind):
+            raise InvalidInput(
+                f"{keyword} has {entry!r:.80}. Give instances of {kind.__name__} from lightning.pytorch, "
+                "and not their classes or those of pytorch_lightning."
+            )
+    return entries
 
 
 @dataclass(frozen=True)
@@ -39,6 +72,9 @@ class Recipe:
     optimizer: Mapping[str, Any] = field(default_factory=dict)
     trainer: TrainerOptions = field(default_factory=TrainerOptions)
     seed: int = 0
+    losses: Losses = None
+    callbacks: Sequence[Callback] = ()
+    loggers: Sequence[Logger] = ()
 
     def __post_init__(self) -> None:
         check_count("seed", self.seed, low=0, high=2**32 - 1)

@@ -1,26 +1,25 @@
 """One training run, from its recipe to its files."""
 
 import copy
-import itertools
 import json
 import math
 import os
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import Trainer
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from pricing_nn.errors import Interrupted, Unsupported
-from pricing_nn.evaluation.evidence import Evaluation, evaluate, evaluate_on_labels, evidence_of_bounds
+from pricing_nn.errors import Interrupted, InvalidInput
+from pricing_nn.evaluation.evidence import Evaluation
 from pricing_nn.evaluation.figures import run_figures
 from pricing_nn.evaluation.held_out import HeldOut
 from pricing_nn.evaluation.metrics import in_chunks, price_metrics, relative_l2
@@ -31,9 +30,9 @@ from pricing_nn.models.labels import FilePrices
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.file import FORMS_OF_FORMAT_1
 from pricing_nn.pricer.history import History
-from pricing_nn.problem import Domain, Problem, Trades, sample, stream
+from pricing_nn.problem import Problem, Trades, sample, stream
 from pricing_nn.problem.spec import as_stored, migrated, to_spec
-from pricing_nn.surrogates import AmericanSurrogate, StoppingSurrogate
+from pricing_nn.surrogates import AmericanSurrogate
 from pricing_nn.training.checkpoints import (
     AtomicCheckpointIO,
     Checkpoints,
@@ -43,10 +42,12 @@ from pricing_nn.training.checkpoints import (
 )
 from pricing_nn.training.device import choose_device
 from pricing_nn.training.environment import quiet_lightning, ranked, threads
+from pricing_nn.training.measuring import check_measurable, foreign_labels, measure, origin_of
 from pricing_nn.training.monitor import Monitor
 from pricing_nn.training.outputs import open_board, write_results
 from pricing_nn.training.plain import plain
 from pricing_nn.training.recipe import Recipe, TrainerOptions
+from pricing_nn.user_code import name_of
 
 # Sweeps and TensorBoard read these of every run. With no reference they are NaN.
 _ERRORS = ("val_rel_l2", "rel_l2", "network_rel_l2", "rmse", "max_error", "r2")
@@ -76,15 +77,15 @@ class Run:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(recipe.seed)
             self.model = build_model(
-                recipe.problem, _as_trained(recipe, stored), recipe.network, recipe.optimizer, recipe.seed
+                recipe.problem,
+                _as_trained(recipe, stored),
+                recipe.network,
+                recipe.optimizer,
+                recipe.seed,
+                recipe.losses,
             )
-        Domain(recipe.problem)  # tries the payoff, so that a faulty one stops the run now
+        check_measurable(self.model)
         self.has_reference = has_reference(recipe.problem)
-        if not self.has_reference and not isinstance(self.model.surrogate, StoppingSurrogate):
-            raise Unsupported(
-                f"No classical engine prices {recipe.problem.contract.product} under "
-                f"{type(recipe.problem.market).__name__} over these ranges, so the run could not be judged."
-            )
         self.untrained = copy.deepcopy(self.model.surrogate)
         settings = {
             "problem": to_spec(recipe.problem),
@@ -95,25 +96,28 @@ class Run:
         }
         if self.model.surrogate.form not in FORMS_OF_FORMAT_1:
             settings["form"] = self.model.surrogate.form
+        if "own" in self.model.surrogate.settings:
+            settings["network's code"] = self.model.surrogate.network.fingerprint
+        if self.model.terms:
+            settings["set of loss terms"] = list(self.model.terms.terms)
         labels = getattr(self.model, "labels", None)
-        self._file = labels if isinstance(labels, FilePrices) else None
-        if self._file:  # other rows would be split anew, and a label that had trained might then judge
-            settings["file of labels"] = self._file.checksum
+        if isinstance(
+            labels, FilePrices
+        ):  # other rows would be split anew, and a label that had trained might then judge
+            settings["file of labels"] = labels.checksum
         self.settings = json.loads(json.dumps(settings, default=_for_json))
         if self.folder:
             make_folder(self.folder)
             make_folder(self.folder / "checkpoints")
         if self.folder and stored:
-            check_same_run(self.folder, _brought_up_to_date(stored, recipe.problem), self.settings)
+            earlier = {"set of loss terms": None} | _brought_up_to_date(stored, recipe.problem)
+            check_same_run(self.folder, earlier, self.settings)
         # Later checkpoints keep the stored words, so that the same settings go on meaning the same problem.
         self._identity = self.settings | stored
 
     @cached_property
     def foreign_labels(self) -> HeldOut | None:
-        """A file's labels if they are not the market's prices. They then judge the run in place of the engines."""
-        if self._file is None or self._file.split.follows_its_market(self.recipe.problem, self.recipe.seed):
-            return None
-        return self._file.split
+        return foreign_labels(self.model)
 
     def execute(self) -> Result | None:
         """Trains, measures and writes. Under DDP only the first process has a result."""
@@ -145,6 +149,10 @@ class Run:
     def _train(self, device: str, monitor: Monitor, board: TensorBoardLogger | None) -> Trainer:
         options, model = self.recipe.trainer, self.model
         checkpoints = Checkpoints(self.checkpoint, self._identity)
+        own = self.recipe.callbacks
+        saves = any(isinstance(callback, Checkpoint) for callback in own)
+        for logger in self.recipe.loggers:
+            logger.log_hyperparams(self._hyperparameters())
         trainer = Trainer(
             accelerator=device,
             devices=options.devices,
@@ -152,20 +160,20 @@ class Run:
             # Naming the environment stops Lightning from taking over a Slurm job that submitit runs.
             plugins=[AtomicCheckpointIO(), LightningEnvironment()],
             # Under Slurm it would still resume from any hpc_ckpt_*.ckpt in this folder, so here is one with none.
-            default_root_dir=os.devnull,
-            max_steps=sum(stage.steps for stage in model.stages)
-            if options.max_steps is None
-            else options.max_steps,
+            default_root_dir=None if saves else os.devnull,
+            max_steps=model.planned_steps if options.max_steps is None else options.max_steps,
             max_epochs=-1,
-            callbacks=[monitor, checkpoints],
-            logger=board or False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
+            callbacks=[monitor, checkpoints, *own],
+            logger=[*filter(None, [board]), *self.recipe.loggers] or False,
+            enable_checkpointing=saves,
+            enable_progress_bar=any(isinstance(callback, ProgressBar) for callback in own),
             enable_model_summary=False,
         )
         resumed = self.checkpoint if self.checkpoint and self.checkpoint.exists() else None
-        # The model draws its own batches, so the data is only a clock.
-        trainer.fit(model, itertools.count(), ckpt_path=resumed, weights_only=True)
+        try:
+            trainer.fit(model, ckpt_path=resumed, weights_only=True)
+        except MisconfigurationException as error:  # such as a callback that needs a logger
+            raise InvalidInput(f"Lightning refuses the callbacks or the logger: {error}") from None
         if checkpoints.stopped_by:
             advice = f" Continue with resume={self.folder}" if self.folder else ""
             raise Interrupted(f"Stopped at step {trainer.global_step}.{advice}", checkpoints.stopped_by)
@@ -176,31 +184,15 @@ class Run:
         model.to(trainer.strategy.root_device)
         history = monitor.history_to(trainer.global_step, model)
         model.finish()
-        reason = model.progress.stop_reason or "all steps done"
-        if model.progress.rollbacks:
-            reason += f" ({model.progress.rollbacks} diverging steps were rolled back)"
-        origin = {
-            "model": model.name,
-            "seed": recipe.seed,
-            "steps": trainer.global_step,
-            "train_seconds": monitor.seconds,
-            "stop_reason": reason,
-            "created": datetime.now(UTC).isoformat(timespec="seconds"),
-            "versions": {name: version(name) for name in ("pricing_nn", "torch")},
-            "settings": {key: self.settings[key] for key in ("model", "network", "optimizer")},
-        }
+        origin = origin_of(model, trainer.global_step, trainer.max_steps, monitor.seconds)
+        origin["settings"] = {key: self.settings[key] for key in ("model", "network", "optimizer")}
         labels = self.foreign_labels
         pricer = Pricer(model.surrogate, labels.reach(recipe.problem) if labels else {}, origin, history)
-        evaluation = None
-        if monitor.validation is None:
-            pricer.evidence = evidence_of_bounds(pricer, recipe.trainer.test_points, recipe.seed)
+        evaluation = measure(pricer, labels, recipe.trainer.test_points, recipe.seed)
+        if evaluation is None or monitor.validation is None:
             errors = dict.fromkeys(_ERRORS, math.nan)
             timed = sample(recipe.problem, 64, stream(recipe.seed, "timing"))
         else:
-            if labels:
-                evaluation = evaluate_on_labels(pricer, labels)
-            else:
-                evaluation = evaluate(pricer, recipe.trainer.test_points, recipe.seed)
             errors = self._errors(pricer, evaluation, monitor.validation)
             pricer.evidence = evaluation.evidence | {"untrained_rel_l2": errors["untrained_rel_l2"]}
             timed = evaluation.points.trades
@@ -273,5 +265,7 @@ def _in_plain_types(recipe: Recipe) -> Recipe:
 
 
 def _for_json(value: Any) -> Any:
-    """Such as a path, or the NumPy numbers in a problem."""
+    """Such as a path, a user's class, or the NumPy numbers in a problem."""
+    if callable(value):
+        return name_of(value)
     return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -1,0 +1,58 @@
+"""From a trained model to a pricer whose errors are measured."""
+
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from pricing_nn.errors import Unsupported
+from pricing_nn.evaluation.evidence import Evaluation, evaluate, evaluate_on_labels, evidence_of_bounds
+from pricing_nn.evaluation.held_out import HeldOut
+from pricing_nn.evaluation.points import has_reference
+from pricing_nn.models import Model
+from pricing_nn.models.labels import FilePrices
+from pricing_nn.pricer import Pricer
+from pricing_nn.problem import Domain
+from pricing_nn.surrogates import StoppingSurrogate
+
+
+def check_measurable(model: Model) -> None:
+    problem = model.problem
+    Domain(problem)  # tries the payoff, so that a faulty one stops the run now
+    if not has_reference(problem) and not isinstance(model.surrogate, StoppingSurrogate):
+        raise Unsupported(
+            f"No classical engine prices {problem.contract.product} under "
+            f"{type(problem.market).__name__} over these ranges, so the run could not be judged."
+        )
+
+
+def foreign_labels(model: Model) -> HeldOut | None:
+    """A file's labels if they are not the market's prices. They then judge the run in place of the engines."""
+    labels = getattr(model, "labels", None)
+    if not isinstance(labels, FilePrices) or labels.split.follows_its_market(model.problem, model.seed):
+        return None
+    return labels.split
+
+
+def origin_of(model: Model, steps: int, planned: int, seconds: float) -> dict[str, Any]:
+    reason = model.progress.stop_reason or ("all steps done" if steps >= planned else "stopped early")
+    if model.progress.rollbacks:
+        reason += f" ({model.progress.rollbacks} diverging steps were rolled back)"
+    return {
+        "model": model.name,
+        "seed": model.seed,
+        "steps": steps,
+        "train_seconds": seconds,
+        "stop_reason": reason,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": {name: version(name) for name in ("pricing_nn", "torch")},
+    }
+
+
+def measure(pricer: Pricer, labels: HeldOut | None, test_points: int | None, seed: int) -> Evaluation | None:
+    """Gives the pricer its evidence. With no engine to compare it with, that is its own bounds."""
+    if not has_reference(pricer.problem):
+        pricer.evidence = evidence_of_bounds(pricer, test_points, seed)
+        return None
+    evaluation = evaluate_on_labels(pricer, labels) if labels else evaluate(pricer, test_points, seed)
+    pricer.evidence = evaluation.evidence
+    return evaluation
