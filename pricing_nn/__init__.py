@@ -23,7 +23,7 @@ _LAZY = {
     "contracts.worst_of": ["Autocallable", "WorstOfBarrierPut"],
     "simulation": ["Simulator"],
     "books.pricing": ["price_book"],
-    "markets": ["GBM", "Diffusion", "Heston", "Market"],
+    "markets": ["GBM", "Diffusion", "Heston", "Market", "RoughBergomi"],
     "parameters": ["Kind", "number"],
     "problem": ["Problem"],
     "pricer": ["Pricer", "classical_greeks", "classical_price"],

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from pricing_nn.engines.bergomi import ConditionalBergomi
 from pricing_nn.engines.closed_form import ClosedForm, Johnson, PathFormula
 from pricing_nn.engines.conditional import Conditional
 from pricing_nn.engines.early_exercise import EARLY_EXERCISE_ENGINES
@@ -27,6 +28,7 @@ ENGINES: tuple[Engine, ...] = (
     MonteCarlo(),
     *EARLY_EXERCISE_ENGINES,
     *HESTON_ENGINES,
+    ConditionalBergomi(),
     SteppedMonteCarlo(),
 )  # best first
 

@@ -3,12 +3,13 @@
 from dataclasses import fields, is_dataclass
 
 from pricing_nn.errors import InvalidInput, Unsupported
+from pricing_nn.markets.bergomi import RoughBergomi
 from pricing_nn.markets.correlated import CorrelatedAssets
 from pricing_nn.markets.gbm import GBM, LogSteps
 from pricing_nn.markets.heston import Heston
 from pricing_nn.markets.market import Diffusion, Market
 
-MARKETS: dict[str, type[Market]] = {market.name(): market for market in (GBM, Heston)}
+MARKETS: dict[str, type[Market]] = {market.name(): market for market in (GBM, Heston, RoughBergomi)}
 
 
 def check_market(market: object) -> None:
@@ -30,4 +31,14 @@ def check_market(market: object) -> None:
             )
 
 
-__all__ = ["GBM", "MARKETS", "CorrelatedAssets", "Diffusion", "Heston", "LogSteps", "Market", "check_market"]
+__all__ = [
+    "GBM",
+    "MARKETS",
+    "CorrelatedAssets",
+    "Diffusion",
+    "Heston",
+    "LogSteps",
+    "Market",
+    "RoughBergomi",
+    "check_market",
+]

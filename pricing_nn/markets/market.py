@@ -3,6 +3,7 @@
 Shapes: n is trades (or 1, where they share a number), d assets, s the size of the state, m drivers.
 """
 
+import math
 import re
 from dataclasses import Field
 from typing import Any, ClassVar, Self
@@ -28,6 +29,7 @@ class Market:
     scales_with_spot: ClassVar[bool] = False  # whether twice the spots give twice the paths
     steps_a_year: ClassVar[int] = 24  # with which a simulation begins; 0 if a step of any length is exact
     weak_order: ClassVar[float] = 1  # the bias of a price falls as this power of the steps' length
+    most_deviations: ClassVar[float] = math.inf  # from the forward to a strike that a pricer covers
 
     @classmethod
     def name(cls) -> str:

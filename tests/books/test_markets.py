@@ -91,7 +91,7 @@ def test_a_rows_dynamics_come_before_the_default(default, used):
         ({"dynamics": "heston"}, "vol_of_vol and spot_vol_corr are missing"),
         (HESTON | {"dynamics": "gbm"}, "vol is missing, which gbm needs"),
         ({"dynamics": "local_vol"}, "local volatility is not supported"),
-        ({"dynamics": "sabr"}, "'sabr', which is not known. Write gbm or heston"),
+        ({"dynamics": "sabr"}, "'sabr', which is not known. Write gbm, heston or rough_bergomi"),
         (HESTON | {"variance": 40}, "variance is 40. It is a volatility squared"),
         (HESTON | {"spot_vol_corr": "-0.5|-0.6"}, "spot_vol_corr has 2 entries"),
         ({"vol": "", "v0": 0.04, "kappa": 1, "theta": 0.04, "xi": 0.5, "rho": 0}, "reversion (kappa)"),

@@ -38,8 +38,8 @@ def read_markets(
             cell = cells[group[0]]
             try:
                 named = dynamics.default if cell.lower() in NOTHING else dynamics.named(cell)
-                market = named or _implied(dynamics, given)
-                _check_complete(market, given, columns)
+                market = named or _implied(dynamics, given, columns)
+                _check_complete([market], given, columns)
             except InvalidInput as error:
                 sheet.refuse(group, str(error))
             else:
@@ -47,7 +47,7 @@ def read_markets(
     return {product: np.sort(np.concatenate(parts)) for product, parts in found.items()}
 
 
-def _implied(dynamics: Dynamics, given: list[str]) -> type[Market]:
+def _implied(dynamics: Dynamics, given: list[str], columns: Columns) -> type[Market]:
     """The one market that has all the columns `given`."""
     if set(given) <= set(own_fields(GBM)):
         return GBM
@@ -56,9 +56,11 @@ def _implied(dynamics: Dynamics, given: list[str]) -> type[Market]:
     complete = [market for market in fitting if set(required_fields(market)) <= set(given)]
     if len(complete or fitting) == 1:
         return (complete or fitting)[0]
+    if fitting and not complete:
+        _check_complete(fitting, given, columns)
     claims = [
         f"{market.name()} ({', '.join(own)})"
-        for market in complete or fitting or markets
+        for market in complete or markets
         if (own := [name for name in given if name in own_fields(market)])
     ]
     raise InvalidInput(
@@ -66,14 +68,18 @@ def _implied(dynamics: Dynamics, given: list[str]) -> type[Market]:
     )
 
 
-def _check_complete(market: type[Market], given: list[str], columns: Columns) -> None:
-    missing = [name for name in required_fields(market) if name not in given]
-    if not missing:
-        return
-    verb, pronoun = ("is", "it") if len(missing) == 1 else ("are", "them")
-    need = "" if market is GBM and not given else f", which {market.name()} needs"
-    message = f"{in_words(missing)} {verb} missing{need}. Fill {pronoun} in."
-    if market is Heston and HESTON_SYMBOLS.intersection(map(canonical, columns.unread.values())):
+def _check_complete(markets: list[type[Market]], given: list[str], columns: Columns) -> None:
+    """Refuses a row that has all the numbers of none of the markets that it may mean."""
+    lacks = []
+    for market in markets:
+        missing = [name for name in required_fields(market) if name not in given]
+        if not missing:
+            return
+        need = "" if market is GBM and not given else f", which {market.name()} needs"
+        lacks.append(f"{in_words(missing)} {'is' if len(missing) == 1 else 'are'} missing{need}")
+    pronoun = "one set" if len(markets) > 1 else "it" if len(missing) == 1 else "them"
+    message = f"{'; or '.join(lacks)}. Fill {pronoun} in."
+    if Heston in markets and HESTON_SYMBOLS.intersection(map(canonical, columns.unread.values())):
         message += f" {HESTON_NAMES}"
     raise InvalidInput(message)
 

@@ -84,7 +84,7 @@ def _first_grid(trades: Trades) -> Grid:
     return dates.stepped(math.ceil(trades.market.steps_a_year / 2))
 
 
-def _bias(trades: Trades, gap: Estimate) -> Tensor:
+def step_bias(trades: Trades, gap: Estimate) -> Tensor:
     """With a margin, since the order is reached only as the steps get small."""
     return _MARGIN * gap.value.abs() / (2**trades.market.weak_order - 1) + gap.stderr
 
@@ -110,7 +110,7 @@ def _run(trades: Trades, coarse: Grid, effort: Effort, most: int) -> tuple[Estim
     )
     found = named_means(means, goals, noises, min(most, PILOT_PATHS // 4), most, path_cost(trades.market))
     price, gap = found["price"], found["gap"]
-    bias = _bias(trades, gap)
+    bias = step_bias(trades, gap)
     if trades.market.scales_with_spot and trades.payoff.notional() is None:
         # At a large variance the paths miss the tail that holds much of the mean. The forwards show how much.
         large = trades.typical_vol().amax(1).square() * trades.maturity > LARGE_VARIANCE
@@ -175,5 +175,6 @@ def _greeks_of(trade: Trades, effort: Effort) -> dict[str, Estimate]:
     fewer = max(greek.n_paths or 0 for greek in greeks.values()) // 2
     gaps = simulated_greeks(HalvingGap(coarse), trade, replace(effort, max_paths=fewer), noises)
     return {
-        name: greek.widened(_bias(trade, gaps[name]) / sigmas(greek.dof)) for name, greek in greeks.items()
+        name: greek.widened(step_bias(trade, gaps[name]) / sigmas(greek.dof))
+        for name, greek in greeks.items()
     }
