@@ -60,12 +60,13 @@ def price_surface(pricer: Pricer) -> Figure:
     )
     space.set(xlabel=labels[0], ylabel=labels[1], zlabel="price")
     space.locator_params(nbins=5)
-    space.view_init(25, -125)
+    falls = np.nansum(prices[0]) > np.nansum(prices[-1])  # as a put's does, whose slope would face away
+    space.view_init(25, -55 if falls else -125)
     return figure
 
 
 def error_map(evaluation: Evaluation) -> Figure:
-    """At one maturity each error has the reference's as a bar. Over many, those within that bar are hollow."""
+    """At one maturity each error has the reference's as a bar. Over many, those within that bar are crosses."""
     points = evaluation.points.first(MOST_DOTS)
     trades = points.trades
     errors = (evaluation.prices[:MOST_DOTS] - points.reference.value) / trades.basis_point()
@@ -80,20 +81,20 @@ def error_map(evaluation: Evaluation) -> Figure:
         return figure
     order = errors.abs().argsort()  # the largest on top
     is_noise = (errors.abs() < noise)[order]
-    hollow = order[is_noise]
-    full = order[~is_noise]
-    if len(hollow):
+    crossed = order[is_noise]
+    coloured = order[~is_noise]
+    if len(crossed):
         label = "within the reference's error"
         axes.scatter(
-            moneyness[hollow], trades.maturity[hollow], 8, "none", edgecolors="0.6", lw=0.5, label=label
+            moneyness[crossed], trades.maturity[crossed], 10, "0.45", marker="x", lw=0.5, label=label
         )
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
     limit = errors.abs().max().item() or 1
     dots = axes.scatter(
-        moneyness[full],
-        trades.maturity[full],
+        moneyness[coloured],
+        trades.maturity[coloured],
         8,
-        errors[full].numpy(),
+        errors[coloured].numpy(),
         cmap="coolwarm",
         vmin=-limit,
         vmax=limit,

@@ -13,8 +13,8 @@ from pricing_nn.surrogates import StoppingSurrogate
 # By a market's name.
 _ASSUMED = {
     "gbm": "Each volatility is constant, so there is no smile, skew or term structure.",
-    "heston": "One mean-reverting variance drives each asset, with constant parameters. Its skew flattens at "
-    "short maturities, where listed options' is often steeper.",
+    "heston": "One mean-reverting variance drives each asset, with constant parameters. Its skew stays bounded "
+    "towards expiry, where that of listed options often goes on steepening.",
     "rough_bergomi": "Volatility is lognormal and rough, with constant parameters. Prices are those of the day "
     "on which the forward variance was set: the path before it plays no part.",
 }
@@ -112,12 +112,12 @@ def _reference(pricer: Pricer) -> str:
             f"{counts['uniform']:,} held-out labels, taken as exact. Any noise in them counts as its error."
         )
     names = evidence["reference"].split(", ")
-    engines = "; ".join(f"{name}, {_ENGINES[name]}" if name in _ENGINES else name for name in names)
+    engines = "\n".join(f"{name}: {_ENGINES[name]}." if name in _ENGINES else name for name in names)
     steps = ""
     if pricer.problem.market.steps_a_year and "monte_carlo" in evidence["reference"]:
         steps = ", which counts the bias of its time steps"
     return (
-        f"{engines}. It priced {counts['uniform']:,} uniform and {counts['hard']:,} hard points (corners and short dates), "
+        f"{engines}\nThe reference priced {counts['uniform']:,} uniform and {counts['hard']:,} hard points (corners and short dates), "
         f"none of which trained it. Its own standard error is {evidence['reference_error_bp']:.2g} bp rms{steps}. It is under "
         "the same market, so no error here says whether that market suits the trade."
     )

@@ -109,7 +109,8 @@ def _reference_count(trades: Trades, n_tested: int) -> int:
     if engine.cost == 0 and not trades.market.steps_a_year:
         return len(trades)
     shares_work = engine.shared_batch_size > 0 and trades.market.scales_with_spot
-    return min(41 if engine.cost <= 1 else 21, n_tested // (3 if shares_work else 8))
+    one_in = 4 if shares_work or engine.cost <= 2 else 8
+    return min(41 if engine.cost <= 1 else 21, n_tested // one_in)
 
 
 def _slice(pricer: Pricer, level: Level, maturity: float, n_tested: int) -> Slice:
