@@ -42,18 +42,23 @@ def curves(
         spans = [name for name, value in given.items() if isinstance(value, Range)]
         usual = "strike" if what == "smile" and "strike" in movable(pricer.domain) else "spot"
         along = spans[0] if spans else usual
+    choose("input", along, pricer.problem.ranges | pricer.problem.fixed)
     extent = given.pop(along) if _is_extent(pricer, along, given.get(along)) else None
     lines = list(slices(pricer.domain, along, asset, given))
     if along in given:  # it sets the scale of money or the other assets, so it must be a trade of this pricer
         for line in lines:
-            pricer.price(**_keywords(pricer, line.held))
+            _check(pricer, line.held)
     elif extent is not None and pricer.problem.kinds[along].money:
         points = _points(what, lines[0], extent)
-        if (
-            not lines[0].covers(points).any()
-        ):  # it is in other money, which the inputs that were left out follow
-            lines = list(slices(pricer.domain, along, asset, given | {along: points.mean()}))
+        if not lines[0].covers(points).any():  # it is in other money, and what was left out follows it
+            amount = lines[0].amount_for(points[0].item(), points[-1].item())
+            lines = list(slices(pricer.domain, along, asset, given | {along: amount}))
     return [_curve(pricer, what, line, extent) for line in lines]
+
+
+def _check(pricer: "Pricer", values: dict[str, Tensor]) -> None:
+    """Raises as `price` does for a trade outside the domain."""
+    pricer.price(**_keywords(pricer, values))
 
 
 def _keywords(pricer: "Pricer", values: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -84,10 +89,11 @@ def _curve(pricer: "Pricer", what: str, line: Slice, extent: Parameter) -> Curve
         _check_smile(centre)
     points = _points(what, line, extent)
     shown = line.covers(points)
-    if extent is not None:  # the user's own ends are refused, not cut short
-        shown[[0, -1]] = True
-    if not shown.any():  # so that the pricer says why
-        shown[len(points) // 2] = True
+    if extent is not None:  # a user's own ends are refused, not cut short
+        _check(pricer, line.values(points[:1]))
+        _check(pricer, line.values(points[-1:]))
+    elif not shown.any():
+        _check(pricer, line.held)
     values, band = _evaluate(pricer, what, line, points[shown], trim=extent is None)
 
     def spread(found: Tensor) -> Tensor:
@@ -180,9 +186,10 @@ def _smile(
         )
     if error is None:
         return vols.where(shown, math.nan), None
-    resolved = shown & (vol_of(prices - RESOLVED * error) > 0)
-    if trim and resolved.sum() > len(prices) / 10:
-        shown = resolved
+    resolved = (vol_of(prices - RESOLVED * error) > 0).nonzero()[:, 0]
+    if trim and len(resolved) > len(prices) / 10:  # a poorer pricer is better seen with all of its band
+        shown[: resolved[0]] = False
+        shown[resolved[-1] + 1 :] = False
     # A band that passes a bound on the price is open at that end.
     low = vol_of(prices - error).nan_to_num(0.0)
     high = vol_of(prices + error).nan_to_num(math.inf, math.inf).clamp(max=KINDS["vol"].high)

@@ -1,19 +1,21 @@
 """The Black-Scholes volatility that gives a price."""
 
 import math
+from contextlib import suppress
 
 import torch
 from torch import Tensor
 
 from pricing_nn.black import implied_width, upper_bound, wing
 from pricing_nn.errors import InvalidInput
-from pricing_nn.parameters import KINDS, Kind, Kinds
+from pricing_nn.parameters import KINDS, Kind, Kinds, as_tensor
 from pricing_nn.problem import Batch
 from pricing_nn.values import Array
 
 ROUNDING = 4 * 2.0**-52  # relative: how near to a bound a price is taken to be on it
 CHUNK = 2**14  # small enough to stay in the cache
-_KINDS = Kinds(KINDS | {"strike": Kind(money=True, low=0, advice="Strikes are prices, 0 or more.")})
+_AMOUNT = Kind(low=0, high=1e150, advice="It is an amount of money, from 0 to 1e150.")
+_KINDS = Kinds(KINDS | {"spot": _AMOUNT, "strike": _AMOUNT})
 
 
 def implied_vol(
@@ -40,18 +42,26 @@ def implied_vol(
     array([0.2, 0.2])
     """
     trade = {"spot": spot, "strike": strike, "maturity": maturity, "rate": rate, "dividend": dividend}
-    for name, value in (trade | {"price": price, "put": put}).items():
+    given = trade | {"price": price, "put": put}
+    for name, value in given.items():
         if value is None:
             raise InvalidInput(f"{name} is None. Give a value.")
-    batch = Batch(trade | {"price": price, "put": put}, 1, _KINDS)
-    if ((batch.values["put"] != 0) & (batch.values["put"] != 1)).any():
-        raise InvalidInput(f"put is {put!r:.60}. Give True for a put and False for a call.")
+    _check_put(put)
+    batch = Batch(given, 1, _KINDS)
     vols = []
     for _, values in batch.chunks(CHUNK):
         for name in trade:
             _KINDS.check(name, values[name])
         vols.append(_of_rows(**{name: value.flatten() for name, value in values.items()}))
     return batch.result(torch.cat(vols) if vols else batch.empty())
+
+
+def _check_put(put: Array) -> None:
+    with suppress(InvalidInput):  # whose advice would be to give a number
+        flags = as_tensor("put", put)
+        if ((flags == 0) | (flags == 1)).all():
+            return
+    raise InvalidInput(f"put is {put!r:.60}. Give True for a put and False for a call.")
 
 
 def _of_rows(
@@ -80,10 +90,14 @@ def width_of_price(price: Tensor, gap: Tensor, discounted_strike: Tensor, sign: 
 
     By put-call parity, the time value of either is the price of the one that is out of the money.
     """
-    price = price / discounted_strike
+    # Over a far larger strike a price could underflow. A call is also a put with forward and strike swapped.
+    swapped = gap < -1
+    price = price / (discounted_strike * gap.where(swapped, 0.0).exp())
+    sign = torch.where(swapped, -sign, sign)
+    gap = torch.where(swapped, -gap, gap)
     ceiling = gap.where(sign > 0, 0.0).exp()
     intrinsic = -ceiling * (-sign * gap).where(wing(gap) != sign, 0.0).expm1()
-    slack = ROUNDING * (1 + gap.where(sign > 0, 0.0).abs()) * ceiling  # exp magnifies the gap's rounding
+    slack = ROUNDING * (1 + gap.abs()) * ceiling  # exp magnifies the gap's rounding
     time_value = price - intrinsic
     time_value = torch.where((price - ceiling).abs() <= slack, upper_bound(gap), time_value)
     time_value = torch.where((intrinsic > 0) & ((price - intrinsic).abs() <= slack), 0.0, time_value)

@@ -17,6 +17,8 @@ def draw(pricer: PricerCore, what: str, curves: list[Curve], ax: Axes | None) ->
     """Through pyplot, so that a notebook shows the figure at the end of its cell, and a script at `plt.show()`."""
     if ax is None:
         _, ax = plt.subplots(figsize=(7, 4.4), layout="constrained")
+        ax.ticklabel_format(useOffset=False)
+        ax.grid(True, alpha=0.3)
     settings = [_settings(curve.line) for curve in curves]
     shared = [words for words in settings[0] if all(words in other for other in settings)]
     for curve, own in zip(curves, settings):
@@ -28,8 +30,6 @@ def draw(pricer: PricerCore, what: str, curves: list[Curve], ax: Axes | None) ->
     # Lines break between settings, and not inside one.
     caption = textwrap.wrap(", ".join(words.replace(" ", "\N{NO-BREAK SPACE}") for words in shared), 80)
     ax.set_title("\n".join([heading, *caption]), fontsize="medium", parse_math=False)
-    ax.ticklabel_format(useOffset=False)
-    ax.grid(True, alpha=0.3)
     note = "shaded: measured error" if curves[0].band else "error not measured"
     ax.legend(title=note, fontsize="small", title_fontsize="small")
     return ax

@@ -59,6 +59,15 @@ class Slice:
         low, high = sorted(problem.fixed[self.along].item() * scale for scale in (least, most))
         return low, high
 
+    def amount_for(self, low: float, high: float) -> float:
+        """`along` in other money: as near the middle of `low` and `high` as lets the span take in both."""
+        least, most = self.span()
+        held = self.held[self.along].mean().item()
+        amount = (low + high) / 2
+        if least > 0:
+            amount = min(max(amount, held * high / most), held * low / least)
+        return amount
+
     def points(self, low: float, high: float) -> Tensor:
         """Evenly spaced, and at the ends of the labels, which may lie at a few values only."""
         points = torch.linspace(low, high, N_POINTS, dtype=torch.float64)
@@ -81,7 +90,7 @@ def movable(domain: Domain) -> list[str]:
 def slices(domain: Domain, along: str, asset: int | str, given: dict[str, Parameter]) -> Iterator[Slice]:
     """One for each trade in `given`, whose leading axes broadcast."""
     problem = domain.problem
-    for name in (along, *given):
+    for name in given:
         choose("input", name, problem.ranges | problem.fixed)
     if along not in movable(domain):
         raise OutOfDomain(f"Training held {along} fixed. Plot along one of: {', '.join(movable(domain))}.")
