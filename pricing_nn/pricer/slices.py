@@ -116,7 +116,7 @@ def _moved(asset: int | str, n_assets: int) -> Tensor:
         return torch.ones(n_assets, dtype=torch.bool)
     if asset not in range(n_assets):
         raise InvalidInput(f"asset is {asset!r}. Give 'all', or a number from 0 to {n_assets - 1}.")
-    return torch.arange(n_assets) == asset
+    return torch.arange(n_assets) == int(asset)
 
 
 def _central(domain: Domain, along: str, given: dict[str, Tensor]) -> dict[str, Tensor]:
