@@ -157,6 +157,16 @@ class OwnNetwork(nn.Module):
     def _trainable(self) -> Weights:
         return {name: weight for name, weight in self.module.named_parameters() if weight.requires_grad}
 
+    def _places(self) -> dict[str, str]:
+        """Each place that holds a trainable weight, with its name. torch's own tying spoils a layer that is used twice."""
+        names = {weight: name for name, weight in self._trainable().items()}
+        return {
+            place: names[weight]
+            for prefix, layer in self.module.named_modules()
+            for place, weight in layer.named_parameters(prefix, recurse=False, remove_duplicate=False)
+            if weight in names
+        }
+
     def _with_row_weights(self, x: Tensor) -> Tensor:
         """Each row (g, n_inputs) of `x` meets its own view of the weights, which collects that row's gradient."""
         assert self._row_weights is not None
@@ -165,9 +175,11 @@ class OwnNetwork(nn.Module):
             for name, weight in self._trainable().items()
         }
         self._row_weights.append(views)
+        places = self._places()
 
         def one_row(weights: Weights, row: Tensor) -> Tensor:
-            return functional_call(self.module, weights, row)
+            placed = {place: weights[name] for place, name in places.items()}
+            return functional_call(self.module, placed, row, tie_weights=False)
 
         if self.is_vectorised:
             return vmap(one_row)(views, x)
@@ -209,9 +221,8 @@ def _adopted(made: nn.Module) -> nn.Module:
     for layer in module.modules():
         layer._non_persistent_buffers_set.clear()
         for name, value in list(vars(layer).items()):
-            if (
-                isinstance(value, Tensor) and f"{name}_v" not in layer._parameters
-            ):  # weight_norm derives that one
+            is_derived = hasattr(layer, f"{name}_v")  # by weight_norm or spectral_norm, on every call
+            if isinstance(value, Tensor) and not is_derived:
                 delattr(layer, name)
                 layer.register_buffer(name, value.detach())
     module.to("cpu", torch.float64).eval()

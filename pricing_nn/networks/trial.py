@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from pricing_nn.networks.smooth_layers import exact_derivatives
 
 N_ROWS = 6
-N_LINES = 4
+N_LINES = 8
 POINTS_A_LINE = 513
 
 
@@ -79,11 +79,11 @@ def is_smooth(module: nn.Module, n_inputs: int, n_outputs: int) -> bool:
     """Whether autograd's second derivative is the whole of it, which at a kink it is not.
 
     Along a line, the second derivative must integrate to the change in the first. What the trapezium rule misses
-    falls by half or more when its step is halved, but a jump in the slope is missed at any step.
+    falls in proportion to its step, or faster, but a jump in the slope is missed at any step.
     """
-    start, end = 1.5 * normals(2, N_LINES, 1, n_inputs)
+    start, direction = normals(2, N_LINES, 1, n_inputs)
     place = torch.linspace(0, 1, POINTS_A_LINE, dtype=torch.float64).repeat(N_LINES, 1).requires_grad_()
-    rows = (start + place[..., None] * (end - start)).flatten(0, 1)
+    rows = (start + place[..., None] * direction).flatten(0, 1)
     with exact_derivatives():
         values = module(rows.clone()).reshape(-1, n_outputs) @ normals(n_outputs)
     slope = _derivative(values, place)
@@ -94,7 +94,7 @@ def is_smooth(module: nn.Module, n_inputs: int, n_outputs: int) -> bool:
         integral = step * curvature[:, ::stride].unfold(1, 2, 1).mean(2)
         return (slope[:, ::stride].diff() - integral).abs().sum()
 
-    return not missed(1) > 0.8 * missed(2) + 1e-8 * slope.abs().mean()
+    return not missed(1) > 0.6 * missed(8) + 1e-8 * slope.abs().mean()
 
 
 @torch.no_grad()

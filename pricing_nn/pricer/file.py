@@ -163,9 +163,9 @@ def _with_network(settings: dict[str, Any], network: NetworkFactory | None) -> d
     if "own" not in settings:
         return settings
     if network is None:
-        name = f"{settings['own']:.60}"
         raise InvalidInput(
-            f"its network {name} is not built in. Load it with network={name}, or --network MODULE.{name}."
+            f"its network {settings['own']:.60} is not built in. Give the function that built it, as in "
+            "Pricer.load(path, network=f) or --network MODULE.NAME."
         )
     return settings | {"own": network}
 
