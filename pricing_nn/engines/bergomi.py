@@ -169,7 +169,8 @@ def _estimates(
     for name, goal in goals.items():
         mean, gap = found[name], found[f"gap of {name}"]
         estimates[name] = mean.widened(step_bias(trades, gap) / sigmas(mean.dof))
-        allowed = goal.floor.maximum(goal.share * mean.value.abs()).maximum(gap.error)
+        # Finer steps afford fewer paths, so they repay only where the bias is well above the noise.
+        allowed = goal.floor.maximum(goal.share * mean.value.abs()).maximum(2 * gap.error)
         is_biased |= (gap.value.abs() > allowed).reshape(len(trades), -1).any(1)
     if len(steps) == 1 or not is_biased.any():
         return estimates

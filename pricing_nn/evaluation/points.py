@@ -10,6 +10,7 @@ import torch
 from pricing_nn.contracts import Linear
 from pricing_nn.devices import HOST
 from pricing_nn.engines import Effort, Engine, assign, reference_price
+from pricing_nn.engines.bergomi import ConditionalBergomi
 from pricing_nn.engines.monte_carlo import SteppedMonteCarlo
 from pricing_nn.errors import Unsupported
 from pricing_nn.problem import Problem, Trades, sample, stream
@@ -22,6 +23,9 @@ NOISY_BP = 0.3
 _STEPPED_COUNTS = {0: (2000, 400), 1: (1000, 200), 2: (64, 8), 3: (136, 96)}
 _STEPS_A_TRADE = 2**20  # paths x assets x steps, for a simulated reference under such a market
 _CAREFUL_POINTS = 64
+# Under rough Bergomi: the same two counts, and the paths that tell a volatility to about 0.03 points.
+_ROUGH_COUNTS = (300, 64)
+_ROUGH_PATHS = 2**16
 _SHARED_STEPS = 2**23  # likewise where all the trades take the same paths
 
 
@@ -71,10 +75,15 @@ def has_costly_greeks(problem: Problem) -> bool:
     return engine.cost >= 2 or engine.name == "sobol"
 
 
+def _stepped_counts(problem: Problem) -> tuple[int, int]:
+    engine = _main_engine(problem)
+    return _ROUGH_COUNTS if isinstance(engine, ConditionalBergomi) else _STEPPED_COUNTS[engine.cost]
+
+
 def default_count(problem: Problem) -> int:
     """How many test points the reference engine can afford."""
     if is_stepped(problem):
-        return _STEPPED_COUNTS[_main_engine(problem).cost][0]
+        return _stepped_counts(problem)[0]
     if problem.contract.is_early:
         cost = _main_engine(problem).cost
         if problem.n_assets == 1:
@@ -92,7 +101,7 @@ def greek_count(problem: Problem, n: int, row_size: int) -> int:
     if has_stepped_paths(problem) and (problem.contract.traits or problem.n_assets > 1):
         return 0  # each trade would take many seconds
     if is_stepped(problem):
-        points, greeks = _STEPPED_COUNTS[_main_engine(problem).cost]
+        points, greeks = _stepped_counts(problem)
         return min(n, greeks * n // points if has_costly_greeks(problem) else greeks)
     d = problem.n_assets
     if not has_costly_greeks(problem):
@@ -121,6 +130,8 @@ def _stepped_effort(problem: Problem, seed: int, n: int) -> Effort:
     shared = problem.market.scales_with_spot and trades.with_shared_market().share_paths()
     paths = (_SHARED_STEPS if shared else _STEPS_A_TRADE) // (n_steps * problem.n_assets)
     care = min(1, n / _CAREFUL_POINTS)
+    if isinstance(_main_engine(problem), ConditionalBergomi):  # a tolerance in bp would leave the wings vague
+        return Effort(0.0, max(2**9, power_of_two(int(care**2 * _ROUGH_PATHS))), seed)
     tolerance = (1.0 if problem.contract.traits else 0.5) / care
     return Effort(tolerance, max(2**9, power_of_two(int(care * min(paths, 2**14)))), seed)
 
@@ -181,6 +192,8 @@ def joined_trades(first: Trades, second: Trades) -> Trades:
 def hard_trades(problem: Problem, n: int, rng: np.random.Generator, soonest: float = ONE_DAY) -> Trades:
     """What uniform points miss: faces and corners, maturities down to `soonest`, and the kink at those."""
     trades = sample(problem, n, rng, edges=True)
+    if problem.limits_deviations:  # its spots already close in on the strike as the maturity falls
+        return trades
     if "maturity" in problem.ranges:
         shortest, longest = problem.ends("maturity")
         ends = np.log([min(max(shortest, soonest), longest), longest])

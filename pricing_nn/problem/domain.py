@@ -10,11 +10,13 @@ from torch import Tensor
 from pricing_nn.contracts import Grid
 from pricing_nn.markets import GBM
 from pricing_nn.parameters import eigenvalue_below, outside
+from pricing_nn.problem.deviations import deviations
 from pricing_nn.problem.problem import Problem
 from pricing_nn.problem.sampling import sample, stream
 from pricing_nn.problem.trades import Trades
 
 SLACK = 3e-7  # relative: a value that went through float32 is still the same value
+_DEVIATION_SLACK = 1e-4  # likewise, in standard deviations
 
 
 class Domain:
@@ -100,6 +102,9 @@ class Domain:
                 yield name, outside(value[:, upper[0], upper[1]], low, high) | weak | lopsided
             else:
                 yield name, outside(value, low, high)
+        if problem.limits_deviations:
+            most = problem.market.most_deviations + _DEVIATION_SLACK
+            yield "spot", outside(deviations(problem.bind(rescaled)), -most, most)
 
     def covers(self, trades: Trades) -> Tensor:
         """(n,): for trades of any product, whose values make sense."""

@@ -1,5 +1,6 @@
 """A contract, a market and the ranges over which one network prices them."""
 
+import math
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -113,6 +114,12 @@ class Problem:
         low, high = self.ends("corr")
         return min(0.1, 1 - max(abs(low), abs(high)))
 
+    @property
+    def limits_deviations(self) -> bool:
+        """Whether the domain is only that part of the ranges which is near the strike: see `deviations.py`."""
+        has_one_strike = self.n_assets == 1 and ("strike" in self.ranges or "strike" in self.fixed)
+        return has_one_strike and math.isfinite(self.market.most_deviations)
+
     def bind(self, values: dict[str, Tensor]) -> Trades:
         """Trades from a tensor for each range. The fixed values fill in the rest."""
         spot = values["spot"]
@@ -142,6 +149,10 @@ class Problem:
         words |= {name: _brief(dates) for name, dates in self.contract.schedules(self.longest).items()}
         words |= {name: _brief(value[0].tolist()) for name, value in self.fixed.items()}
         words |= {name: str(span) for name, span in self.ranges.items()}
+        if self.limits_deviations:
+            words["spot"] += (
+                f", with log(forward / strike) within {self.market.most_deviations:g} standard deviations"
+            )
         if "corr" in self.ranges:
             words["corr"] += f", no eigenvalue below {self.least_eigenvalue:g}"
         if self.n_assets == 1:

@@ -6,12 +6,14 @@ from torch import Tensor
 
 from pricing_nn.devices import HOST
 from pricing_nn.errors import InvalidInput
+from pricing_nn.problem.deviations import spots_within_reach
 from pricing_nn.problem.problem import Problem
 from pricing_nn.problem.trades import Trades
 from pricing_nn.values import Range
 
 # With more assets than this, independent draws nearly always average to the middle of their range.
 FEW_ASSETS = 5
+_MOST_DRAWS = 1000  # for each trade, where some have no spot near enough to their strike
 
 
 def stream(seed: int, purpose: str, *counters: int) -> np.random.Generator:
@@ -27,6 +29,33 @@ def sample(
 
     They are built on `device` from the host's random numbers, so a seed gives the same trades everywhere.
     """
+    if problem.limits_deviations:
+        return problem.bind(_near_the_strike(problem, n, rng, edges, device))
+    return problem.bind(_in_ranges(problem, n, rng, edges, device))
+
+
+def _near_the_strike(
+    problem: Problem, n: int, rng: np.random.Generator, edges: bool, device: torch.device
+) -> dict[str, Tensor]:
+    """With each spot spread over the standard deviations that the market's pricers reach."""
+    found, count = [], 0
+    for _ in range(_MOST_DRAWS):
+        values = _in_ranges(problem, n, rng, edges, device)
+        values["spot"] = spots_within_reach(problem, problem.bind(values))[:, None]
+        has_spot = values["spot"][:, 0].isfinite()
+        found.append({name: value[has_spot] for name, value in values.items()})
+        count += int(has_spot.sum())
+        if count >= n:
+            return {name: torch.cat([part[name] for part in found])[:n] for name in values}
+    raise InvalidInput(
+        f"spot is {problem.spot}, but a pricer under {type(problem.market).__name__} covers only spots within "
+        f"{problem.market.most_deviations:g} standard deviations of the strike. Give a range round the strike."
+    )
+
+
+def _in_ranges(
+    problem: Problem, n: int, rng: np.random.Generator, edges: bool, device: torch.device
+) -> dict[str, Tensor]:
     values = {}
     for name, span in problem.ranges.items():
         axes = problem.kinds[name].asset_axes
@@ -38,7 +67,7 @@ def sample(
     if "strike" in values and problem.contract.payoff.bp_of_mean_spot:
         # A spread's strike cannot be the unit of money, so its range is relative to the mean spot.
         values["strike"] = values["strike"] * values["spot"].mean(1) / problem.spot.middle
-    return problem.bind(values)
+    return values
 
 
 def _unit_box(n: int, d: int, rng: np.random.Generator, edges: bool) -> np.ndarray:
