@@ -53,10 +53,13 @@ class LossTerms:
         self.terms = named_terms(losses)
         self.domain = Domain(surrogate.problem)
         self.n_trades = max(16, min(N_TRADES, 2**20 // surrogate.row_size))
+        weights = [weight for weight in surrogate.parameters() if weight.requires_grad]
         for name, block in self._trial():
             with blaming(f"The loss term {name} failed", _SIGNATURE):
                 value = block()
-            if not value.requires_grad:
+            if not value.requires_grad or all(
+                slope is None for slope in torch.autograd.grad(value.sum(), weights, allow_unused=True)
+            ):
                 raise InvalidInput(
                     f"The loss term {name} has no gradient, so it could change nothing. Compute it from price, "
                     "in torch, and give autograd.grad create_graph=True."
