@@ -93,23 +93,27 @@ def gap_features(gap: Tensor, shape: Outline) -> list[Tensor]:
 
 
 def wandered_variances(trades: Trades, years: Tensor, rng: np.random.Generator) -> Tensor:
-    """(n, d): the variances `years` (n,) on, with fatter tails than they would have. None is quite 0.
+    """(n, d): the variances `years` (n,) on, spread wider than they would be. None is quite 0.
 
     A price today depends on the prices at all of these, so an equation must hold there too.
     """
     market = trades.market
     assert isinstance(market, Heston)
-    uniform, tail = (
-        years.new_tensor(draw(trades.spot.shape)) for draw in (rng.random, rng.standard_exponential)
-    )
+    lot, uniform = years.new_tensor(rng.random((2, *trades.spot.shape)))
     memory = market.memory(years)
     mean = market.variance + market.reversion * memory * (market.mean_variance - market.variance)
-    tail_size = market.vol_of_vol.square() * memory / 2  # the true density falls as exp(-v / this)
-    near = mean * (
-        1 + (2.2 * uniform**1.5 - 1) * (4 * tail_size / (mean + _LEAST_VARIANCE)).sqrt().clamp(0.3, 1)
-    )
-    is_far = years.new_tensor(rng.random(trades.spot.shape)) < 0.3
-    return near + is_far * tail_size * tail + 1e-4 * mean + _LEAST_VARIANCE
+    mean = mean + _LEAST_VARIANCE
+    tail = market.vol_of_vol.square() * memory / 2  # the true density falls as exp(-v / this)
+    spread = (4 * tail / mean).sqrt().clamp(0.3, 1)
+    near = mean * (1 + spread * (2.2 * uniform**1.5 - 1))
+    far = near + tail * years.new_tensor(rng.standard_exponential(trades.spot.shape))
+    # Where Feller's condition fails, the variance spends most of its time next to 0.
+    stuck = 0.1 * mean * uniform**4
+    variance = torch.where(lot > 0.76, far, near)
+    variance = torch.where(lot < 0.3 * tail / (tail + mean), stuck, variance)
+    # Any nearer to 0, and the differences that give a residual would step below it.
+    least = 1e-5 * (mean + market.vol_of_vol.square() * market.memory(years + trades.maturity))
+    return variance + least
 
 
 def _reach(gap: Tensor, shape: Outline) -> Tensor:

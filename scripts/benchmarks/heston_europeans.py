@@ -1,0 +1,103 @@
+"""Default networks for European calls and puts under Heston, against the Fourier engine and QuantLib."""
+
+import time
+from argparse import Namespace
+
+import QuantLib as ql
+import torch
+
+from benchmarks.common import at_most, header, row, seconds, train, wanted
+from pricing_nn.engines import reference_price
+from pricing_nn.pricer import Pricer
+from pricing_nn.problem import Problem, Trades, sample, stream
+
+N_TRADES = 20_000
+N_HARD = 100_000
+RANGES = "market=heston_ranges"
+RUNS = {  # each with the most seeds that it takes
+    "pinn put": (f"model=pinn asset=put {RANGES}", 3),
+    "pinn call": (f"model=pinn asset=call {RANGES}", 1),
+    "mlp call": (f"model=mlp asset=call {RANGES}", 1),
+    "hybrid call": (f"model=hybrid asset=call {RANGES}", 1),
+    "fixed market": ("model=pinn asset=call market=heston", 3),
+}
+
+
+def errors_bp(pricer: Pricer, edges: bool) -> torch.Tensor:
+    trades = sample(pricer.problem, N_TRADES, stream(0, "benchmark"), edges)
+    misses = [pricer.value(part) - reference_price(part).value for part in trades.chunks(4096)]
+    return torch.cat(misses) / trades.basis_point()
+
+
+def hard_trades(problem: Problem) -> Trades:
+    """Crowded at the faces. Half have from 1e-6 of the longest life to all of it, and half of those are near the strike."""
+    rng = stream(0, "hard")
+    trades = sample(problem, N_HARD, rng, edges=True)
+    turn = torch.arange(N_HARD) % 4
+    short = problem.longest * 10 ** torch.from_numpy(rng.uniform(-6, 0, N_HARD))
+    trades = trades.with_values(maturity=torch.where(turn < 2, short, trades.maturity))
+    gap = trades.typical_vol() * short.sqrt()[:, None] * torch.from_numpy(rng.normal(0, 10, (N_HARD, 1)))
+    near = (trades.level()[:, None] * gap.exp()).clamp(*problem.ends("spot"))
+    return trades.with_values(spot=torch.where(turn[:, None] == 0, near, trades.spot))
+
+
+def negative_gammas(pricer: Pricer) -> int:
+    """NaNs count too. Only numbers under 1e-290, whose terms have lost their digits to underflow, are let off."""
+    parts = hard_trades(pricer.problem).chunks(4096)
+    gamma = torch.cat([pricer.sensitivities(part, ["gamma"]).known["gamma"] for part in parts])
+    return int((~(gamma > -1e-290)).sum())
+
+
+def quantlib_price(trade: dict[str, float], sign: int) -> float:
+    today = ql.Settings.instance().evaluationDate
+    rate, dividend = (
+        ql.YieldTermStructureHandle(ql.FlatForward(today, trade[name], ql.Actual365Fixed()))
+        for name in ("rate", "dividend")
+    )
+    numbers = (
+        trade[name] for name in ("variance", "reversion", "mean_variance", "vol_of_vol", "spot_vol_corr")
+    )
+    process = ql.HestonProcess(rate, dividend, ql.QuoteHandle(ql.SimpleQuote(trade["spot"])), *numbers)
+    exercise = ql.EuropeanExercise(today + round(365 * trade["maturity"]))
+    option = ql.VanillaOption(ql.PlainVanillaPayoff(sign, trade["strike"]), exercise)
+    option.setPricingEngine(ql.AnalyticHestonEngine(ql.HestonModel(process), 192))
+    return option.NPV()
+
+
+def beside_quantlib(pricer: Pricer) -> tuple[float, float, float]:
+    """The rms gap in bp, and the microseconds of a price: ours in a batch, and QuantLib's with its objects built."""
+    trades = sample(pricer.problem, 2000, stream(0, "peer"))
+    trades = trades.with_values(maturity=(365 * trades.maturity).floor().clamp(min=7) / 365)
+    rows = [{name: value.item() for name, value in one.values().items()} for one in trades.chunks(1)]
+    sign = trades.payoff.shape().sign
+    start = time.perf_counter()
+    theirs = torch.tensor([quantlib_price(trade, sign) for trade in rows], dtype=torch.float64)
+    their_seconds = time.perf_counter() - start
+    gaps = (pricer.value(trades) - theirs) / trades.basis_point()
+    our_seconds = seconds(lambda: pricer.value(trades))
+    return gaps.square().mean().sqrt().item(), 1e6 * our_seconds / len(rows), 1e6 * their_seconds / len(rows)
+
+
+def main(options: Namespace) -> None:
+    header(
+        *("run", "rms, bp", "max, bp", "max at the faces, bp", f"negative gammas in {N_HARD:,}"),
+        *("rms from QuantLib, bp", "us a price", "QuantLib's", "whole run, CPU s"),
+    )
+    for name, (overrides, most_seeds) in RUNS.items():
+        for seed in range(min(options.seeds, most_seeds)):
+            label = f"{name}, seed {seed}"
+            if not wanted(options, label):
+                continue
+            start = time.process_time()
+            pricer = train(f"{overrides} seed={seed}").pricer
+            cpu_seconds = time.process_time() - start
+            errors = errors_bp(pricer, edges=False)
+            row(
+                label,
+                at_most(errors.square().mean().sqrt().item(), 0.2),
+                at_most(errors.abs().max().item(), 3),
+                errors_bp(pricer, edges=True).abs().max().item(),
+                at_most(negative_gammas(pricer), 0),
+                *beside_quantlib(pricer),
+                cpu_seconds,
+            )
