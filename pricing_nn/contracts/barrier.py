@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypeGuard
 
 import torch
 from torch import Tensor
@@ -43,6 +43,10 @@ class _Barrier(PathPayoff):
     @property
     def knocks_out(self) -> bool:
         return self.barrier_type.endswith("out")
+
+    def is_hit(self, spot: Tensor) -> Tensor:
+        """Whether spots (n,) are on the barrier or past it."""
+        return self.side * (spot - self.barrier) <= 0
 
     def _clearance(self, path: Path) -> Tensor:
         return self.side * (log(path.spot[..., 0]) - log(self.barrier)[:, None])
@@ -90,3 +94,8 @@ class BarrierPut(_Barrier):
 
 
 BARRIERS = (BarrierCall, BarrierPut)
+
+
+def is_continuous_barrier(payoff: object) -> TypeGuard[BarrierCall | BarrierPut]:
+    """By exact type, since a subclass may pay something else."""
+    return type(payoff) in BARRIERS and getattr(payoff, "monitoring", None) == "continuous"

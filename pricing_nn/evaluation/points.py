@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from pricing_nn.contracts import Linear
+from pricing_nn.contracts.barrier import BarrierCall, BarrierPut, is_continuous_barrier
 from pricing_nn.devices import HOST
 from pricing_nn.engines import Effort, Engine, assign, reference_price
 from pricing_nn.engines.bergomi import ConditionalBergomi
@@ -27,6 +28,7 @@ _CAREFUL_POINTS = 64
 _ROUGH_COUNTS = (300, 64)
 _ROUGH_PATHS = 2**16
 _SHARED_STEPS = 2**23  # likewise where all the trades take the same paths
+_BARRIER_COUNTS = (1000, 60)  # a continuous barrier's mesh has no dates and no exercise, and is quick
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ def has_costly_greeks(problem: Problem) -> bool:
 
 
 def _stepped_counts(problem: Problem) -> tuple[int, int]:
+    if is_continuous_barrier(problem.contract.payoff):
+        return _BARRIER_COUNTS
     engine = _main_engine(problem)
     return _ROUGH_COUNTS if isinstance(engine, ConditionalBergomi) else _STEPPED_COUNTS[engine.cost]
 
@@ -199,6 +203,8 @@ def hard_trades(problem: Problem, n: int, rng: np.random.Generator, soonest: flo
         ends = np.log([min(max(shortest, soonest), longest), longest])
         short = torch.from_numpy(np.exp(rng.uniform(ends[0], ends[1], n))).clamp(shortest, longest)
         trades = trades.with_values(maturity=torch.where(torch.arange(n) % 3 > 0, short, trades.maturity))
+    if is_continuous_barrier(trades.payoff):
+        return _near_barrier_or_strike(problem, trades, trades.payoff, rng)
     if "strike" in problem.ranges:  # its range may be tied to the spots
         return trades
     width = trades.typical_vol().mean(1) * trades.maturity.sqrt()
@@ -208,6 +214,21 @@ def hard_trades(problem: Problem, n: int, rng: np.random.Generator, soonest: flo
     if isinstance(shape, Linear):
         pull = torch.where(trades.rows(shape.weights, trades.n_assets) > 0, pull, 1.0)
     return trades.with_values(spot=(trades.spot * pull).clamp(problem.spot.low, problem.spot.high))
+
+
+def _near_barrier_or_strike(
+    problem: Problem, trades: Trades, payoff: BarrierCall | BarrierPut, rng: np.random.Generator
+) -> Trades:
+    """Half the spots move to just short of the barrier, where a price is steepest, and a quarter to the strike."""
+    n = len(trades)
+    moves = trades.typical_vol()[:, 0] * trades.maturity.sqrt() * torch.from_numpy(rng.standard_normal(n))
+    closeness = torch.from_numpy(rng.uniform(0.1, 1.5, n))
+    near_barrier = payoff.barrier * (payoff.side * closeness * moves.abs()).exp()
+    turn = torch.arange(n) % 4
+    spot = torch.where(
+        turn < 2, near_barrier, torch.where(turn == 2, payoff.strike * moves.exp(), trades.spot[:, 0])
+    )
+    return trades.with_values(spot=spot[:, None].clamp(problem.spot.low, problem.spot.high))
 
 
 def central_trades(problem: Problem, spot: torch.Tensor, maturity: torch.Tensor) -> Trades:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pricing_nn.contracts.barrier import BARRIERS, is_continuous_barrier
 from pricing_nn.errors import Unsupported, choose
 from pricing_nn.markets import GBM, MARKETS
 from pricing_nn.markets.trial import try_market
@@ -17,6 +18,7 @@ from pricing_nn.models.stopping import Stopping
 from pricing_nn.models.supervised import Supervised
 from pricing_nn.problem import Problem, sample, stream
 from pricing_nn.surrogates import DiffusionRegressionSurrogate, DiffusionStoppingSurrogate, smoothed_forms
+from pricing_nn.surrogates.barrier import BarrierSurrogate
 
 MODELS: dict[str, Any] = {model.name: model for model in (Supervised, PINN, Hybrid, Regression, Stopping)}
 
@@ -51,6 +53,10 @@ def _check_able(method: type[Model], problem: Problem) -> None:
         cause = f" under {type(problem.market).__name__}"
     if not able and type(problem.market) is not GBM:
         advice += ": use pn.GBM, or pn.classical_price"
+    if method is PINN and type(contract.payoff) in BARRIERS and not is_continuous_barrier(contract.payoff):
+        cause = ", whose barrier is watched on dates"
+        if isinstance(problem.market, BarrierSurrogate.markets):
+            advice += ", or give asset.monitoring=continuous"
     raise Unsupported(f"model={method.name} cannot price asset={contract.product}{cause}. {advice}.")
 
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Extreme, Jump, Linear
+from pricing_nn.contracts.barrier import BarrierCall, BarrierPut, is_continuous_barrier
 from pricing_nn.markets import MARKETS
 from pricing_nn.problem import Trades
 
@@ -23,6 +24,8 @@ def bounds(trades: Trades, never_negative: bool) -> tuple[Tensor, Tensor]:
     shape = trades.payoff.shape()
     if shape is not None and not trades.contract.is_early and has_exact_forwards(trades):
         return _european_bounds(trades, shape)
+    if is_continuous_barrier(trades.payoff) and has_exact_forwards(trades):
+        return _barrier_bounds(trades, trades.payoff)
     if trades.contract.can_be_claimed_today:
         lower = trades.payoff(trades.spot)
     else:
@@ -32,6 +35,24 @@ def bounds(trades: Trades, never_negative: bool) -> tuple[Tensor, Tensor]:
     if isinstance(shape, Jump) and shape.cash is not None:
         return lower, trades.discount() * trades.rows(shape.cash)
     return lower, trades.rows(torch.inf)
+
+
+def _barrier_bounds(trades: Trades, payoff: BarrierCall | BarrierPut) -> tuple[Tensor, Tensor]:
+    """Without rebates, a knock-in and a knock-out add up to the European. Once hit, each is known as well as that."""
+    discount = trades.discount()
+    forward = trades.forward()[:, 0]
+    least_european = discount * (payoff.sign * (forward - payoff.strike)).relu()
+    most_european = discount * (forward if payoff.sign == 1 else payoff.strike)
+    most_knock_out = most_european
+    if payoff.sign != payoff.side:  # the barrier cuts off the payoff's growth
+        at_barrier = (payoff.sign * (payoff.barrier - payoff.strike)).relu()
+        most_knock_out = most_european.minimum(discount * at_barrier)
+    is_hit = payoff.is_hit(trades.spot[:, 0])
+    if payoff.knocks_out:
+        upper = most_knock_out + payoff.rebate * discount.clamp(min=1)
+        return is_hit * payoff.rebate, torch.where(is_hit, payoff.rebate, upper)
+    lower = torch.where(is_hit, least_european, (least_european - most_knock_out).relu())
+    return lower, most_european + ~is_hit * discount * payoff.rebate
 
 
 def _european_bounds(trades: Trades, shape: Linear | Extreme | Jump) -> tuple[Tensor, Tensor]:

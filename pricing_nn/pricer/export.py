@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pricing_nn.contracts.barrier import is_continuous_barrier
 from pricing_nn.errors import InvalidInput, Unsupported, missing_extra
 from pricing_nn.networks import OwnNetwork
 from pricing_nn.pricer.pricer import Pricer
@@ -86,7 +87,12 @@ def _check_exportable(pricer: Pricer) -> None:
         raise Unsupported(
             "This pricer needs simulated paths for its prices, so it cannot be exported. Use it from Python."
         )
-    if pricer.problem.contract.payoff.path_dependent and pricer.problem.ends("maturity")[0] == 0:
+    payoff = pricer.problem.contract.payoff
+    if (
+        payoff.path_dependent
+        and not is_continuous_barrier(payoff)
+        and pricer.problem.ends("maturity")[0] == 0
+    ):
         raise Unsupported(
             f"This {pricer.problem.contract.product} pricer reads a path at a maturity of 0, so it cannot be "
             "exported. Train it with asset.min_maturity above 0."

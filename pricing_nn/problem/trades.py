@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Contract, Grid, Linear, Path, PathPayoff, Payoff
+from pricing_nn.contracts.barrier import is_continuous_barrier
 from pricing_nn.contracts.worst_of import Autocallable
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM, LogSteps, Market
@@ -199,6 +200,12 @@ class Trades:
         """(n,): the price where the maturity is 0. It passes through the forwards, which gives theta."""
         if not self.payoff.path_dependent:
             return self.discount() * self.payoff(self.forward())
+        if is_continuous_barrier(barrier := self.payoff):  # today's spot settles it, so no path is needed
+            is_hit = barrier.is_hit(self.spot[:, 0])
+            vanilla = self.discount() * (barrier.sign * (self.forward()[:, 0] - barrier.strike)).relu()
+            if barrier.knocks_out:
+                return torch.where(is_hit, barrier.rebate, vanilla)
+            return torch.where(is_hit, vanilla, self.discount() * barrier.rebate)
         grid = self.grid()
         still = self.spot.new_zeros(self.n_drivers, 1, grid.fine.n_steps)
         path = self.path(grid, still)
