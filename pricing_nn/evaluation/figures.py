@@ -10,7 +10,7 @@ from pricing_nn.engines import reference_greeks
 from pricing_nn.evaluation.evidence import Evaluation
 from pricing_nn.evaluation.exercise import exercise_region
 from pricing_nn.evaluation.metrics import TOLD_FROM_NOISE, in_chunks, is_within_noise, rms
-from pricing_nn.evaluation.plotting import error_bars, panels
+from pricing_nn.evaluation.plotting import error_band, error_bars, panels
 from pricing_nn.evaluation.points import (
     central_trades,
     greek_effort_for,
@@ -20,14 +20,22 @@ from pricing_nn.evaluation.points import (
 )
 from pricing_nn.evaluation.slices import slice_figure, slices
 from pricing_nn.pricer import Pricer
-from pricing_nn.problem import Problem, Trades
+from pricing_nn.problem import Trades
 
 History = list[dict[str, float]]  # a row for each validation: step, seconds, losses and errors
 MOST_DOTS = 8000
 
 
-def _spots(problem: Problem, count: int) -> torch.Tensor:
-    return torch.linspace(problem.spot.low, problem.spot.high, count, dtype=torch.float64)
+def _spots(pricer: Pricer, count: int, maturity: float) -> torch.Tensor:
+    """Across those that it covers at that maturity, which may be a small part of their range."""
+    problem = pricer.problem
+    spots = torch.linspace(problem.spot.low, problem.spot.high, 401, dtype=torch.float64)
+    trades = central_trades(
+        problem, spots[:, None].expand(-1, problem.n_assets), spots.new_tensor([maturity])
+    )
+    covered = pricer.domain.covers(trades)
+    spots = spots[covered] if covered.sum() > 1 else spots
+    return torch.linspace(spots[0], spots[-1], count, dtype=torch.float64)
 
 
 def _where_known(pricer: Pricer, trades: Trades, values: torch.Tensor) -> torch.Tensor:
@@ -40,7 +48,8 @@ def price_surface(pricer: Pricer) -> Figure:
     problem, d = pricer.problem, pricer.problem.n_assets
     times = torch.linspace(*problem.ends("maturity"), 41, dtype=torch.float64)
     by_spots = d == 2 or (d > 2 and "maturity" not in problem.ranges)
-    x, y = torch.meshgrid(_spots(problem, 41), _spots(problem, 41) if by_spots else times, indexing="ij")
+    spots = _spots(pricer, 41, problem.longest)
+    x, y = torch.meshgrid(spots, spots if by_spots else times, indexing="ij")
     spot = torch.stack([x.flatten(), *[(y if by_spots else x).flatten()] * (d - 1)], 1)
     trades = central_trades(problem, spot, times[-1:] if by_spots else y.flatten())
     values = in_chunks(pricer.value, trades, pricer.surrogate.row_size)
@@ -137,8 +146,8 @@ def greek_curves(pricer: Pricer) -> Figure:
     """In the first spot, the others staying at the middle of their range. The band is the measured error."""
     problem = pricer.problem
     spot = torch.full((120, problem.n_assets), problem.spot.middle, dtype=torch.float64)
-    spot[:, 0] = _spots(problem, 121)[1:]
     maturity = sum(problem.ends("maturity")) / 2
+    spot[:, 0] = _spots(pricer, 121, maturity)[1:]
     trades = central_trades(problem, spot, spot.new_tensor([maturity]))
     ours = pricer.sensitivities(trades, ("delta", "gamma_diagonal", "theta"))
     has_engine = pricer.follows_its_market and has_reference(problem) and not has_stepped_paths(problem)
@@ -158,12 +167,12 @@ def greek_curves(pricer: Pricer) -> Figure:
     for name, axes in zip(ours.known, np.atleast_1d(row)):
         curve = _where_known(pricer, trades, first_entry(ours.known[name]))
         axes.plot(spot[:, 0], curve, label="network")
-        if name in ours.errors:
-            error = first_entry(ours.errors[name])
-            axes.fill_between(spot[:, 0], curve - error, curve + error, alpha=0.25, label="its stated error")
         if name in theirs:
             reference = theirs[name].map(first_entry)
             error_bars(axes, sparse.spot[:, 0], reference.value, reference.error, "reference")
+        if name in ours.errors:
+            error = first_entry(ours.errors[name])
+            error_band(axes, spot[:, 0], curve, error)
         axes.set_xlabel("first spot" if problem.n_assets > 1 else "spot")
         axes.set_title(f"{name.removesuffix('_diagonal')}, maturity {maturity:.3g}")
     figure.axes[0].legend()
@@ -174,9 +183,16 @@ def loss_curves(history: History, noise_bp: float) -> Figure:
     """`noise_bp` is the reference's rms standard error. The errors that it hides are shaded over."""
     figure, (left, right) = panels(2)
     for name in sorted({name for row in history for name in row if "loss" in name}):
-        left.plot(*zip(*((row["step"], row[name]) for row in history if name in row)), label=name)
+        left.plot(
+            *zip(*((row["step"], row[name]) for row in history if name in row)),
+            ".-",
+            markersize=3,
+            label=name,
+        )
     measured = [row for row in history if "val/rel_l2" in row]
-    right.plot([row["seconds"] for row in measured], [row["val/rel_l2"] for row in measured])
+    right.plot(
+        [row["seconds"] for row in measured], [row["val/rel_l2"] for row in measured], ".-", markersize=3
+    )
     right.set_visible(bool(measured))
     left.set(xlabel="step", yscale="log", title="loss")
     right.set(xlabel="seconds", yscale="log", title="relative L2 error on validation points")

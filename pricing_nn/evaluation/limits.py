@@ -15,8 +15,8 @@ _ASSUMED = {
     "gbm": "Each volatility is constant, so there is no smile, skew or term structure.",
     "heston": "One mean-reverting variance drives each asset, with constant parameters. Its skew stays bounded "
     "towards expiry, where that of listed options often goes on steepening.",
-    "rough_bergomi": "Volatility is lognormal and rough, with constant parameters. Prices are those of the day "
-    "on which the forward variance was set: the path before it plays no part.",
+    "rough_bergomi": "Volatility is lognormal and rough, with constant parameters. Today's curve of forward "
+    "variance is flat, so the level of volatility has no term structure of its own.",
 }
 _LEFT_OUT = (
     "Jumps; curves and randomness in the rate and the dividend yield; cash dividends; default, funding and "
@@ -33,6 +33,7 @@ _ENGINES = {
     "finite_differences": "the PDE on a mesh, whose error comes from refining it",
     "conditional_sobol": "a simulation that is exact across the kink",
     "conditional_monte_carlo": "a simulation that is exact along part of the noise",
+    "conditional_heston": "a simulation of the variances, with the basket's price given their paths",
     "sobol": "a simulation on Sobol points",
     "monte_carlo": "a simulation",
     "least_squares_lower_bound": "a simulation of a fitted exercise rule, and so only a lower bound",
@@ -114,7 +115,7 @@ def _reference(pricer: Pricer) -> str:
     names = evidence["reference"].split(", ")
     engines = "\n".join(f"{name}: {_ENGINES[name]}." if name in _ENGINES else name for name in names)
     steps = ""
-    if pricer.problem.market.steps_a_year and "monte_carlo" in evidence["reference"]:
+    if pricer.problem.market.steps_a_year and "simulation" in engines:
         steps = ", which counts the bias of its time steps"
     return (
         f"{engines}\nThe reference priced {counts['uniform']:,} uniform and {counts['hard']:,} hard points (corners and short dates), "

@@ -22,6 +22,15 @@ def error_bars(axes: Axes, x: Tensor, y: Tensor, error: Tensor, label: str) -> N
     )
 
 
+def error_band(axes: Axes, x: Tensor, middle: Tensor, error: Tensor) -> None:
+    """The error that a pricer gives. Draw it last: it is cut off where it would flatten what is already there."""
+    low, high = axes.get_ylim()
+    axes.fill_between(x, middle - error, middle + error, alpha=0.2, linewidth=0, label="its stated error")
+    bottom, top = axes.get_ylim()
+    room = 0.75 * (high - low)
+    axes.set_ylim(max(bottom, low - room), min(top, high + room))
+
+
 def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=100)

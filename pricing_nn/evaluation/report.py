@@ -189,11 +189,12 @@ def _bar_tables(pricer: Pricer) -> dict[str, dict[str, dict[str, float]]]:
 
 def write_report(path: Path, pricer: Pricer, pictures: dict[str, bytes]) -> None:
     problem = pricer.problem
+    under = f" under {problem.market.name()}" if pricer.follows_its_market else ""
     write_page(
         path,
         "run.html",
         pictures,
-        title=f"{problem.contract.product} by {pricer.origin['model']}",
+        title=f"{problem.contract.product}{under}, by {pricer.origin['model']}",
         warning=warning(pricer),
         summary=summary(pricer),
         domain={name: words for name, words in problem.describe().items() if words != "None"},

@@ -11,7 +11,7 @@ from torch import Tensor
 from pricing_nn.contracts import Linear
 from pricing_nn.engines import assign, reference_price
 from pricing_nn.evaluation.metrics import in_chunks
-from pricing_nn.evaluation.plotting import error_bars
+from pricing_nn.evaluation.plotting import error_band, error_bars
 from pricing_nn.evaluation.points import central_trades, effort_for
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Problem, Trades, stream
@@ -162,19 +162,17 @@ def _draw_prices(axes: Axes, line: Slice) -> None:
 def _draw_errors(axes: Axes, line: Slice, stated: Tensor) -> None:
     basis_point = line.trades.basis_point()
     band = stated / basis_point
-    axes.fill_between(line.spots, -band, band, alpha=0.2, linewidth=0, label="its stated error")
     axes.axhline(0, color="grey", linewidth=0.6)
     axes.set(ylabel="error, bp")
-    if not len(line.rows):
+    if len(line.rows):
+        errors = (line.prices[line.rows] - line.reference.value) / basis_point[line.rows]
+        noise = line.reference.error / basis_point[line.rows]
+        error_bars(axes, line.spots[line.rows], errors, noise, "reference")
+    else:
+        axes.update_datalim([(line.level.spot, side * band.nan_to_num().max().item()) for side in (-1, 1)])
+        axes.autoscale_view()
         axes.text(0.5, 0.55, "no reference on this slice", ha="center", transform=axes.transAxes)
-        return
-    errors = (line.prices[line.rows] - line.reference.value) / basis_point[line.rows]
-    noise = line.reference.error / basis_point[line.rows]
-    error_bars(axes, line.spots[line.rows], errors, noise, "reference")
-    # A band that is far wider than the errors would flatten them.
-    largest = (errors.abs() + noise).nan_to_num().max().item()
-    limit = 1.15 * max(largest, min(band.nan_to_num().max().item(), 3 * largest), 1e-12)
-    axes.set_ylim(-limit, limit)
+    error_band(axes, line.spots, torch.zeros_like(band), band)
 
 
 def slice_figure(lines: list[Slice]) -> Figure:

@@ -24,6 +24,7 @@ RUNS = (
     "model=stopping asset=american_put market=heston",
     "model=resnet asset=barrier_call market=heston",
     "model=resnet asset=asian_call market=heston",
+    "model=mlp asset=call market=rough_bergomi_ranges",
 )
 
 
