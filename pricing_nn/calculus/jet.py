@@ -1,5 +1,6 @@
 """A tensor that carries its own derivatives through ordinary tensor code."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -133,6 +134,10 @@ class Jet:
         y = self.value.sigmoid()
         slope = y * (1 - y)
         return self.chain(y, slope, slope * (1 - 2 * y))
+
+    def erfc(self) -> "Jet":
+        slope = -2 / math.sqrt(math.pi) * (-self.value.square()).exp()
+        return self.chain(self.value.erfc(), slope, -2 * self.value * slope)
 
     def clamp(self, min: float | None = None, max: float | None = None) -> "Jet":
         y = self.value.clamp(min, max)

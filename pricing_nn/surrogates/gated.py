@@ -31,7 +31,7 @@ class Gated(Surrogate):
     network: MLP | OwnNetwork
     max_assets: ClassVar[int] = 128
     models: ClassVar[tuple[str, ...]] = ("mlp", "pinn", "hybrid")  # those that can train it
-    n_outputs: ClassVar[int] = 1
+    n_outputs: int = 1
     has_costly_parts: ClassVar[bool] = False  # so that their derivatives are best taken once a batch
     centre: Tensor
     gain: Tensor
