@@ -30,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--dynamics",
             metavar="NAME",
-            help="gbm or heston, for the rows that name none; by default, that whose numbers a row gives",
+            help="gbm, heston or rough_bergomi, for the rows that name none; by default, that whose numbers a row gives",
         )
         command.add_argument("--device", default="cpu", help="where to compute: cpu (the default) or cuda")
 
@@ -52,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
     price.add_argument(
         "--greeks",
         action="store_true",
-        help="add delta, gamma, vega, theta, rho, Heston's slopes, and their errors",
+        help="add delta, gamma, vega, theta, rho, the slopes in the market's numbers, and their errors",
     )
     add_book_options(price)
     price.add_argument(

@@ -24,9 +24,9 @@ NOISY_BP = 0.3
 _STEPPED_COUNTS = {0: (2000, 400), 1: (1000, 200), 2: (64, 8), 3: (136, 96)}
 _STEPS_A_TRADE = 2**20  # paths x assets x steps, for a simulated reference under such a market
 _CAREFUL_POINTS = 64
-# Under rough Bergomi: the same two counts, and the paths that tell a volatility to about 0.03 points.
+# Under rough Bergomi: the same two counts, and the most paths of a trade.
 _ROUGH_COUNTS = (300, 64)
-_ROUGH_PATHS = 2**16
+_ROUGH_PATHS = 2**18
 _SHARED_STEPS = 2**23  # likewise where all the trades take the same paths
 _BARRIER_COUNTS = (1000, 60)  # a continuous barrier's mesh has no dates and no exercise, and is quick
 
@@ -134,8 +134,8 @@ def _stepped_effort(problem: Problem, seed: int, n: int) -> Effort:
     shared = problem.market.scales_with_spot and trades.with_shared_market().share_paths()
     paths = (_SHARED_STEPS if shared else _STEPS_A_TRADE) // (n_steps * problem.n_assets)
     care = min(1, n / _CAREFUL_POINTS)
-    if isinstance(_main_engine(problem), ConditionalBergomi):  # a tolerance in bp would leave the wings vague
-        return Effort(0.0, max(2**9, power_of_two(int(care**2 * _ROUGH_PATHS))), seed)
+    if isinstance(_main_engine(problem), ConditionalBergomi):
+        return Effort(0.5, max(2**9, power_of_two(int(care**3 * _ROUGH_PATHS))), seed)
     tolerance = (1.0 if problem.contract.traits else 0.5) / care
     return Effort(tolerance, max(2**9, power_of_two(int(care * min(paths, 2**14)))), seed)
 

@@ -33,7 +33,7 @@ class SmileLabels(Prices):
     @cached_property
     def data(self) -> tuple[Trades, Tensor]:
         rng = stream(self.seed, "labels")
-        n = self.options.n_labels or (24_000 if has_ranged_smile(self.surrogate.problem) else 4000)
+        n = self.options.n_labels or (16_000 if has_ranged_smile(self.surrogate.problem) else 4000)
         trades = self.surrogate.smile_points(math.ceil(n / N_STRIKES), N_STRIKES, rng)[:n]
         time_values = []
         for part in trades.chunks(_SMILES_A_DRAW * N_STRIKES):

@@ -208,5 +208,7 @@ class Pricer(PricerCore):
                         if self.follows_its_market
                         else "Train on labels that cover it."
                     )
+                    if name == "spot" and self.problem.limits_deviations and self.follows_its_market:
+                        advice = "Use pn.classical_price."  # no training reaches further from the strike
                     raise OutOfDomain(f"{where}{self.domain.explain(name, rescaled[name][row])}. {advice}")
             yield rows, self.domain.complete(given)

@@ -151,7 +151,8 @@ class Problem:
         words |= {name: str(span) for name, span in self.ranges.items()}
         if self.limits_deviations:
             words["spot"] += (
-                f", with log(forward / strike) within {self.market.most_deviations:g} standard deviations"
+                f", with log(forward / strike) within {self.market.most_deviations:g} standard deviations of "
+                "vol x sqrt(maturity)"
             )
         if "corr" in self.ranges:
             words["corr"] += f", no eigenvalue below {self.least_eigenvalue:g}"

@@ -37,7 +37,7 @@ class RoughSmileSurrogate(ImpliedSurrogate):
 
     @classmethod
     def default_size(cls, problem: Problem, model: str) -> Size:
-        return fitted(18, 3, 10_000, 100, 2) if has_ranged_smile(problem) else fitted(10, 2, 6000, 60, 2)
+        return fitted(18, 3, 8000, 50, 2) if has_ranged_smile(problem) else fitted(12, 2, 4000, 50, 2)
 
     def raw_parts(self, trades: Trades) -> Parts:
         market = trades.market
@@ -54,8 +54,11 @@ class RoughSmileSurrogate(ImpliedSurrogate):
         size = market.vol_of_vol[:, 0] * maturity**hurst
         # The standard deviation of the mean of vol_of_vol x Y over the life, which sets the smile's size.
         spread = size * (hurst / (hurst + 1)).sqrt() / (hurst + 0.5)
-        # The smile turns the more sharply, and the further above the forward, the more skewed it is.
-        turn = torch.asinh(spread * distance - 0.7 * corr * spread.square())
+        # A larger smile turns more sharply, and a skewed one does so at a strike above the forward.
+        from_turn = spread * distance - 0.7 * corr * spread.square()
+        turn = (
+            from_turn + (1 + from_turn.square()).sqrt()
+        ).log()  # asinh, which onnxruntime lacks in float64
         own = [
             distance,
             width,
