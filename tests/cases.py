@@ -85,6 +85,15 @@ class OwnHeston(pn.Diffusion):
 CALL = pn.Problem(pn.Contract(pn.Call()), pn.GBM(vol=0.3, rate=0.03), spot=pn.Range(0, 5))
 EXCHANGE = pn.Problem(pn.Contract(pn.Exchange()), pn.GBM(vol=pn.Range(0.1, 0.5), corr=0.6, rate=0.05))
 RANGES = pn.GBM(pn.Range(0.1, 0.6), pn.Range(-0.01, 0.08), pn.Range(0, 0.06), pn.Range(0, 0.85))
+HESTON_RANGES = pn.Heston(
+    variance=pn.Range(0.01, 0.25),
+    mean_variance=pn.Range(0.02, 0.16),
+    reversion=pn.Range(0.5, 5),
+    vol_of_vol=pn.Range(0.1, 1.3),
+    spot_vol_corr=pn.Range(-0.9, 0),
+    rate=pn.Range(0, 0.08),
+    dividend=pn.Range(0, 0.05),
+)
 
 
 def recipe_for(*overrides):
