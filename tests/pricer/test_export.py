@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import torch
-from cases import RANGES, ROOT, ranged
+from cases import HESTON_RANGES, RANGES, ROOT, ranged
 
 import pricing_nn as pn
 from pricing_nn.cli.main import main
@@ -72,6 +72,7 @@ class CEV(pn.Diffusion):
 
 RANGED = {
     "diffusion": pn.Problem(pn.Contract(pn.Put()), CEV(RANGES.vol, RANGES.rate, RANGES.dividend)),
+    "smile": pn.Problem(pn.Contract(pn.Put()), HESTON_RANGES),
     "kink": ranged(pn.BasketCall(), 2),
     "jump": ranged(pn.CashOrNothingPut(), 1),
     "rainbow": ranged(pn.MaxCall(), 2),
@@ -83,7 +84,7 @@ RANGED = {
 @pytest.mark.parametrize("form", [name for name, form in FORMS.items() if issubclass(form, Gated)])
 def test_every_instant_form_exports_over_ranges(form):
     _, inputs, worst = to_onnx(untrained(RANGED[form], FORMS[form]))
-    assert worst < 0.05 and {"vol", "rate", "dividend"} < inputs.keys()
+    assert worst < 0.05 and RANGED[form].ranges.keys() <= inputs.keys()
 
 
 def test_a_pricer_of_labels_exports_only_what_they_reach(runtime):
