@@ -170,7 +170,11 @@ def test_a_rule_that_no_engine_can_check_is_judged_by_its_bounds(tmp_path):
     ("model", "problem", "message"),
     [
         ({"name": "mlp"}, pn.Problem(VANILLA, CEV()), "model=mlp cannot .* under CEV. Use model=pinn"),
-        ({"name": "hybrid"}, pn.Problem(VANILLA, HESTON), "under Heston. Use model=pinn"),
+        (
+            {"name": "hybrid"},
+            pn.Problem(pn.Contract(pn.CashOrNothingCall()), HESTON),
+            "under Heston. Use model=pinn",
+        ),
         ({"name": "pinn", "form": "plain"}, pn.Problem(VANILLA, CEV()), "form=plain cannot learn CEV"),
         ({"name": "pinn"}, pn.Problem(pn.Contract(pn.Exchange()), HESTON), "under Heston. Use model=resnet"),
         (
