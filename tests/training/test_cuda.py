@@ -97,6 +97,7 @@ LOSSES = [
         for name in ("basket_put", "max_call", *PATH_PRODUCTS)
     ),
     ({"name": "pinn"}, replace(problem_for(pn.Call()), market=CEV(0.2, 0.7))),
+    ({"name": "pinn"}, replace(problem_for(pn.Put()), market=HESTON)),
     ({"name": "resnet", "steps": 4}, replace(few_dates("asian_call"), market=HESTON)),
     ({"name": "stopping"}, replace(problem_for(pn.Put(), pn.Bermudan(2)), market=HESTON)),
     ({"name": "resnet", "steps": 4, "n_paths": 160, "observe": 2}, few_dates("call")),
