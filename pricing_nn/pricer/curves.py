@@ -115,6 +115,10 @@ def _points(what: str, line: Slice, extent: Parameter) -> Tensor:
         if max(low, forward / reach) < min(high, forward * reach):
             low, high = max(low, forward / reach), min(high, forward * reach)
     points = line.points(low, high)
+    covered = line.covers(points).nonzero()[:, 0]
+    if 0 < len(covered) < len(points) / 2:  # as where a domain reaches only so many standard deviations
+        around = points[max(int(covered[0]) - 1, 0) : int(covered[-1]) + 2]
+        points = line.points(around[0].item(), around[-1].item())
     # At expiry a Greek is the payoff's, and no limit of those before.
     return points[points > 0] if line.along == "maturity" and what != "price" else points
 

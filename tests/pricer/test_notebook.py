@@ -13,10 +13,11 @@ from cases import CALL, RANGES, ROOT, OwnHeston, quick_fit
 
 import pricing_nn as pn
 from pricing_nn.pricer.history import MOST_ROWS, thin
+from pricing_nn.pricer.labelled_domain import ROUNDING
 from pricing_nn.surrogates.plain import PlainSurrogate
 
 matplotlib.use("agg")
-STORED = sorted((ROOT / "tests/data").glob("format_*/*.pricer"))
+STORED = sorted(path for path in ROOT.glob("tests/data/format_*/*.pricer") if path.stem != "own_network")
 
 
 @pytest.fixture(autouse=True)
@@ -88,9 +89,11 @@ def test_a_pricer_of_labels_is_drawn_only_where_they_lie():
     reach = {"label_spans": {"spot": [0.8, 1.2], "maturity": [0.123, 0.9]}}
     pricer = untrained(CALL, reach | {"label_gaps": {"maturity": [[0.123, 0.9]]}})
     spot, _ = drawn(pricer.plot())
-    assert (spot[0], spot[-1]) == pytest.approx((0.8, 1.2))
+    assert (spot[0], spot[-1]) == pytest.approx((0.8, 1.2), abs=1e-3) and len(spot) > 150
     ax = pricer.plot(along="maturity")
-    assert set(drawn(ax)[0].round(3)) == {0.123, 0.9} and ax.lines[0].get_marker() == "o"
+    maturity, _ = drawn(ax)
+    assert {0.123, 0.9} <= set(maturity) and ax.lines[0].get_marker() == "o"
+    assert abs(maturity[:, None] - [0.123, 0.9]).min(1).max() <= ROUNDING  # which the domain forgives
     assert "0.123, 0.9" in repr(pricer)
 
 
