@@ -58,10 +58,11 @@ def _implied(dynamics: Dynamics, given: list[str], columns: Columns) -> type[Mar
         return (complete or fitting)[0]
     if fitting and not complete:
         _check_complete(fitting, given, columns)
+    owned = {market: [name for name in given if name in own_fields(market)] for market in complete or markets}
     claims = [
         f"{market.name()} ({', '.join(own)})"
-        for market in complete or markets
-        if (own := [name for name in given if name in own_fields(market)])
+        for market, own in owned.items()
+        if own and not any(set(own) < set(other) for other in owned.values())  # markets share some names
     ]
     raise InvalidInput(
         f"it has the numbers of {in_words(claims)}. Say which to use, in a column dynamics or with --dynamics."
