@@ -126,7 +126,7 @@ def _reference(pricer: Pricer) -> str:
 
 def _unreached(problem: Problem) -> str:
     return " ".join(
-        f"The {level.name}, at {level.spot:.4g}, is beyond its spots of {problem.spot}: "
+        f"The {level.name} is reached at {level.spot:.4g}, beyond its spots of {problem.spot}: "
         "it prices no trade with a spot there, so no slice crosses it."
         for level in levels(problem)
         if level.spot > 0 and not is_reached(level, problem)

@@ -155,8 +155,9 @@ def _draw_prices(axes: Axes, line: Slice) -> None:
         shown = slice(None, None, math.ceil(len(line.rows) / 41))
         reference = line.reference.map(lambda value: value[shown])
         error_bars(axes, line.spots[line.rows][shown], reference.value, reference.error, "reference")
-    title = f"{line.level.name} at {line.level.spot:.4g}, maturity {trades.maturity[0].item():.3g}"
-    axes.set(ylabel="price", title=title)
+    title = f"{line.level.name} reached at {line.level.spot:.4g}, maturity {trades.maturity[0].item():.3g}"
+    axes.set_ylabel("price")
+    axes.set_title(title, fontsize=11)
 
 
 def _draw_errors(axes: Axes, line: Slice, stated: Tensor) -> None:
