@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import American, Linear
+from pricing_nn.contracts.barrier import is_continuous_barrier
 from pricing_nn.markets import GBM
 from pricing_nn.pricer.bounds import is_convex
 from pricing_nn.pricer.cells import N_CELLS, cell_of
@@ -70,7 +71,20 @@ def _largest(sizes: Tensor) -> float:
 
 
 def measure_bars(sizes: Tensor, trades: Trades) -> list[float]:
-    """A bar for each cell, from the errors `sizes` (n,) in their `error_unit`."""
+    """A bar for each cell, from the errors `sizes` (n,) in their `error_unit`.
+
+    No cell follows a continuous barrier, where errors gather. So bars must also hold for the trades near it alone.
+    """
+    bars = _cell_bars(sizes, trades)
+    if not is_continuous_barrier(payoff := trades.payoff):
+        return bars
+    spot = trades.spot[:, 0]
+    width = trades.typical_vol()[:, 0] * trades.maturity.sqrt()
+    near = ~payoff.is_hit(spot) & ((spot / payoff.barrier).log().abs() < width)
+    return list(map(max, bars, _cell_bars(sizes[near], trades[near]))) if near.any() else bars
+
+
+def _cell_bars(sizes: Tensor, trades: Trades) -> list[float]:
     cell = cell_of(trades)
     overall = widening(len(sizes)) * _largest(sizes)
     groups = (sizes[cell == index] for index in range(N_CELLS))
