@@ -7,7 +7,9 @@ from torch import Tensor
 from pricing_nn.evaluation.plotting import panels
 from pricing_nn.evaluation.points import central_trades
 from pricing_nn.pricer import Pricer
+from pricing_nn.pricer.boundary import first_exercised
 from pricing_nn.surrogates import StoppingSurrogate
+from pricing_nn.surrogates.free_boundary import FreeBoundarySurrogate
 
 _TITLE = "exercise where shaded"
 
@@ -26,10 +28,11 @@ def _region_past_boundary(pricer: Pricer) -> Figure:
     trades = central_trades(problem, maturity.new_full((len(maturity), 1), spots.middle), maturity)
     shape = trades.payoff.shape()
     assert shape is not None
+    deepest = trades.rows(spots.high if shape.sign > 0 else spots.low)
+    if isinstance(pricer.surrogate, FreeBoundarySurrogate):  # under negative rates the region has a far end
+        deepest = first_exercised(pricer.surrogate.margin, trades, deepest, trades.level())
     figure, axes = panels()
-    axes.fill_between(
-        maturity, pricer.boundary_of(trades), spots.high if shape.sign > 0 else spots.low, alpha=0.5
-    )
+    axes.fill_between(maturity, pricer.boundary_of(trades), deepest, alpha=0.5)
     axes.set(xlabel="maturity", ylabel="spot", title=_TITLE, ylim=(spots.low, spots.high))
     return figure
 

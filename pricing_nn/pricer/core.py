@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.errors import Unsupported
-from pricing_nn.pricer.boundary import exercise_boundary
+from pricing_nn.pricer.boundary import boundary_of_margin, boundary_of_price
 from pricing_nn.pricer.bounds import bounds
 from pricing_nn.pricer.cells import cell_of
 from pricing_nn.pricer.derivatives import network_greeks, unknown_greeks
@@ -19,6 +19,7 @@ from pricing_nn.pricer.monte_carlo import Simulation, simulate
 from pricing_nn.problem import Domain, Trades
 from pricing_nn.simulation import joined
 from pricing_nn.surrogates import Gated, StoppingSurrogate, Surrogate
+from pricing_nn.surrogates.free_boundary import FreeBoundarySurrogate
 from pricing_nn.values import GREEKS, Estimate, Greeks
 
 
@@ -135,9 +136,11 @@ class PricerCore:
 
     def boundary_of(self, trades: Trades) -> Tensor:
         scale = self.domain.scale(trades.values())
-        return exercise_boundary(
-            self.value, trades, self.problem.spot.low * scale, self.problem.spot.high * scale
-        )
+        low = self.problem.spot.low * scale
+        high = self.problem.spot.high * scale
+        if isinstance(self.surrogate, FreeBoundarySurrogate):  # whose margin is the same in any money
+            return boundary_of_margin(self.surrogate.to(trades.spot.device).margin, trades, low, high)
+        return boundary_of_price(self.value, trades, low, high)
 
     def bounds_of(self, trades: Trades, seed: int, n_paths: int | None) -> tuple[Estimate, Estimate]:
         if not isinstance(self.surrogate, StoppingSurrogate):

@@ -1,4 +1,4 @@
-"""The surrogate for an American call or put."""
+"""A smooth surrogate for an American call or put under GBM, which stored pricers and checkpoints name."""
 
 import numpy as np
 import torch
@@ -78,15 +78,17 @@ class AmericanSurrogate(KinkSurrogate):
         return trades.with_values(spot=torch.where(is_near, near, trades.spot))
 
     def error_scale(self, trades: Trades) -> Tensor:
-        return (
-            trades.level().maximum(trades.spot[:, 0] / 2)
-            * (trades.maturity / self.problem.longest).clamp(min=1e-6).sqrt()
-        )
+        return price_scale(trades, self.problem.longest)
 
     def pde(self, trades: Trades, forward: bool) -> Residual:
         evaluate, parts = super().pde(trades, forward), self.parts(trades)
         payoff, stiffness = trades.payoff(trades.spot), OBSTACLE_WEIGHT / self.error_scale(trades)
         return lambda: complementarity(evaluate(), stiffness * (self.combine(parts) - payoff))
+
+
+def price_scale(trades: Trades, longest: float) -> Tensor:
+    """(n,): an American's `error_scale`, which shrinks towards expiry as its time value does."""
+    return trades.level().maximum(trades.spot[:, 0] / 2) * (trades.maturity / longest).clamp(min=1e-6).sqrt()
 
 
 def complementarity(residual: Tensor, premium: Tensor) -> Tensor:
