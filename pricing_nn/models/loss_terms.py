@@ -25,11 +25,14 @@ _SIGNATURE = "A term is a function of (price, trade) that returns a tensor, as i
 
 def named_terms(losses: Losses) -> dict[str, LossTerm]:
     """Each term by the name under which it is logged."""
+    if losses is None:
+        return {}
     if isinstance(losses, Mapping):
         terms = {str(name): term for name, term in losses.items()}
     else:
         terms = {}
-        for term in [] if losses is None else losses if isinstance(losses, list | tuple) else [losses]:
+        listed: Sequence[Any] = losses if isinstance(losses, list | tuple) else [losses]
+        for term in listed:
             name = name_of(term).strip("<>")
             terms[f"{name}_{len(terms) + 1}" if name in terms else name] = term
     for term in terms.values():

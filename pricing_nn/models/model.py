@@ -150,7 +150,7 @@ class Model(LightningModule):
     def training_step(self, _: Any) -> None:
         index, done = self._position(self.global_step)
         stage, optimizers = self.stages[index], self.optimizers()
-        optimizer = optimizers[index] if isinstance(optimizers, list) else optimizers
+        optimizer: Any = optimizers[index] if isinstance(optimizers, list) else optimizers
         if done == 0:
             self.progress.first_loss, self.progress.stale_checks = math.nan, 0
         key = (

@@ -27,7 +27,7 @@ def jolted(module: nn.Module) -> nn.Module:
     other = copy.deepcopy(module).requires_grad_(False)
     for seed, weight in enumerate(other.parameters()):
         size = weight.abs().mean().clamp(min=0.1)
-        weight += 0.2 * size * normals(*weight.shape, seed=seed).to(weight)
+        weight.add_(0.2 * size * normals(*weight.shape, seed=seed).to(weight))
     return other
 
 

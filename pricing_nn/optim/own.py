@@ -50,5 +50,5 @@ def tried(factory: OptimizerFactory, keywords: Mapping[str, Any], weights: Itera
     closure()
     fix = "It must take step(closure=...) and dense gradients, as torch.optim.Adam does."
     with blaming(f"The optimizer {call} failed in its step", fix):
-        optimizer.step(closure=closure)
+        optimizer.step(closure=closure)  # type: ignore[arg-type]
     return optimizer

@@ -117,7 +117,7 @@ class OwnStage(Stage):
         return self.factory(list(weights), **self.keywords)
 
 
-def _own_stage(given: dict[str, Any], inherited: Mapping[str, Any], like_adam: Mapping[str, Any]) -> OwnStage:
+def _own_stage(given: dict[str, Any], inherited: Mapping[str, Any], like_adam: dict[str, Any]) -> OwnStage:
     """Keys that are not a stage's go to the optimiser, as do `lr` and, if it has one, `weight_decay`."""
     factory, keywords = unwrapped(given.pop("name"))
     ours = {entry.name for entry in fields(Stage)} - {"lr"}

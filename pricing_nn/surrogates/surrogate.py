@@ -43,7 +43,9 @@ class Surrogate(nn.Module):
             )
         self.problem = problem
         # These go into files, which hold only the name of a user's network.
-        self.settings = settings | {"own": name_of(settings["own"])} if "own" in settings else settings
+        self.settings = dict(settings)
+        if "own" in settings:
+            self.settings["own"] = name_of(settings["own"])
 
     @property
     def device(self) -> torch.device:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from lightning import Callback
 from lightning.pytorch.loggers import Logger
@@ -13,7 +13,6 @@ from pricing_nn.problem import Problem
 from pricing_nn.settings import check_count
 from pricing_nn.training.plain import plain
 
-T = TypeVar("T")
 Choice = str | Callable[..., Any] | Mapping[str, Any] | None
 
 
@@ -28,7 +27,7 @@ def named(group: str, choice: Choice) -> dict[str, Any]:
     return plain(choice) if isinstance(choice, Mapping) else {"name": choice}
 
 
-def listed(keyword: str, given: object, kind: type[T]) -> list[T]:
+def listed(keyword: str, given: object, kind: type) -> list[Any]:
     """One or several of Lightning's callbacks or loggers."""
     if given is None or given is False:
         return []

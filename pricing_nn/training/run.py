@@ -87,7 +87,7 @@ class Run:
         check_measurable(self.model)
         self.has_reference = has_reference(recipe.problem)
         self.untrained = copy.deepcopy(self.model.surrogate)
-        settings = {
+        settings: dict[str, Any] = {
             "problem": to_spec(recipe.problem),
             "model": {key: value for key, value in recipe.model.items() if value is not None},
             "network": self.model.surrogate.settings,

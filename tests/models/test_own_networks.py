@@ -154,7 +154,7 @@ def test_a_run_with_dropout_resumes_exactly_but_not_with_other_code(tmp_path, mo
 
 
 def test_a_stored_file_opens():
-    pricer = pn.Pricer.load(ROOT / "tests/data/format_2/own_network.pricer", network=between(nn.Tanh()))
+    pricer = pn.Pricer.load(ROOT / "tests/data/format_2/own_parts/network.pricer", network=between(nn.Tanh()))
     assert abs(pricer.price(spot=1, maturity=1) - 0.132833) < pricer.error(spot=1, maturity=1) < 1e-3
 
 

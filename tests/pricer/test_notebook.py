@@ -17,7 +17,7 @@ from pricing_nn.pricer.labelled_domain import ROUNDING
 from pricing_nn.surrogates.plain import PlainSurrogate
 
 matplotlib.use("agg")
-STORED = sorted(path for path in ROOT.glob("tests/data/format_*/*.pricer") if path.stem != "own_network")
+STORED = sorted(ROOT.glob("tests/data/format_*/*.pricer"))
 
 
 @pytest.fixture(autouse=True)
