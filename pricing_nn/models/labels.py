@@ -13,8 +13,9 @@ from torch import Tensor
 from pricing_nn.books.labels import read_labels
 from pricing_nn.engines import Effort, engine_names, reference_price
 from pricing_nn.engines.monte_carlo import Sobol
-from pricing_nn.errors import InvalidInput
+from pricing_nn.errors import InvalidInput, Unsupported
 from pricing_nn.evaluation.held_out import HeldOut, input_columns
+from pricing_nn.markets import GBM
 from pricing_nn.models.payoff_labels import payoff_misses
 from pricing_nn.models.targets import misses
 from pricing_nn.problem import Problem, Trades, sample, stream
@@ -162,6 +163,12 @@ def _number_trades(trades: Trades, problem: Problem) -> Tensor:
 def label_source(surrogate: Gated, given: Mapping[str, Any], seed: int) -> Labels:
     costly = surrogate.problem.contract.traits
     options = settings(LabelOptions, "model", given, labels="payoffs" if costly else "engine")
+    market = type(surrogate.problem.market)
+    if options.labels in ("payoffs", "sobol") and market is not GBM:
+        raise Unsupported(
+            f"model.labels={options.labels} draws the paths of GBM, and the market is {market.__name__}. "
+            "Use model.labels=engine, or a file."
+        )
     if options.labels == "payoffs":
         if options.n_labels:
             raise InvalidInput(
