@@ -48,13 +48,8 @@ class SmileSurrogate(ImpliedSurrogate):
 
     @classmethod
     def default_size(cls, problem: Problem, model: str) -> Size:
-        has_many_smiles = problem.ranges.keys() & {
-            "mean_variance",
-            "reversion",
-            "vol_of_vol",
-            "spot_vol_corr",
-        }
-        if not has_many_smiles:
+        dynamics = {"mean_variance", "reversion", "vol_of_vol", "spot_vol_corr"}
+        if dynamics.isdisjoint(problem.ranges):
             return fitted(20, 3, 3000, 160, 2)
         return fitted(26, 3, 5000, 220, 2) if model == "pinn" else fitted(24, 3, 4000, 160, 2)
 

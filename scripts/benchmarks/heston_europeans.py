@@ -6,7 +6,7 @@ from argparse import Namespace
 import QuantLib as ql
 import torch
 
-from benchmarks.common import at_most, header, row, seconds, train, wanted
+from benchmarks.common import at_most, header, row, train, wanted
 from pricing_nn.engines import reference_price
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Problem, Trades, sample, stream
@@ -14,11 +14,15 @@ from pricing_nn.problem import Problem, Trades, sample, stream
 N_TRADES = 20_000
 N_HARD = 100_000
 RANGES = "market=heston_ranges"
+WIDER = (
+    "market.variance.low=0.005 market.variance.high=0.4 market.reversion.high=8 market.vol_of_vol.high=1.5 "
+    "market.spot_vol_corr.low=-0.95 market.spot_vol_corr.high=0.3 asset.strike=100 asset.maturity=5"
+)
 RUNS = {  # each with the most seeds that it takes
     "pinn put": (f"model=pinn asset=put {RANGES}", 3),
-    "pinn call": (f"model=pinn asset=call {RANGES}", 1),
     "mlp call": (f"model=mlp asset=call {RANGES}", 1),
     "hybrid call": (f"model=hybrid asset=call {RANGES}", 1),
+    "wider ranges": (f"model=pinn asset=call {RANGES} {WIDER}", 1),
     "fixed market": ("model=pinn asset=call market=heston", 3),
 }
 
@@ -64,24 +68,19 @@ def quantlib_price(trade: dict[str, float], sign: int) -> float:
     return option.NPV()
 
 
-def beside_quantlib(pricer: Pricer) -> tuple[float, float, float]:
-    """The rms gap in bp, and the microseconds of a price: ours in a batch, and QuantLib's with its objects built."""
-    trades = sample(pricer.problem, 2000, stream(0, "peer"))
+def rms_from_quantlib(pricer: Pricer) -> float:
+    """In bp, on maturities of whole days."""
+    trades = sample(pricer.problem, 500, stream(0, "peer"))
     trades = trades.with_values(maturity=(365 * trades.maturity).floor().clamp(min=7) / 365)
     rows = [{name: value.item() for name, value in one.values().items()} for one in trades.chunks(1)]
-    sign = trades.payoff.shape().sign
-    start = time.perf_counter()
-    theirs = torch.tensor([quantlib_price(trade, sign) for trade in rows], dtype=torch.float64)
-    their_seconds = time.perf_counter() - start
-    gaps = (pricer.value(trades) - theirs) / trades.basis_point()
-    our_seconds = seconds(lambda: pricer.value(trades))
-    return gaps.square().mean().sqrt().item(), 1e6 * our_seconds / len(rows), 1e6 * their_seconds / len(rows)
+    theirs = trades.spot.new_tensor([quantlib_price(trade, trades.payoff.shape().sign) for trade in rows])
+    return ((pricer.value(trades) - theirs) / trades.basis_point()).square().mean().sqrt().item()
 
 
 def main(options: Namespace) -> None:
     header(
         *("run", "rms, bp", "max, bp", "max at the faces, bp", f"negative gammas in {N_HARD:,}"),
-        *("rms from QuantLib, bp", "us a price", "QuantLib's", "whole run, CPU s"),
+        *("rms from QuantLib, bp", "whole run, CPU s"),
     )
     for name, (overrides, most_seeds) in RUNS.items():
         for seed in range(min(options.seeds, most_seeds)):
@@ -98,6 +97,6 @@ def main(options: Namespace) -> None:
                 at_most(errors.abs().max().item(), 3),
                 errors_bp(pricer, edges=True).abs().max().item(),
                 at_most(negative_gammas(pricer), 0),
-                *beside_quantlib(pricer),
+                rms_from_quantlib(pricer),
                 cpu_seconds,
             )
