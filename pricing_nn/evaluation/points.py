@@ -12,6 +12,7 @@ from pricing_nn.contracts.barrier import BarrierCall, BarrierPut, is_continuous_
 from pricing_nn.devices import HOST
 from pricing_nn.engines import Effort, Engine, assign, reference_price
 from pricing_nn.engines.bergomi import ConditionalBergomi
+from pricing_nn.engines.heston import HestonBasket
 from pricing_nn.engines.monte_carlo import SteppedMonteCarlo
 from pricing_nn.errors import Unsupported
 from pricing_nn.problem import Problem, Trades, sample, stream
@@ -28,6 +29,9 @@ _CAREFUL_POINTS = 64
 _ROUGH_COUNTS = (300, 64)
 _ROUGH_PATHS = 2**18
 _SHARED_STEPS = 2**23  # likewise where all the trades take the same paths
+# For a basket under Heston: the same two counts, and the most paths of a price.
+_BASKET_COUNTS = (160, 10)
+_BASKET_PATHS = 2**15
 _BARRIER_COUNTS = (1000, 60)  # a continuous barrier's mesh has no dates and no exercise, and is quick
 
 
@@ -81,6 +85,8 @@ def _stepped_counts(problem: Problem) -> tuple[int, int]:
     if is_continuous_barrier(problem.contract.payoff):
         return _BARRIER_COUNTS
     engine = _main_engine(problem)
+    if isinstance(engine, HestonBasket):
+        return _BASKET_COUNTS
     return _ROUGH_COUNTS if isinstance(engine, ConditionalBergomi) else _STEPPED_COUNTS[engine.cost]
 
 
@@ -134,6 +140,8 @@ def _stepped_effort(problem: Problem, seed: int, n: int) -> Effort:
     shared = problem.market.scales_with_spot and trades.with_shared_market().share_paths()
     paths = (_SHARED_STEPS if shared else _STEPS_A_TRADE) // (n_steps * problem.n_assets)
     care = min(1, n / _CAREFUL_POINTS)
+    if isinstance(_main_engine(problem), HestonBasket):
+        return Effort(0.6 / care, max(2**9, power_of_two(int(care * _BASKET_PATHS))), seed)
     if isinstance(_main_engine(problem), ConditionalBergomi):
         return Effort(0.5, max(2**9, power_of_two(int(care**3 * _ROUGH_PATHS))), seed)
     tolerance = (1.0 if problem.contract.traits else 0.5) / care
@@ -160,6 +168,8 @@ def greek_effort_for(problem: Problem, names: Iterable[str], seed: int) -> Effor
     effort = replace(effort_for(problem, seed), greeks=tuple(names))
     if has_stepped_paths(problem):
         return replace(effort, max_paths=max(2**9, effort.max_paths // 8))
+    if isinstance(_main_engine(problem), HestonBasket):  # which has some forty numbers to move
+        return replace(effort, max_paths=effort.max_paths // 16)
     if not has_costly_greeks(problem):
         return replace(effort, max_paths=min(effort.max_paths, 2**15), greek_tolerance=0.25)
     return replace(effort, max_paths=effort.max_paths // (4 if problem.contract.traits else 8))
