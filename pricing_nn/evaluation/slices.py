@@ -109,8 +109,9 @@ def _reference_count(trades: Trades, n_tested: int) -> int:
     if engine.cost == 0 and not trades.market.steps_a_year:
         return len(trades)
     shares_work = engine.shared_batch_size > 0 and trades.market.scales_with_spot
-    one_in = 4 if shares_work or engine.cost <= 2 else 8
-    return min(41 if engine.cost <= 1 else 21, n_tested // one_in)
+    if engine.cost <= 1:
+        return min(41, n_tested // 4)
+    return min(21 if shares_work else 9, n_tested // 4)
 
 
 def _slice(pricer: Pricer, level: Level, maturity: float, n_tested: int) -> Slice:

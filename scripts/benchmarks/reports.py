@@ -24,6 +24,7 @@ RUNS = (
     "model=stopping asset=bermudan_max_call asset.n_assets=3",
     "model=pinn asset=american_put market=heston_ranges",
     "model=pinn asset=barrier_call asset.monitoring=continuous market=heston_ranges",
+    "model=pinn asset=basket_call market=heston_ranges",
     "model=resnet asset=barrier_call market=heston",
     "model=resnet asset=asian_call market=heston",
     "model=mlp asset=call market=rough_bergomi_ranges",
