@@ -111,7 +111,7 @@ def _reference_count(trades: Trades, n_tested: int) -> int:
     shares_work = engine.shared_batch_size > 0 and trades.market.scales_with_spot
     if engine.cost <= 1:
         return min(41, n_tested // 4)
-    return min(21 if shares_work else 9, n_tested // 4)
+    return min(21 if shares_work else 7, n_tested // 4)
 
 
 def _slice(pricer: Pricer, level: Level, maturity: float, n_tested: int) -> Slice:
