@@ -15,12 +15,10 @@ def pdf(x: Tensor) -> Tensor:
 
 def _fit_erfcx(degree: int) -> np.ndarray:
     """The coefficients of (x + 3) erfcx(x) in the powers of (x - 3) / (x + 3), in which it is smooth out to infinity."""
-
-    def scaled(t: np.ndarray) -> np.ndarray:
-        x = 3 * (1 + t) / (1 - t)
-        return (x + 3) * torch.special.erfcx(torch.from_numpy(x)).numpy()
-
-    return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(scaled, degree))
+    t = np.polynomial.chebyshev.chebpts1(degree + 1)
+    x = 3 * (1 + t) / (1 - t)
+    values = (x + 3) * torch.special.erfcx(torch.from_numpy(x)).numpy()
+    return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebfit(t, values, degree))
 
 
 _ERFCX = _fit_erfcx(20)
