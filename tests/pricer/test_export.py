@@ -73,6 +73,10 @@ class CEV(pn.Diffusion):
 RANGED = {
     "diffusion": pn.Problem(pn.Contract(pn.Put()), CEV(RANGES.vol, RANGES.rate, RANGES.dividend)),
     "smile": pn.Problem(pn.Contract(pn.Put()), HESTON_RANGES),
+    "rough_smile": pn.Problem(
+        pn.Contract(pn.Put()),
+        pn.RoughBergomi(pn.Range(0.01, 0.16), pn.Range(0.03, 0.3), 1.9, -0.9, RANGES.rate),
+    ),
     "kink": ranged(pn.BasketCall(), 2),
     "jump": ranged(pn.CashOrNothingPut(), 1),
     "rainbow": ranged(pn.MaxCall(), 2),
