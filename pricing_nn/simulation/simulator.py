@@ -28,8 +28,9 @@ class Simulator:
     Paths are (paths, dates, d) and begin with today's spot, whether or not `times` lists 0. `sampling` is
     "pseudo", "antithetic", "sobol" (a Brownian bridge) or "sobol_pca". The same seed gives the same paths.
 
-    GBM's are exact. Any other market takes at least `steps_a_year` steps a year between the dates, by default 24.
-    Their bias is not in `expectation`'s error: double the steps to see it, or use `classical_price`, which counts it.
+    GBM's are exact. Any other market takes at least `steps_a_year` steps a year between the dates: by default
+    24, or 32 under rough Bergomi. Their bias is not in `expectation`'s error: double the steps to see it, or use
+    `classical_price`, which counts it.
     """
 
     def __init__(
