@@ -15,7 +15,7 @@ from pricing_nn.contracts.barrier import is_continuous_barrier
 from pricing_nn.markets import GBM, Diffusion, Heston
 from pricing_nn.problem import Problem, Trades
 from pricing_nn.surrogates.barrier_features import barrier_distance, barrier_of, life_of, variance_pace, wedge
-from pricing_nn.surrogates.barrier_layers import N_OUTPUTS, Piece, european, touch
+from pricing_nn.surrogates.barrier_layers import N_OUTPUTS, Piece, european, european_scale, touch
 from pricing_nn.surrogates.barrier_points import near_barrier, near_strike
 from pricing_nn.surrogates.gated import Gated, Parts, Residual, Residuals
 from pricing_nn.surrogates.size import Size, fitted
@@ -45,8 +45,14 @@ class BarrierSurrogate(Gated):
     @classmethod
     def default_size(cls, problem: Problem, model: str) -> Size:
         if isinstance(problem.market, Heston):
-            return fitted(26, 3, 6000, 160, 2)
-        return fitted(20, 3, 3000, 120, 2)
+            has_many_smiles = problem.ranges.keys() & {
+                "mean_variance",
+                "reversion",
+                "vol_of_vol",
+                "spot_vol_corr",
+            }
+            return fitted(24, 3, 5000, 160, 2) if has_many_smiles else fitted(20, 3, 3500, 140, 2)
+        return fitted(20, 3, 3000, 100, 2)
 
     @property
     def n_gates(self) -> int:
@@ -87,9 +93,10 @@ class BarrierSurrogate(Gated):
     def european_pde(self, trades: Trades, forward: bool) -> Residual:
         """That of E, which must hold on both sides of the barrier."""
         years = (trades.maturity * self.problem.longest).sqrt() / 2 * self._stay_of_the_variance(trades)
-        weight = years / self.error_scale(trades) / trades.moneyness().clamp(min=1).sqrt()
         evaluate = self._residual(european, trades, forward)
-        return lambda: weight * evaluate()
+        features = self._whitened(european(trades).features)
+        scale = european_scale(trades)
+        return lambda: years * evaluate() / scale(self.network(features).to(features))
 
     def side_conditions(self, size: int, rng: np.random.Generator, device: torch.device) -> Residuals:
         n = max(2, round(_EUROPEAN_POINTS * size))
@@ -109,11 +116,13 @@ class BarrierSurrogate(Gated):
 
     def _stay_of_the_variance(self, trades: Trades) -> Tensor:
         """(n,), from 0 to 1. A variance is seldom very high, and a restless one soon leaves any level but 0."""
-        if not isinstance(trades.market, Heston):
+        market = trades.market
+        if not isinstance(market, Heston):
             return trades.rows(1.0)
         life = life_of(trades)
         usual = max(self.problem.ends("variance")[1], self.problem.ends("mean_variance")[1], 1e-4)
-        height = 1 + 0.3 * trades.market.variance[:, 0] / usual
+        stray = market.vol_of_vol.square() * market.memory(trades.rows(self.problem.longest)) / 4
+        height = 1 + 0.3 * (market.variance / (usual + stray))[:, 0]
         return (1 + life.wobble.square() * life.todays_share / 4).rsqrt() / height
 
     def _whitened(self, features: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor
 from pricing_nn.contracts.barrier import BARRIERS, BarrierCall, BarrierPut
 from pricing_nn.markets import Heston
 from pricing_nn.problem import Trades
+from pricing_nn.surrogates.heston_features import Outline, gap_features
 from pricing_nn.surrogates.smoothing import floored
 
 # These stand in for 0, so that nothing divides by it. They are added, since a clamp would lose a Greek there.
@@ -31,6 +32,7 @@ class Life(NamedTuple):
     memory: Tensor  # from 0 to 1: the share of the life for which today's variance lasts
     todays_share: Tensor  # from 0 to 1: of the total variance
     wobble: Tensor  # how far the total variance may stray, over its mean
+    corr: Tensor  # of the spot and its variance
 
     @property
     def reach(self) -> Tensor:
@@ -42,10 +44,11 @@ class Life(NamedTuple):
         widths = (gap / self.width).clamp(-_OUT_OF_REACH, _OUT_OF_REACH)
         return widths * (1 + self.wobble.square() / 4).sqrt()
 
-    def tail_factor(self, widths: Tensor) -> Tensor:
-        """How many times wider the distribution looks from so far out. Its tails are exponential, not normal."""
-        wing = (1 + (self.wobble * widths).square() / 4).sqrt()
-        return ((1 + wing) / 2).sqrt()
+    @property
+    def outline(self) -> Outline:
+        """As the smile's guess and features take it, whose wobble allows for shocks that come late."""
+        wobble = self.wobble * (1 - self.memory * (4 - self.todays_share) / 6)
+        return Outline(self.width, self.memory, self.todays_share, wobble, self.corr)
 
 
 def barrier_of(trades: Trades) -> BarrierCall | BarrierPut:
@@ -63,12 +66,14 @@ def life_of(trades: Trades) -> Life:
         from_today = market.variance[:, 0] * memory
         variance = from_today + market.mean_variance[:, 0] * (1 - memory) + _LEAST_VARIANCE
         vol_of_vol = market.vol_of_vol[:, 0]
+        corr = trades.rows(market.spot_vol_corr[:, 0])
     else:
         market = trades.gbm
         memory = trades.rows(1.0)
         from_today = trades.rows(market.vol[:, 0].square())
         variance = from_today + _LEAST_VARIANCE
         vol_of_vol = trades.rows(0.0)
+        corr = trades.rows(0.0)
     width = (variance * years).sqrt()
     return Life(
         variance=variance,
@@ -78,6 +83,7 @@ def life_of(trades: Trades) -> Life:
         memory=memory,
         todays_share=from_today / variance,
         wobble=vol_of_vol * memory * years / width,
+        corr=corr,
     )
 
 
@@ -93,9 +99,9 @@ def strike_features(trades: Trades, gap: Tensor, life: Life) -> list[Tensor]:
     if not isinstance(trades.market, Heston):
         return features
     restless = _levelled(life.wobble, 2)
-    corr = trades.rows(trades.market.spot_vol_corr[:, 0])
+    side_of_the_smile, _, _, height = gap_features(gap, life.outline)
     of_the_variance = [life.memory, life.todays_share, restless, (1 + life.wobble).log()]
-    return [*features, *of_the_variance, corr, corr * restless]
+    return [*features, side_of_the_smile, height, *of_the_variance, life.corr, life.corr * restless]
 
 
 def barrier_distance(trades: Trades, life: Life) -> Tensor:

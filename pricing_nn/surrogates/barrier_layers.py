@@ -23,6 +23,7 @@ from pricing_nn.surrogates.barrier_features import (
     strike_features,
     strike_gap,
 )
+from pricing_nn.surrogates.heston_features import smile_width
 from pricing_nn.surrogates.smoothing import bump, floored, kink_distance, sharpened
 
 # The network's outputs: one for the European, and then a stretch and a mend for each of the two profiles.
@@ -47,6 +48,27 @@ def european(trades: Trades) -> Piece:
     return Piece(features[:, None], _european_layer(trades, gap, life))
 
 
+def european_scale(trades: Trades) -> Layer:
+    """The size of a residual of the European that counts as one.
+
+    Under Heston it follows the vega, which makes the equation one for the implied width. In money, a wing that is
+    far too thin would have hardly any residual.
+    """
+    if not isinstance(trades.market, Heston):
+        size = trades.level() * trades.moneyness().clamp(min=1).sqrt()
+        return lambda outputs: size
+    life = life_of(trades)
+    gap = strike_gap(trades, trades.spot[:, 0], life)
+    guess = smile_width(gap, life.outline)
+    size = 3 * floored(barrier_of(trades).strike) * (1 + (gap / guess).square() / 5)
+
+    def vega(outputs: Tensor) -> Tensor:
+        width = guess * outputs[:, 0, _EUROPEAN].exp()
+        return size * (pdf(gap / width - width / 2) + 1e-9)  # kept above the rounding of the residual
+
+    return vega
+
+
 def touch(trades: Trades, has_rebate: bool) -> Piece:
     """The claim that pays, at the hit, the European less what the rebate is then worth; and nothing without a hit.
 
@@ -61,7 +83,8 @@ def touch(trades: Trades, has_rebate: bool) -> Piece:
     features = torch.stack([_with_no_barrier(trades, common), torch.stack(common + own, 1)], 1)
 
     european_on_barrier = _european_layer(trades, gap, life)
-    distance = reaches / life.tail_factor(reaches)
+    # Heston's tails are long on one side and short on the other, as its smile is high or low.
+    distance = reaches * life.width / smile_width(payoff.side * reaches * life.reach, life.outline)
     # A European that is worthless on the barrier today need not be so at the hit.
     time_value = 0.2 * life.width * floored(payoff.strike) / (1 + (gap / life.width).square() / 2)
     rebate = trades.rows(payoff.rebate)
@@ -93,7 +116,7 @@ def _european_layer(trades: Trades, gap: Tensor, life: Life) -> Layer:
         gate = bump(life.width * (forward * strike).sqrt(), logit)
         return lambda outputs: smoothed + gate * outputs[:, 0, _EUROPEAN]
 
-    guess = life.width * life.tail_factor(gap / life.width)
+    guess = smile_width(gap, life.outline)
 
     def black(outputs: Tensor) -> Tensor:
         width = guess * outputs[:, 0, _EUROPEAN].exp()
