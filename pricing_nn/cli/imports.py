@@ -46,7 +46,7 @@ def imported_class(path: str, base: type) -> Any:
 
 @dataclass(frozen=True)
 class OwnParts:
-    """What `--payoff`, `--market` and `--network` name."""
+    """What `--payoff`, `--market-class` and `--network` name."""
 
     payoffs: list[type[Payoff]]
     markets: list[type[Market]]
@@ -56,7 +56,7 @@ class OwnParts:
     def of(cls, options: Namespace) -> "OwnParts":
         return cls(
             [imported_class(path, Payoff) for path in options.payoff],
-            [imported_class(path, Market) for path in options.market],
+            [imported_class(path, Market) for path in options.market_class],
             [imported(path) for path in options.network],
         )
 

@@ -35,9 +35,9 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--device", default="cpu", help="where to compute: cpu (the default) or cuda")
 
     def add_own_parts(command: argparse.ArgumentParser) -> None:
-        for part in ("payoff", "market", "network"):
+        for flag, part in (("payoff", "payoff"), ("market-class", "market"), ("network", "network")):
             command.add_argument(
-                f"--{part}",
+                f"--{flag}",
                 action="append",
                 default=[],
                 metavar="MODULE.NAME",

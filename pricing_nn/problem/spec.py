@@ -47,7 +47,7 @@ def _market_from(terms: dict[str, Any], own: Iterable[type[Market]]) -> Market:
     known = MARKETS if numbers.pop("built_in", True) else {market.name(): market for market in own}
     if name not in known:
         raise InvalidInput(
-            f"its market {name} is not built in. Load it with its class, as in markets=[CEV], or --market MODULE.CEV."
+            f"its market {name} is not built in. Load it with its class, as in markets=[CEV], or --market-class MODULE.CEV."
         )
     return known[name](**numbers)
 

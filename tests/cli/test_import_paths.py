@@ -76,7 +76,7 @@ def test_the_pages_commands(tmp_path, capsys):
     assert main(["info", "cliquet/model.pricer"]) == 2
     assert "--payoff MODULE.Cliquet" in capsys.readouterr().err
     assert "parts" not in sys.modules
-    assert main(["info", "cev/model.pricer", "--market", "parts.CEV"]) == 2
+    assert main(["info", "cev/model.pricer", "--market-class", "parts.CEV"]) == 2
     assert "--network" in capsys.readouterr().err
 
 

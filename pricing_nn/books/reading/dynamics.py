@@ -55,5 +55,5 @@ class Dynamics:
             )
         raise InvalidInput(
             f"dynamics is {name!r:.40}, which is not known. Write {choices}, "
-            "or give your own market, as in --market MODULE.CEV, or markets=[CEV] to pn.price_book."
+            "or give your own market, as in --market-class MODULE.CEV, or markets=[CEV] to pn.price_book."
         )
