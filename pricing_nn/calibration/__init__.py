@@ -1,0 +1,1 @@
+"""From an option chain to a market folder: quotes, forwards, fits and a report."""
