@@ -22,6 +22,8 @@ ROOT_TWO_PI = math.sqrt(2 * math.pi)
 SERIES_REACH = 0.5  # where the width and |gap| are both smaller, the difference of Mills' ratios would cancel
 SERIES_ORDER = 15  # the next term is under 1e-17 of the sum
 N_STEPS = 3  # each raises the error to the fourth power
+FAR_LOG_SHARE = -200.0  # below it, the square of vega would soon underflow
+N_FAR_STEPS = 6  # each divides the error by over 100
 
 
 def wing(gap: Tensor) -> Tensor:
@@ -55,6 +57,30 @@ def implied_width(gap: Tensor, price: Tensor) -> Tensor:
     return _ImpliedWidth.apply(*torch.broadcast_tensors(gap, price))
 
 
+def implied_width_of_log(gap: Tensor, log_share: Tensor) -> Tensor:
+    """`implied_width` from the log of the price's share of its bound, also where the price would underflow.
+
+    The arguments have one shape. A share that rounds to 1 gives the largest finite width.
+    """
+    far = log_share < FAR_LOG_SHARE
+    width = implied_width(gap, log_share.clamp(FAR_LOG_SHARE, -1e-15).exp() * upper_bound(gap))
+    if not far.any():
+        return width
+    distance = gap[far].abs()
+    far_width = width[far]
+    for _ in range(N_FAR_STEPS):  # share = pdf(h - t) x price / vega, and the second factor hardly moves
+        log_pdf = log_share[far] - (price_over_vega(distance, far_width) / ROOT_TWO_PI).log()
+        depth = (-2 * log_pdf).sqrt()
+        far_width = 2 * distance / (depth + (depth.square() + 2 * distance).sqrt())
+    return width.masked_scatter(far, far_width)
+
+
+def price_over_vega(gap: Tensor, width: Tensor) -> Tensor:
+    """`otm_price` over its slope in the width: M(h - t) - M(h + t), which does not underflow."""
+    h = -wing(gap) * gap / width
+    return _mills_terms(h, width / 2, torch.zeros_like(h, dtype=torch.bool))
+
+
 class _ImpliedWidth(torch.autograd.Function):
     """The slopes come from the implicit function theorem, in terms of the width, so they have slopes too."""
 
@@ -80,18 +106,19 @@ class _ImpliedWidth(torch.autograd.Function):
         sign = wing(gap)
         d2 = gap / width - width / 2
         vega = pdf(d2).clamp(min=torch.finfo(d2.dtype).tiny)
-        return -grad * sign * _mills(-sign * (d2 + width)), grad / vega
+        return -grad * sign * mills(-sign * (d2 + width)), grad / vega
 
 
-def _mills(z: Tensor) -> Tensor:
+def mills(z: Tensor) -> Tensor:
+    """Mills' ratio, cdf(-z) / pdf(z)."""
     return torch.special.erfcx(z / math.sqrt(2)) * (ROOT_TWO_PI / 2)
 
 
 def _mills_terms(h: Tensor, t: Tensor, from_above: Tensor) -> Tensor:
     """M(h - t) - M(h + t), or M(t - h) + M(h + t) where `from_above`."""
     narrow = (t < SERIES_REACH / 2) & (h * t < SERIES_REACH / 2)
-    near = _mills(torch.where(narrow, h, torch.where(from_above, t - h, h - t)))
-    far = _mills(h + t)
+    near = mills(torch.where(narrow, h, torch.where(from_above, t - h, h - t)))
+    far = mills(h + t)
     return torch.where(narrow, _mills_series(h, t, near), torch.where(from_above, near + far, near - far))
 
 
