@@ -23,7 +23,7 @@ _LAZY = {
     "contracts.worst_of": ["Autocallable", "WorstOfBarrierPut"],
     "simulation": ["Simulator"],
     "books.pricing": ["price_book"],
-    "markets": ["GBM", "Diffusion", "Heston", "Market", "RoughBergomi"],
+    "markets": ["GBM", "Curve", "Diffusion", "Dividends", "Heston", "Market", "Quanto", "RoughBergomi"],
     "parameters": ["Kind", "number"],
     "problem": ["Problem"],
     "pricer": ["Pricer", "classical_greeks", "classical_price"],

@@ -4,12 +4,20 @@ from dataclasses import fields, is_dataclass
 
 from pricing_nn.errors import InvalidInput, Unsupported
 from pricing_nn.markets.bergomi import RoughBergomi
+from pricing_nn.markets.carry import Carried, Carry
 from pricing_nn.markets.correlated import CorrelatedAssets
+from pricing_nn.markets.curve_gbm import CurveGBM
+from pricing_nn.markets.curve_smiles import CurveBergomi, CurveHeston
+from pricing_nn.markets.curves import Curve, Dividends, Quanto
 from pricing_nn.markets.gbm import GBM, LogSteps
 from pricing_nn.markets.heston import Heston
 from pricing_nn.markets.market import Diffusion, Market
 
 MARKETS: dict[str, type[Market]] = {market.name(): market for market in (GBM, Heston, RoughBergomi)}
+
+
+def is_built_in(market: Market) -> bool:
+    return type(market) in MARKETS.values() or isinstance(market, Carry)
 
 
 def check_market(market: object) -> None:
@@ -34,11 +42,20 @@ def check_market(market: object) -> None:
 __all__ = [
     "GBM",
     "MARKETS",
+    "Carried",
+    "Carry",
     "CorrelatedAssets",
+    "Curve",
+    "CurveBergomi",
+    "CurveGBM",
+    "CurveHeston",
     "Diffusion",
+    "Dividends",
     "Heston",
     "LogSteps",
     "Market",
+    "Quanto",
     "RoughBergomi",
     "check_market",
+    "is_built_in",
 ]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.errors import Unsupported
-from pricing_nn.markets.market import Market
+from pricing_nn.markets.flat import Flat
 from pricing_nn.markets.volterra import Scheme, kernel_weights
 from pricing_nn.parameters import Kind, number
 from pricing_nn.values import Parameter
@@ -16,7 +16,7 @@ _BLOCK = 128  # steps whose weights are held at once
 
 
 @dataclass(frozen=True)
-class RoughBergomi(Market):
+class RoughBergomi(Flat):
     """Bayer, Friz and Gatheral (2016), on one asset and with a flat curve of forward variance:
 
         dS / S = (rate - dividend) dt + sqrt(V) dB
@@ -47,6 +47,7 @@ class RoughBergomi(Market):
     steps_a_year = 32
     weak_order = 0.5  # a left-point scheme's as H nears 0, and so the least that is claimed for this one
     most_deviations = 2.5
+    with_curves = "CurveBergomi"
 
     def n_drivers(self, spot: Tensor) -> int:
         """The scheme's z and u, and then what they leave of the spot's noise."""

@@ -24,19 +24,23 @@ class CorrelatedAssets(Diffusion):
         return spot * torch.exp(self.growth() * time[:, None])
 
     def factor(self) -> Tensor:
-        """F (n, d, d) with F F' = corr, whose first column is the assets' common move.
+        return common_factor(self.corr)
 
-        Sobol's best coordinate then drives what matters most. Unlike principal components this is smooth
-        in the parameters, as common random numbers need.
-        """
-        if self.corr.shape[-1] == 1:
-            return self.corr
-        eye = torch.eye(self.corr.shape[-1], dtype=torch.float64, device=self.corr.device)
-        # Lets singular matrices through, also those that float32 has rounded.
-        jitter = 2 * EIGENVALUE_SLACK if self.corr.dtype == torch.float64 else 1e-7 * len(eye)
-        lower = torch.linalg.cholesky_ex((self.corr.double() + jitter * eye) / (1 + jitter)).L
-        common = lower.sum(1)
-        common = common / common.norm(dim=1, keepdim=True)
-        mirror = common + torch.where(common[:, :1] < -0.99, -1.0, 1.0) * eye[0]
-        reflection = 2 * mirror[:, :, None] * mirror[:, None, :] / mirror.square().sum(1)[:, None, None] - eye
-        return (lower @ reflection).to(self.corr.dtype)
+
+def common_factor(corr: Tensor) -> Tensor:
+    """F (n, d, d) with F F' = corr, whose first column is the assets' common move.
+
+    Sobol's best coordinate then drives what matters most. Unlike principal components this is smooth
+    in the parameters, as common random numbers need.
+    """
+    if corr.shape[-1] == 1:
+        return corr
+    eye = torch.eye(corr.shape[-1], dtype=torch.float64, device=corr.device)
+    # Lets singular matrices through, also those that float32 has rounded.
+    jitter = 2 * EIGENVALUE_SLACK if corr.dtype == torch.float64 else 1e-7 * len(eye)
+    lower = torch.linalg.cholesky_ex((corr.double() + jitter * eye) / (1 + jitter)).L
+    common = lower.sum(1)
+    common = common / common.norm(dim=1, keepdim=True)
+    mirror = common + torch.where(common[:, :1] < -0.99, -1.0, 1.0) * eye[0]
+    reflection = 2 * mirror[:, :, None] * mirror[:, None, :] / mirror.square().sum(1)[:, None, None] - eye
+    return (lower @ reflection).to(corr.dtype)

@@ -1,15 +1,18 @@
 """What a desk quotes by date: curves, cash dividends, and the terms of a quanto."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Any
+from numbers import Real
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from pricing_nn.errors import InvalidInput
 from pricing_nn.parameters import KINDS, Kind, as_tensor
+
+T = TypeVar("T")
 
 MAX_POINTS = 20_000  # of a curve: every day for over fifty years
 
@@ -29,7 +32,9 @@ def _schedule(owner: str, times: Any, name: str, values: Any) -> tuple[tuple[flo
         raise InvalidInput(f"{owner} begins at {dates[0]:g}. Times are years from today, above 0.")
     for earlier, later in pairwise(dates.tolist()):
         if later <= earlier:
-            raise InvalidInput(f"{owner} has {later:g} after {earlier:g}. List each time once, in rising order.")
+            raise InvalidInput(
+                f"{owner} has {later:g} after {earlier:g}. List each time once, in rising order."
+            )
     return tuple(dates.tolist()), tuple(numbers.tolist())
 
 
@@ -60,6 +65,11 @@ class Curve:
     def of(cls, value: "float | Curve") -> "Curve":
         return value if isinstance(value, Curve) else cls((1.0,), (value,))
 
+    @cached_property
+    def breakpoints(self) -> tuple[float, ...]:
+        """The times at which the slope may change."""
+        return self.times[:-1] if len(set(self.values)) > 1 else ()
+
     def check(self, name: str, kind: str) -> None:
         """Refuses values that make no sense as a `kind`: "rate", "dividend" or "vol"."""
         _check_limits(name, self, KINDS[kind])
@@ -75,17 +85,51 @@ class Curve:
     def total(self, t: Tensor, power: int = 1) -> Tensor:
         """Rate x time at the times `t`, of any shape. With a `power` of 2, variance x time."""
         starts, totals, slopes = _pieces(self, power, t.dtype, t.device)
-        piece = _piece(starts, t)
+        piece = _piece_before(starts, t)
         return totals[piece] + slopes[piece] * (t - starts[piece])
 
     def slope(self, t: Tensor, power: int = 1) -> Tensor:
         """The forward rate, or variance, just after the times `t`."""
         starts, _, slopes = _pieces(self, power, t.dtype, t.device)
-        return slopes[_piece(starts, t)]
+        return slopes[piece_after(starts, t)]
+
+    def total_vol(self, times: Tensor) -> Tensor:
+        """The integral of the forward volatility up to `times` (n, k)."""
+        starts, _, variances = _pieces(self, 2, times.dtype, times.device)
+        return integral(starts, variances.relu().sqrt()[None, None], times)[:, 0]
+
+    def shifted_vols(self, shift: Tensor, t: Tensor) -> Tensor:
+        """(n, k): the forward volatilities just after `t` (k,), with `shift` (n,) added to each Black volatility.
+
+        Where a shift down would make the total variance fall, it stands still.
+        """
+        times = shift.new_tensor([0.0, *self.times], dtype=torch.float64)
+        totals = (times.new_tensor([0.0, *self.values]) + shift[:, None]).relu().square() * times
+        variances = totals.cummax(1).values.diff() / times.diff()
+        return root(variances[:, piece_after(times[:-1].to(t), t)]).to(shift)
 
 
-def _piece(starts: Tensor, t: Tensor) -> Tensor:
+def root(variance: Tensor) -> Tensor:
+    """With a finite slope at 0."""
+    return torch.where(variance > 0, variance.clamp(min=1e-30).sqrt(), 0.0)
+
+
+def piece_after(starts: Tensor, t: Tensor) -> Tensor:
     return (torch.bucketize(t.detach().contiguous(), starts, right=True) - 1).clamp(min=0)
+
+
+def _piece_before(starts: Tensor, t: Tensor) -> Tensor:
+    """For totals: a maturity shortens, so on a curve's point theta takes the slope before it."""
+    return (torch.bucketize(t.detach().contiguous(), starts) - 1).clamp(min=0)
+
+
+def integral(starts: Tensor, values: Tensor, times: Tensor) -> Tensor:
+    """(n or 1, c, k): from 0 to `times` (n or 1, k), of `values` (n or 1, c, p) that hold from `starts` (p,) on."""
+    totals = torch.nn.functional.pad((values[..., :-1] * starts.diff()).cumsum(2), (1, 0))
+    piece = _piece_before(starts, times)[:, None]
+    rows = torch.arange(len(values), device=values.device)[:, None, None]
+    columns = torch.arange(values.shape[1], device=values.device)[:, None]
+    return totals[rows, columns, piece] + values[rows, columns, piece] * (times[:, None] - starts[piece])
 
 
 @lru_cache(1024)
@@ -114,6 +158,9 @@ class Dividends:
         object.__setattr__(self, "times", times)
         object.__setattr__(self, "amounts", amounts)
 
+    def divided(self, unit: float) -> "Dividends":
+        return Dividends(self.times, tuple(amount / unit for amount in self.amounts))
+
 
 @dataclass(frozen=True)
 class Quanto:
@@ -130,6 +177,47 @@ class Quanto:
     fx_corr: float
 
     def __post_init__(self) -> None:
-        Curve.of(self.foreign_rate).check("foreign_rate", "rate")
-        Curve.of(self.fx_vol).check("fx_vol", "vol")
-        _check_limits("fx_corr", self.fx_corr, KINDS["corr"])
+        for name, kind in (("foreign_rate", "rate"), ("fx_vol", "vol"), ("fx_corr", "corr")):
+            value = getattr(self, name)
+            if isinstance(value, Curve) and name != "fx_corr":
+                value.check(name, kind)
+                continue
+            if not isinstance(value, Real):
+                wanted = "one number" if name == "fx_corr" else "one number or a pn.Curve"
+                raise InvalidInput(f"{name} is {value!r:.60}. Give {wanted}.")
+            object.__setattr__(self, name, float(value))
+            _check_limits(name, float(value), KINDS[kind])
+
+    @cached_property
+    def rates(self) -> Curve:
+        return Curve.of(self.foreign_rate)
+
+    @cached_property
+    def fx_vols(self) -> Curve:
+        return Curve.of(self.fx_vol)
+
+
+def has_curve(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return Curve in map(type, value)
+    return isinstance(value, Curve)
+
+
+def split_curves(name: str, value: Any) -> tuple[Any, tuple[Curve | None, ...]]:
+    """A curve, or a list of curves and numbers -> the numbers, with 0 for each curve; and the curves."""
+    entries = [value] if isinstance(value, Curve) else value
+    curves = tuple(entry if isinstance(entry, Curve) else None for entry in entries)
+    for curve in filter(None, curves):
+        curve.check(name, name)
+    numbers = tuple(0.0 if curve else entry for curve, entry in zip(curves, entries))
+    return numbers[0] if len(numbers) == 1 else numbers, curves
+
+
+def each_asset(name: str, value: Any, kind: type[T]) -> tuple[T | None, ...]:
+    """One of `kind`, or a list with None for the assets that have none, as a tuple. It is empty if none has."""
+    entries = tuple(value) if isinstance(value, list | tuple) else (value,)
+    if not all(entry is None or isinstance(entry, kind) for entry in entries):
+        raise InvalidInput(
+            f"{name} is {value!r:.60}. Give a pn.{kind.__name__}, or a list with one or None for each asset."
+        )
+    return entries if any(entries) else ()

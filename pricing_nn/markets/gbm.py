@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.markets.correlated import CorrelatedAssets
+from pricing_nn.markets.flat import Flat
 from pricing_nn.values import Parameter
 
 
@@ -35,11 +36,11 @@ class LogSteps:
 
 
 @dataclass(frozen=True)
-class GBM(CorrelatedAssets):
+class GBM(Flat, CorrelatedAssets):
     """Correlated geometric Brownian motion: dS_i / S_i = (rate - dividend_i) dt + vol_i dW_i.
 
     `vol` and `dividend` are one number or one an asset; `corr` is one number or a matrix. Any field may
-    be a `Range`.
+    be a `Range`. `vol`, `rate` and `dividend` may be Curves, and it takes `cash_dividends` and a `quanto`.
 
     >>> market = GBM(vol=[0.2, 0.3], rate=0.05, corr=0.5)
     """
@@ -50,6 +51,7 @@ class GBM(CorrelatedAssets):
     corr: Parameter = 0.0
 
     steps_a_year = 0
+    with_curves = "CurveGBM"
 
     def n_drivers(self, spot: Tensor) -> int:
         return spot.shape[1]

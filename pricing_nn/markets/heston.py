@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.markets.correlated import CorrelatedAssets
+from pricing_nn.markets.flat import Flat
 from pricing_nn.normal import cdf
 from pricing_nn.parameters import Kind, number
 from pricing_nn.values import Parameter
@@ -17,7 +18,7 @@ _TINY = 1e-12
 
 
 @dataclass(frozen=True)
-class Heston(CorrelatedAssets):
+class Heston(Flat, CorrelatedAssets):
     """Heston (1993). Each asset has a variance v of its own:
 
         dS / S = (rate - dividend) dt + sqrt(v) dW
@@ -25,6 +26,7 @@ class Heston(CorrelatedAssets):
 
     `variance` is today's v, `reversion` is a rate a year, and `spot_vol_corr` correlates W with Z. Each is one
     number or one an asset. `corr` joins the assets' W; what W leaves of Z is independent of everything else.
+    `rate` and `dividend` may be Curves, and it takes `cash_dividends` and a `quanto`.
 
     >>> market = Heston(variance=0.04, mean_variance=0.05, reversion=1.5, vol_of_vol=0.6, spot_vol_corr=-0.7)
     """
@@ -41,6 +43,7 @@ class Heston(CorrelatedAssets):
     corr: Parameter = 0.0
 
     states = ("variance",)
+    with_curves = "CurveHeston"
 
     def n_drivers(self, spot: Tensor) -> int:
         """The spots' own, and then what they leave of the variances'."""

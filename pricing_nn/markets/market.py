@@ -40,6 +40,18 @@ class Market:
         """(n,) -> (n,)."""
         return torch.exp(-self.rate * time)
 
+    def accrued(self, times: Tensor) -> Tensor:
+        """(n or 1, k) -> (n or 1, k): the integral of the rate up to each time."""
+        return self.rate[:, None] * times
+
+    def short_rate(self, t: Tensor) -> Tensor:
+        """(n or 1,): the rate just after the time t (n or 1,)."""
+        return self.rate
+
+    def asset_terms(self) -> dict[str, tuple[object, ...]]:
+        """By their keywords, the terms that are no numbers and have one entry for all assets, or one for each."""
+        return {}
+
     def n_drivers(self, spot: Tensor) -> int:
         """How many independent normals a step takes, for spots (n, d)."""
         raise NotImplementedError

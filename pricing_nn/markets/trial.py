@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.errors import InvalidInput
-from pricing_nn.markets import MARKETS, Diffusion, Market
+from pricing_nn.markets import Diffusion, Market, is_built_in
 from pricing_nn.parameters import kinds_of, parameters_of
 
 _PATHS = 64
@@ -24,7 +24,7 @@ _REQUIRED = {Diffusion: ("drift", "diffusion"), Market: ("n_drivers", "forward",
 def try_market(market: Market, spot: Tensor, maturity: Tensor) -> None:
     """Refuses a missing method, a wrong shape, a method that mixes its rows, and NaN on the way to maturity."""
     kind = type(market)
-    if kind in MARKETS.values():
+    if is_built_in(market):
         return
     base = Diffusion if isinstance(market, Diffusion) else Market
     for method in _REQUIRED[base]:

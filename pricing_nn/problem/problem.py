@@ -173,6 +173,25 @@ def count_assets(
     contract: Contract, market: Market, values: dict[str, Parameter], stated: int | None = None
 ) -> int:
     """The number of assets: as stated, or as the payoff or the first list has it."""
+    listed = {name: len(terms) for name, terms in market.asset_terms().items() if len(terms) > 1}
+    if stated is None and contract.payoff.n_assets is None:
+        stated = next(iter(listed.values()), None)
+    n_assets = _count_assets(contract, market, values, stated)
+    check_asset_terms(market, n_assets)
+    return n_assets
+
+
+def check_asset_terms(market: Market, n_assets: int) -> None:
+    for name, terms in market.asset_terms().items():
+        if len(terms) > 1 and len(terms) != n_assets:
+            raise InvalidInput(
+                f"{name} has {len(terms)} entries, for {n_assets} asset(s). Give one, or a list of {n_assets}."
+            )
+
+
+def _count_assets(
+    contract: Contract, market: Market, values: dict[str, Parameter], stated: int | None
+) -> int:
     own = contract.payoff.n_assets
     if stated is not None:
         check_count("n_assets", stated, high=MAX_ASSETS)
@@ -184,7 +203,7 @@ def count_assets(
     kinds = kinds_of(type(contract.payoff), type(market))
     for name, value in values.items():
         if kinds[name].asset_axes and not isinstance(value, Range) and (array := as_tensor(name, value)).ndim:
-            return count_assets(contract, market, values, array.shape[-1])
+            return _count_assets(contract, market, values, array.shape[-1])
     raise InvalidInput(f"{contract.product} takes any number of assets. Give n_assets, or a list of vols.")
 
 

@@ -11,7 +11,7 @@ from pricing_nn.contracts import Contract, Grid, Linear, Path, PathPayoff, Payof
 from pricing_nn.contracts.barrier import is_continuous_barrier
 from pricing_nn.contracts.worst_of import Autocallable
 from pricing_nn.errors import InvalidInput
-from pricing_nn.markets import GBM, LogSteps, Market
+from pricing_nn.markets import GBM, Carry, LogSteps, Market
 from pricing_nn.parameters import Kinds, as_tensor, kinds_of, parameters_of
 
 AMERICAN_DATES = 50  # the equally spaced dates on which a simulation lets an American be exercised
@@ -78,6 +78,8 @@ class Trades:
     def greek_inputs(self) -> dict[str, str]:
         """Each Greek that is the slope in one number, with that number. Theta is minus its slope."""
         names = ["maturity", *parameters_of(self.market)]
+        if isinstance(self.market, Carry):
+            names.remove("age")  # theta moves it
         return {self.kinds[name].greek or f"{name}_slope": name for name in names}
 
     def greek_axes(self) -> dict[str, int]:
@@ -91,7 +93,7 @@ class Trades:
 
     def with_values(self, **values: Tensor) -> "Trades":
         def update(holder: Any) -> Any:
-            own = {name: value for name, value in values.items() if name in holder.__dataclass_fields__}
+            own = {name: value for name, value in values.items() if name in vars(holder)}
             return replace(holder, **own) if own else holder
 
         contract = replace(self.contract, payoff=update(self.payoff))
@@ -155,9 +157,22 @@ class Trades:
     def aged(self, years: Tensor) -> "Trades":
         """The same trades `years` (n or 1,) later, in an unchanged market: theta is the slope in this."""
         trades = self.with_values(maturity=self.maturity - years)
+        if isinstance(self.market, Carry):
+            trades = trades.with_values(age=self.market.age + years)
         if isinstance(self.payoff, Autocallable):
             return trades.with_values(elapsed=self.payoff.elapsed + years)
         return trades
+
+    def has_flat(self) -> Tensor:
+        """(n,): the trades under curves, cash dividends or a quanto that have the same price in a flat market."""
+        if not isinstance(self.market, Carry):
+            return self.rows(0).bool()
+        return self.market.has_flat(self.maturity, european=not self.contract.traits).expand(len(self))
+
+    def flattened(self) -> "Trades":
+        """In that flat market."""
+        assert isinstance(self.market, Carry)
+        return replace(self, market=self.market.flattened(self.maturity))
 
     def with_shared_market(self) -> "Trades":
         """With one value of the maturity, and of each of the market's numbers, where all the trades agree in it."""
