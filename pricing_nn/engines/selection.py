@@ -12,6 +12,7 @@ from pricing_nn.engines.early_exercise import EARLY_EXERCISE_ENGINES
 from pricing_nn.engines.engine import Effort, Engine, gathered
 from pricing_nn.engines.heston import HESTON_ENGINES
 from pricing_nn.engines.monte_carlo import ConditionalMonteCarlo, MonteCarlo, Sobol, SteppedMonteCarlo
+from pricing_nn.engines.one_factor.engine import OneFactor
 from pricing_nn.engines.watched import Convolution
 from pricing_nn.errors import Unsupported
 from pricing_nn.problem import Trades
@@ -28,6 +29,7 @@ ENGINES: tuple[Engine, ...] = (
     MonteCarlo(),
     *EARLY_EXERCISE_ENGINES,
     *HESTON_ENGINES,
+    OneFactor(),
     ConditionalBergomi(),
     SteppedMonteCarlo(),
 )  # best first
