@@ -43,7 +43,8 @@ class Carry:
 class Quotes(Carry):
     """n European options. Every array is (n,) and in NumPy, and `forward` and `discount` are those of the curves.
 
-    Those that are fitted are out of the money, sorted by maturity and strike, and have a finite `vol`.
+    Those that are fitted are sorted by maturity and strike, and have a finite `vol`. They are out of the money,
+    unless a chain has no others on that side of the forward.
 
     American quotes take the same form on their way to `american.to_european(quotes) -> Quotes`. They hold calls
     and puts on both sides of the forward, and their `vol` and `spread` mean nothing. That function takes the
