@@ -104,6 +104,16 @@ def stencils(spots: Floats) -> tuple[Floats, Floats]:
     return slope, curvature
 
 
+def times_bands(bands: Floats, values: Floats) -> Floats:
+    """A tridiagonal matrix (3, ..., i) times values (..., i). All the lines are one, as no band crosses an edge."""
+    below, on, above = bands.reshape(3, -1)
+    line = values.reshape(-1)
+    product = on * line
+    product[1:] += below[1:] * line[:-1]
+    product[:-1] += above[:-1] * line[1:]
+    return product.reshape(values.shape)
+
+
 def curvatures(spots: Floats, values: Floats) -> Floats:
     """(n, i) each -> (n, i - 2): V_SS on the inner nodes."""
     gaps = np.diff(spots)

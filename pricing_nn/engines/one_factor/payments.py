@@ -115,4 +115,4 @@ class Payments:
 
     def exercise_region(self, values: Floats) -> Flags:
         """(n, j, i): where an American of these values is exercised today."""
-        return (values == self.claim) & (self.claim > 0) & self.is_american
+        return (values <= self.claim * (1 + 1e-12)) & (self.claim > 0) & self.is_american

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from scipy.linalg.lapack import dgttrf, dgttrs
+from scipy.linalg.lapack import dgtsv, dgttrf, dgttrs
 
 from pricing_nn import progress
-from pricing_nn.engines.one_factor.mesh import Floats, as_array, stencils
+from pricing_nn.engines.one_factor.mesh import Flags, Floats, as_array, stencils, times_bands
 from pricing_nn.engines.one_factor.payments import Payments
 from pricing_nn.engines.one_factor.timeline import Timeline
 from pricing_nn.markets import CurveGBM
@@ -23,6 +23,7 @@ from pricing_nn.problem import Trades
 
 _STAGE = 1 - math.sqrt(0.5)  # the share of a step that each stage takes implicitly
 _COEFFICIENTS_TOGETHER = 2**15  # steps times nodes, so that a lone trade asks its market once
+_MOST_TRIES = 30  # at the nodes of exercise; two or three are usual
 
 
 def _coefficients(trades: Trades, spots: Floats, times: Floats) -> tuple[Floats, Floats, Floats]:
@@ -42,8 +43,8 @@ def _coefficients(trades: Trades, spots: Floats, times: Floats) -> tuple[Floats,
     return as_array(variance), as_array(growth), as_array(interest)
 
 
-def _matrices(trades: Trades, payments: Payments, times: Floats) -> Iterator[tuple[Floats, Floats, Floats]]:
-    """The bands below, on and above the diagonal of each step's implicit matrix, back from maturity."""
+def _matrices(trades: Trades, payments: Payments, times: Floats) -> Iterator[Floats]:
+    """Each step's implicit matrix, back from maturity: its bands (3, n, i) below, on and above the diagonal."""
     spots = payments.spots
     alive = ~payments.absorbing[:, 0]
     slope, curvature = (-_STAGE * alive * stencil for stencil in stencils(spots))
@@ -58,56 +59,73 @@ def _matrices(trades: Trades, payments: Payments, times: Floats) -> Iterator[tup
         # Where the drift outruns the noise across a cell, just enough is added to keep wiggles out.
         noise = np.maximum(variance, np.maximum(growth * up, -growth * down)) * (years / 2)
         drift = growth * years
-        below = noise * curvature[0] + drift * slope[0]
-        above = noise * curvature[2] + drift * slope[2]
-        on = (1 + _STAGE * interest * alive) - below - above
-        below, on, above = (band.reshape(len(band), -1)[::-1] for band in (below, on, above))
-        yield from zip(below[:, 1:], on, above[:, :-1])
+        bands = np.empty((3, *noise.shape))
+        bands[0] = noise * curvature[0] + drift * slope[0]
+        bands[2] = noise * curvature[2] + drift * slope[2]
+        bands[1] = (1 + _STAGE * interest * alive) - bands[0] - bands[2]
+        yield from bands.swapaxes(0, 1)[::-1]
         progress.tick()
 
 
-def _step(factors: list[Floats], values: Floats) -> Floats:
-    first = dgttrs(*factors, values)[0]
-    return dgttrs(*factors, values + (1 / _STAGE - 1) * (first - values))[0]
+def _second_start(values: Floats, first: Floats) -> Floats:
+    return values + (1 / _STAGE - 1) * (first - values)
 
 
-def _step_with_exercise(
-    factors: list[Floats], values: Floats, gain: Floats, claim: Floats
-) -> tuple[Floats, Floats]:
-    """The values a step earlier, never under `claim`, and what exercise added to them over a stage.
+def _step(bands: Floats, values: Floats) -> Floats:
+    """The values (n, i) a step earlier."""
+    below, on, above = bands.reshape(3, -1)
+    factors = dgttrf(below[1:], on, above[:-1])[:5]
+    first = dgttrs(*factors, values.ravel())[0]
+    return dgttrs(*factors, _second_start(values.ravel(), first))[0].reshape(values.shape)
 
-    The last stage's `gain` is a source in the next (Ikonen and Toivanen, 2004), which is far more accurate than a
-    plain maximum.
+
+def _stage_with_exercise(bands: Floats, start: Floats, claim: Floats, exercised: Flags) -> Floats:
+    """Solves min(matrix V - start, V - claim) = 0, all (n, i), and brings the nodes `exercised` up to date.
+
+    It is Howard's policy iteration (Reisinger and Witte, 2012), which takes a region of any shape. A splitting is
+    cheaper, but leaves an error of first order that extrapolation does not remove.
     """
-
-    def stage(start: Floats, gain: Floats) -> tuple[Floats, Floats]:
-        held = dgttrs(*factors, start + gain)[0] - gain
-        better = np.maximum(held, claim)
-        return better, better - held
-
-    first, gain = stage(values, gain)
-    return stage(values + (1 / _STAGE - 1) * (first - values), gain)
+    values = np.empty_like(start)
+    rows = np.arange(len(start))
+    chosen = exercised
+    for _ in range(_MOST_TRIES):
+        below, on, above = (bands * ~chosen).reshape(3, -1)
+        wanted = np.where(chosen, claim, start).ravel()
+        found = dgtsv(below[1:], on + chosen.ravel(), above[:-1], wanted, 1, 1, 1, 1)[3].reshape(start.shape)
+        values[rows] = found
+        # On a node of exercise this is what exercise adds; on another, what it would add.
+        gain = np.where(chosen, times_bands(bands, found) - start, claim - found)
+        changed = np.where(chosen, -gain, gain) > 1e-13 * np.abs(start)  # by more than rounding
+        unsettled = changed.any(1)
+        if not unsettled.any():
+            break
+        chosen = chosen ^ changed
+        exercised[rows] = chosen
+        if not unsettled.all():
+            rows, start, claim, chosen = (part[unsettled] for part in (rows, start, claim, chosen))
+            bands = bands[:, unsettled]
+    return values
 
 
 def march(trades: Trades, payments: Payments, line: Timeline) -> Floats:
     """Today's values (n, 1, i)."""
     values = payments.final
-    claim = payments.claim.ravel()
-    gain = np.zeros_like(payments.spots)  # from exercise, a year
-    years = np.diff(line.times).clip(1e-300)
+    claim = payments.claim[:, 0]
+    # Where a payoff that is never negative pays nothing, there is no choice to make.
+    claim = np.where((claim == 0) & (claim.min(1, keepdims=True) >= 0), -np.inf, claim)
+    exercised = values[:, 0] <= claim
     has_date = line.is_date.any(0)
     has_drop = line.drops.any(0)
-    for column, bands in zip(range(years.shape[1], 0, -1), _matrices(trades, payments, line.times)):
+    for column, bands in zip(range(len(has_date) - 1, 0, -1), _matrices(trades, payments, line.times)):
         if has_date[column]:
             values = np.where(line.is_date[:, column, None, None], payments.before_date(values), values)
         if has_drop[column]:
             values = payments.before_drop(values, line.drops[:, column])
-        factors = dgttrf(*bands, overwrite_dl=True, overwrite_d=True, overwrite_du=True)[:5]
+            exercised = values[:, 0] <= claim
+        later = values[:, 0]
         if payments.is_american:
-            length = years[:, column - 1, None]
-            earlier, added = _step_with_exercise(factors, values.ravel(), (gain * length).ravel(), claim)
-            gain = added.reshape(gain.shape) / length
+            first = _stage_with_exercise(bands, later, claim, exercised)
+            values = _stage_with_exercise(bands, _second_start(later, first), claim, exercised)[:, None]
         else:
-            earlier = _step(factors, values.ravel())
-        values = earlier.reshape(values.shape)
+            values = _step(bands, later)[:, None]
     return values
