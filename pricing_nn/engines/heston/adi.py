@@ -2,49 +2,41 @@
 
     V_t = [v S^2 V_SS / 2 + (r - q) S V_S - r V] + [xi^2 v V_vv / 2 + kappa (theta - v) V_v] + rho xi v S V_Sv
 
+A quanto takes c sqrt(v) off the spot's growth and rho xi c sqrt(v) off the variance's drift, for c = fx_corr x fx_vol.
+
 The scheme is the modified Craig-Sneyd (in 't Hout and Foulon, 2010), which is of second order. Each bracket is
 implicit in its turn, and the mixed term explicit. Values are (n, j, i): trades, variances, spots.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.linalg.lapack import dgttrf, dgttrs
 
 from pricing_nn import progress
-from pricing_nn.engines.heston.mesh import Floats, Mesh
+from pricing_nn.engines.heston.mesh import Mesh
+from pricing_nn.engines.heston.periods import Period
+from pricing_nn.engines.one_factor.mesh import Floats, times_bands
+from pricing_nn.engines.one_factor.payments import Payments
 
 _IMPLICIT = 1 / 3  # the least weight of the implicit part that is stable
 
 
-class Period(NamedTuple):
-    years: Floats  # (n,)
-    n_steps: int
-
-
-def _along_spots(bands: Floats, values: Floats) -> Floats:
-    """A tridiagonal matrix (3, n, j, i) times values. All the lines are one, as no band crosses an edge."""
-    below, at, above = bands.reshape(3, -1)
-    line = values.reshape(-1)
-    product = at * line
-    product[1:] += below[1:] * line[:-1]
-    product[:-1] += above[:-1] * line[1:]
-    return product.reshape(values.shape)
-
-
 class Operator:
-    """The PDE's three terms, a year. `market` has each of Heston's numbers, (n,)."""
+    """The PDE's three terms, a year. `market` has each of Heston's numbers (n,), and `carry` is a period's."""
 
-    def __init__(self, mesh: Mesh, market: Mapping[str, Floats]) -> None:
-        rate, dividend, theta, kappa, xi, rho = (
+    def __init__(self, mesh: Mesh, market: Mapping[str, Floats], carry: Floats) -> None:
+        self.carry = carry
+        rate, growth, quanto = carry[..., None, None]
+        theta, kappa, xi, rho = (
             market[name][:, None, None]
-            for name in ("rate", "dividend", "mean_variance", "reversion", "vol_of_vol", "spot_vol_corr")
+            for name in ("mean_variance", "reversion", "vol_of_vol", "spot_vol_corr")
         )
         variance = mesh.variances[:, :, None]
         slope, curvature = (stencil[:, :, None] for stencil in mesh.spot_stencils)
         alive = ~mesh.absorbing[:, None]
-        self.spot = variance / 2 * curvature + (rate - dividend) * slope
+        pull = quanto * np.sqrt(variance)
+        self.spot = variance / 2 * curvature + (growth - pull) * slope
         # Where the drift carries the spot away from an edge faster than noise brings it back, central differences
         # would spread the edge's value as wiggles. Just enough diffusion on the next node cuts it off.
         for band, node in ((0, 1), (2, -2)):
@@ -52,7 +44,8 @@ class Operator:
             self.spot[..., node] += added * curvature[..., node]
         self.spot[1] -= rate
         self.spot *= alive
-        drift = kappa * (theta - variance)
+        drift = kappa * (theta - variance) - rho * xi * pull
+        drift[:, -1] = drift[:, -1].clip(max=0)  # nothing is known past the largest variance
         self.variance = xi**2 / 2 * variance * mesh.central[1] + drift * np.where(drift > 0, *mesh.upwind)
         # The mixed term is the product of these two. It is 0 on the edges.
         self.mixed_variance = rho * xi * variance * mesh.central[0]
@@ -76,10 +69,10 @@ class Step:
         self.variance_inverse = np.linalg.inv(np.eye(self.variance.shape[1]) - _IMPLICIT * self.variance)
 
     def _separate(self, values: Floats) -> Floats:
-        return _along_spots(self.spot, values) + self.variance @ values
+        return times_bands(self.spot, values) + self.variance @ values
 
     def _mixed(self, values: Floats) -> Floats:
-        return _along_spots(self.mixed_spot, self.mixed_variance @ values)
+        return times_bands(self.mixed_spot, self.mixed_variance @ values)
 
     def _implicit(self, change: Floats) -> Floats:
         solved = dgttrs(*self.spot_factors, change.reshape(-1, 1))[0]
@@ -109,30 +102,24 @@ class Step:
         return values, values - held
 
 
-def march(
-    operator: Operator,
-    final: Floats,
-    periods: Sequence[Period],
-    on_date: Callable[[Floats], Floats] | None = None,
-    claim: Floats | None = None,
-) -> Floats:
-    """Today's values (n, j, i), from those at maturity (n, i). The periods run back from maturity.
-
-    Between them `on_date` gives the values just before a date. `claim` (n, 1, i) may be taken at any time.
-    """
-    values = np.repeat(final[:, None], operator.spot.shape[2], 1)
+def march(mesh: Mesh, market: Mapping[str, Floats], payments: Payments, periods: Sequence[Period]) -> Floats:
+    """Today's values (n, j, i). The periods run back from maturity."""
+    values = np.repeat(payments.final, mesh.n_variances, 1)
     gain = np.zeros_like(values)  # from exercise, over one step
+    operator = Operator(mesh, market, periods[0].carry)
     step = Step(operator, periods[0].years / periods[0].n_steps)
-    for count, period in enumerate(periods):
+    for period in periods:
         years = period.years / period.n_steps
-        if np.abs(years / step.years - 1).max() > 1e-11:
-            gain *= (years / step.years)[:, None, None]
+        has_new_carry = np.abs(period.carry - operator.carry).max() > 1e-11
+        if has_new_carry:
+            operator = Operator(mesh, market, period.carry)
+        if has_new_carry or (np.abs(years - step.years) > 1e-11 * years).any():
+            gain *= (years / step.years.clip(1e-300))[:, None, None]
             step = Step(operator, years)
-        if on_date and count:
-            values = on_date(values)
+        values = payments.before_events(values, period.ends_on_date, period.drop)
         for _ in range(period.n_steps):
-            if claim is not None:
-                values, gain = step.with_exercise(values, gain, claim)
+            if payments.is_american:
+                values, gain = step.with_exercise(values, gain, payments.claim)
             else:
                 values = step(values)
         progress.tick()

@@ -1,6 +1,4 @@
-"""What both engines do to a batch: find the rows that can share work, and differentiate a formula."""
-
-from collections.abc import Iterable
+"""The Greeks of a formula under Heston."""
 
 import torch
 from torch import Tensor
@@ -8,17 +6,6 @@ from torch import Tensor
 from pricing_nn.calculus import PriceFunction
 from pricing_nn.calculus.pde import gradient
 from pricing_nn.problem import Trades
-
-
-def distinct(columns: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
-    """Groups the rows that agree in every column (n,): one row of each group (g,), and each row's group (n,)."""
-    table = torch.stack(list(columns))
-    group = torch.zeros_like(table[0], dtype=torch.long)
-    for column in table[(table != table[:, :1]).any(1)]:
-        values, place = column.unique(return_inverse=True)
-        group = (group * len(values) + place).unique(return_inverse=True)[1]
-    rows = torch.arange(len(group), device=group.device)
-    return rows.new_zeros(int(group.max()) + 1).scatter_reduce(0, group, rows, "amax"), group
 
 
 def vega_of(trades: Trades, variance_slope: Tensor, mean_variance_slope: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from pricing_nn.markets import Heston
+from pricing_nn.markets import CurveHeston, Heston
 from pricing_nn.problem import Trades
 
 _LEAST_RATE = 1e-10  # of reversion plus vol of vol, below which the formula is 0 / 0
@@ -23,7 +23,7 @@ class Law(NamedTuple):
 
     @classmethod
     def of(cls, trades: Trades) -> Self:
-        assert isinstance(trades.market, Heston)
+        assert isinstance(trades.market, Heston | CurveHeston)
         numbers = (trades.rows(getattr(trades.market, name)[:, 0]) for name in cls._fields[1:])
         return cls(trades.maturity, *numbers)
 

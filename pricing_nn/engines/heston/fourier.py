@@ -26,8 +26,9 @@ from pricing_nn.contracts import Jump, Linear, digital, european
 from pricing_nn.engines import formulas
 from pricing_nn.engines.early_exercise.refinement import Solution, bounded
 from pricing_nn.engines.engine import Effort, Engine, gathered
-from pricing_nn.engines.heston.batches import distinct, formula_greeks
+from pricing_nn.engines.heston.batches import formula_greeks
 from pricing_nn.engines.heston.characteristic import Law, log_characteristic
+from pricing_nn.engines.one_factor.batches import distinct
 from pricing_nn.markets import Heston
 from pricing_nn.normal import cdf
 from pricing_nn.problem import Trades

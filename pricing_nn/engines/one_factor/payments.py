@@ -100,10 +100,14 @@ class Payments:
     def _exercised(self, values: Floats) -> Floats:
         return np.maximum(values, self.claim) + _kink_rounding(self.claim - values)
 
-    def before_date(self, values: Floats) -> Floats:
-        return self._exercised(values) if self.is_bermudan else self.alive * values + self.rebates
+    def before_events(self, values: Floats, is_date: Flags, drop: Floats) -> Floats:
+        """Each trade may have a date now, or a cash dividend, or both: (n,) each. The date sees the dropped spot."""
+        if is_date.any():
+            seen = self._exercised(values) if self.is_bermudan else self.alive * values + self.rebates
+            values = np.where(is_date[:, None, None], seen, values)
+        return self._before_drop(values, drop) if drop.any() else values
 
-    def before_drop(self, values: Floats, amount: Floats) -> Floats:
+    def _before_drop(self, values: Floats, amount: Floats) -> Floats:
         """A spot that falls by `amount` (n,) stops on the lower edge, which is 0 or a barrier."""
         room = self.spots - amount[:, None] - self.spots[:, :1]
         dropped = cubic(self.spots, values, self.spots[:, :1] + room.clip(0))

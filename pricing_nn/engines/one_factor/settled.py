@@ -1,6 +1,6 @@
 """Trades whose payment is known today, and so need no mesh."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 import torch
 from torch import Tensor
@@ -73,7 +73,7 @@ def _exact(names: Collection[str], trades: Trades) -> Solution:
 
 
 def by_rows(
-    names: Collection[str], trades: Trades, ways: list[tuple[Tensor, Callable[[Trades], Solution]]]
+    names: Collection[str], trades: Trades, ways: Sequence[tuple[Tensor, Callable[[Trades], Solution]]]
 ) -> Solution:
     """Each way solves its own rows, which a mask (n,) picks."""
     parts = [(rows.nonzero()[:, 0], way(trades[rows])) for rows, way in ways if rows.any()]

@@ -114,13 +114,10 @@ def march(trades: Trades, payments: Payments, line: Timeline) -> Floats:
     # Where a payoff that is never negative pays nothing, there is no choice to make.
     claim = np.where((claim == 0) & (claim.min(1, keepdims=True) >= 0), -np.inf, claim)
     exercised = values[:, 0] <= claim
-    has_date = line.is_date.any(0)
-    has_drop = line.drops.any(0)
-    for column, bands in zip(range(len(has_date) - 1, 0, -1), _matrices(trades, payments, line.times)):
-        if has_date[column]:
-            values = np.where(line.is_date[:, column, None, None], payments.before_date(values), values)
-        if has_drop[column]:
-            values = payments.before_drop(values, line.drops[:, column])
+    has_event = (line.is_date | (line.drops > 0)).any(0)
+    for column, bands in zip(range(len(has_event) - 1, 0, -1), _matrices(trades, payments, line.times)):
+        if has_event[column]:
+            values = payments.before_events(values, line.is_date[:, column], line.drops[:, column])
             exercised = values[:, 0] <= claim
         later = values[:, 0]
         if payments.is_american:
