@@ -18,8 +18,8 @@ class Path:
     spot: Tensor  # (paths, n, steps + 1, d), today first
     times: Tensor  # (n or 1, steps + 1), years
     grid: Grid
-    vol: Tensor  # (n or 1, d): under any market but GBM, only a typical one
-    rate: Tensor  # (n or 1,)
+    vol: Tensor  # (n or 1, d): under any market but flat GBM, only a typical one
+    accrued: Tensor  # (n or 1, steps + 1): the integral of the rate up to each date
     states: Tensor | None = None  # (paths, n, steps + 1, k): the market's own, such as Heston's variances
 
     def at(self, dates: Dates) -> Tensor:
@@ -34,7 +34,7 @@ class Path:
 
     def interest(self) -> Tensor:
         """(n or 1, steps + 1): what 1 paid on each date is worth at maturity."""
-        return torch.exp(self.rate[:, None] * self.time_left())
+        return interest_to_maturity(self.accrued)
 
     def nearness(self, log_gap: Tensor, time: Tensor) -> Tensor:
         """A gap (paths, n, steps + 1) in standard deviations over `time`, squashed into (-1, 1)."""
@@ -96,6 +96,10 @@ class PathPayoff(Payoff):
             if isinstance(strike, Range | list | tuple):
                 raise InvalidInput(f"{name} has no default when the strike varies. Give it.")
             object.__setattr__(self, name, share_of_strike * strike)
+
+
+def interest_to_maturity(accrued: Tensor) -> Tensor:
+    return torch.exp(accrued[:, -1:] - accrued)
 
 
 def log(amount: Tensor) -> Tensor:

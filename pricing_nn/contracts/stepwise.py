@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts.dates import Grid
-from pricing_nn.contracts.path import Path, PathPayoff
+from pricing_nn.contracts.path import Path, PathPayoff, interest_to_maturity
 from pricing_nn.errors import InvalidInput
 
 MONITORING = "monitoring_dates"  # the one schedule whose dates are not events
@@ -92,9 +92,9 @@ class Stepwise(PathPayoff):
             start = date + 1
         return events
 
-    def fold(self, events: list[Event], sights: Iterable[Seen], times: Tensor, rate: Tensor) -> Tensor:
-        """(paths, n): the cash with its interest to maturity. `times` (n or 1, steps + 1) are the grid's."""
-        interest = torch.exp(rate[:, None] * (times[:, -1:] - times))
+    def fold(self, events: list[Event], sights: Iterable[Seen], times: Tensor, accrued: Tensor) -> Tensor:
+        """(paths, n): the cash with its interest to maturity. `times` and `accrued` are as in a Path."""
+        interest = interest_to_maturity(accrued)
         total = times.new_zeros(())
         memory: Memory = {}
         for event, seen in zip(events, sights):
@@ -126,7 +126,7 @@ class Stepwise(PathPayoff):
 
     def __call__(self, path: Path) -> Tensor:
         events = self.events(path.grid)
-        return self.fold(events, sights(path.spot, events), path.times, path.rate)
+        return self.fold(events, sights(path.spot, events), path.times, path.accrued)
 
 
 def sights(spot: Tensor, events: list[Event]) -> Iterator[Seen]:

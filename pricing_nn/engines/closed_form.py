@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from pricing_nn.calculus import PriceFunction, autograd_greeks, complete_european
-from pricing_nn.contracts import PATH_DEPENDENT, Extreme, Payoff, digital, european
+from pricing_nn.contracts import PATH_DEPENDENT, Contract, Extreme, Payoff, digital, european
 from pricing_nn.contracts.asian import ASIANS
 from pricing_nn.contracts.barrier import BARRIERS
 from pricing_nn.contracts.lookback import LOOKBACKS
 from pricing_nn.engines import first_passage, formulas
 from pricing_nn.engines.engine import Effort, Engine, greek_rounding, rounding
+from pricing_nn.markets import CurveGBM, Market
 from pricing_nn.parameters import eigenvalue_below
 from pricing_nn.problem import Trades
 from pricing_nn.values import GREEKS, Estimate
@@ -86,6 +87,11 @@ class PathFormula(Engine):
 
     name = "closed_form"
     handles = frozenset([PATH_DEPENDENT])
+
+    def serves(self, contract: Contract, market: Market) -> bool:
+        if isinstance(market, CurveGBM):
+            return type(contract.payoff) in ASIANS and not market.cash_dividends
+        return super().serves(contract, market)
 
     def covers(self, trades: Trades) -> Tensor:
         payoff: Any = trades.payoff

@@ -50,15 +50,15 @@ def black_scholes(trades: Trades) -> Tensor:
 def geometric_asian(trades: Trades, grid: Grid) -> Tensor:
     """A geometric average is lognormal, and so is its ratio to the last spot (Kemna and Vorst, 1990)."""
     payoff: Any = trades.payoff
-    spot, vol = trades.spot[:, 0], trades.gbm.vol[:, 0]
-    marks, steps = grid.marks(payoff.fixings, spot), trades.times(grid).diff()
+    spot, market, times = trades.spot[:, 0], trades.lognormal, trades.times(grid)
+    marks, variances = grid.marks(payoff.fixings, spot), market.variances(times)[:, 0].diff()
     still_open = 1 - (marks.cumsum(0) / marks.sum())[:-1]  # the share of the average that each step moves
-    variance = vol.square() * (steps @ still_open.square())
-    drift = (trades.gbm.growth()[:, 0] - vol.square() / 2) * (steps @ still_open)
+    variance = variances @ still_open.square()
+    drift = market.log_drift(times)[:, 0].diff() @ still_open
     average = spot * (drift + variance / 2).exp()
     if hasattr(payoff, "strike"):
         return trades.discount() * signed_black(payoff.sign, average, payoff.strike, variance)
-    ratio_variance = vol.square() * (steps @ (1 - still_open).square())
+    ratio_variance = variances @ (1 - still_open).square()
     return trades.discount() * signed_black(payoff.sign, trades.forward()[:, 0], average, ratio_variance)
 
 

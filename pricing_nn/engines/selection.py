@@ -10,11 +10,13 @@ from pricing_nn.engines.closed_form import ClosedForm, Johnson, PathFormula
 from pricing_nn.engines.conditional import Conditional
 from pricing_nn.engines.early_exercise import EARLY_EXERCISE_ENGINES
 from pricing_nn.engines.engine import Effort, Engine, gathered
+from pricing_nn.engines.flat import ThroughFlat, through_flat
 from pricing_nn.engines.heston import HESTON_ENGINES
 from pricing_nn.engines.monte_carlo import ConditionalMonteCarlo, MonteCarlo, Sobol, SteppedMonteCarlo
 from pricing_nn.engines.one_factor.engine import OneFactor
 from pricing_nn.engines.watched import Convolution
 from pricing_nn.errors import Unsupported
+from pricing_nn.markets import Carry
 from pricing_nn.problem import Trades
 from pricing_nn.values import Estimate
 
@@ -25,21 +27,36 @@ ENGINES: tuple[Engine, ...] = (
     Sobol(),
     PathFormula(),
     Convolution(),
+    OneFactor(),
     ConditionalMonteCarlo(),
     MonteCarlo(),
     *EARLY_EXERCISE_ENGINES,
     *HESTON_ENGINES,
-    OneFactor(),
     ConditionalBergomi(),
     SteppedMonteCarlo(),
 )  # best first
 
 
+def engines_for(trades: Trades) -> list[Engine]:
+    """Those that serve the contract and the market, best first. The ones for an equivalent flat market lead."""
+    engines = [engine for engine in ENGINES if engine.serves(trades.contract, trades.market)]
+    if isinstance(trades.market, Carry) and trades.has_flat().any():
+        return [*map(through_flat, engines_for(trades[:1].flattened())), *engines]
+    return engines
+
+
+def _rank(engine: Engine) -> int:
+    return (
+        ENGINES.index(engine.inner) - len(ENGINES)
+        if isinstance(engine, ThroughFlat)
+        else ENGINES.index(engine)
+    )
+
+
 def assign(trades: Trades, after: Engine | None = None) -> Iterator[tuple[Engine, Tensor]]:
     """Engines with their rows, a block of bounded size at a time. With `after`, only those that rank below it."""
     contract = trades.contract
-    candidates = ENGINES if after is None else ENGINES[ENGINES.index(after) + 1 :]
-    engines = [engine for engine in candidates if engine.serves(contract, trades.market)]
+    engines = [engine for engine in engines_for(trades) if after is None or _rank(engine) > _rank(after)]
     size = max(64, 2**16 // trades.n_assets**2)
     size = min(size, 256) if contract.traits else size
     groups = [torch.arange(len(trades), device=trades.spot.device)]
@@ -56,7 +73,7 @@ def assign(trades: Trades, after: Engine | None = None) -> Iterator[tuple[Engine
             rows = rows[~covered]
         if len(rows):
             raise Unsupported(
-                f"No classical engine prices {contract.product} under {type(trades.market).__name__} with these terms."
+                f"No classical engine prices {contract.product} under {trades.market.in_words()} with these terms."
             )
 
 

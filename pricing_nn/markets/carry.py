@@ -3,7 +3,8 @@
 Shapes: n is trades (or 1), d assets, k times. `times` (n or 1, k) and `t` (n or 1,) are years from today.
 
 For books and pricers: `trades.has_flat()` (n,) marks the rows that have an equivalent flat market, and
-`trades.flattened()` puts them in it. `calculus.flat.greeks_through_flat` brings their Greeks back.
+`trades.flattened()` puts them in it. `calculus.flat.greeks_through_flat` brings their Greeks back, and
+`engines.selection.engines_for` lists their engines.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,7 @@ from pricing_nn.errors import InvalidInput
 from pricing_nn.markets.correlated import common_factor
 from pricing_nn.markets.curves import Curve, Dividends, Quanto, each_asset, has_curve, split_curves
 from pricing_nn.markets.market import Diffusion, Market
-from pricing_nn.parameters import Kind, number
+from pricing_nn.parameters import Kind, number, parameters_of
 from pricing_nn.values import Parameter
 
 T = TypeVar("T")
@@ -72,6 +73,21 @@ class Carry(Market):
             "cash_dividends": self.cash_dividends,
             "quanto": self.quantos,
         }
+
+    def terms(self) -> dict[str, object]:
+        """The fields that are no numbers."""
+        numbers = parameters_of(self)
+        return {name: value for name, value in vars(self).items() if name not in numbers}
+
+    def has_terms_of(self, other: Market) -> bool:
+        return isinstance(other, Carry) and self.terms() == other.terms()
+
+    def in_words(self) -> str:
+        """For messages: "GBM with curves and a quanto"."""
+        has_curves = self.rate_curve or self.dividend_curves or self.asset_terms().get("vol")
+        parts = {"curves": has_curves, "cash dividends": self.cash_dividends, "a quanto": self.quantos}
+        held = " and ".join(name for name, terms in parts.items() if terms)
+        return type(self).__name__.removeprefix("Curve") + (f" with {held}" if held else "")
 
     def for_assets(self, terms: tuple[T | None, ...]) -> tuple[T | None, ...]:
         """With one entry for each asset of a bound market."""

@@ -77,6 +77,18 @@ class CurveGBM(Carried):
         products = vols[:, :, None] * vols[:, None]
         return integral(starts, products.flatten(1, 2), times).unflatten(1, products.shape[1:3])
 
+    def covariances(self, times: Tensor) -> Tensor:
+        return self.corr[..., None] * self.overlaps(times)
+
+    def loadings(self) -> Tensor:
+        """As GBM's, where no volatility is a curve."""
+        assert not self.vol_curves
+        return self.vol[:, :, None] * self.factor()
+
+    def log_drift(self, times: Tensor) -> Tensor:
+        """(n or 1, d, k): the mean of log(spot then / spot), were no cash paid."""
+        return self.log_mean_growth(times) - self.variances(times) / 2
+
     def log_mean_growth(self, times: Tensor) -> Tensor:
         if not self.quantos:
             return self.log_growth(times)

@@ -17,9 +17,8 @@ from pricing_nn.markets.market import Market
 from pricing_nn.parameters import kinds_of, number
 from pricing_nn.values import Parameter
 
-
-def _as_in(flat: type[Market], name: str) -> Any:
-    return number(kinds_of(flat)[name])
+_HESTON = kinds_of(Heston)
+_BERGOMI = kinds_of(RoughBergomi)
 
 
 class _OnFlat(Carry):
@@ -76,11 +75,11 @@ class CurveHeston(_OnFlat, Carried):
     trade's currency W has the drift -fx_corr x fx_vol, which so moves the variance too.
     """
 
-    variance: Parameter = _as_in(Heston, "variance")
-    mean_variance: Parameter = _as_in(Heston, "mean_variance")
-    reversion: Parameter = _as_in(Heston, "reversion")
-    vol_of_vol: Parameter = _as_in(Heston, "vol_of_vol")
-    spot_vol_corr: Parameter = _as_in(Heston, "spot_vol_corr")
+    variance: Parameter = number(_HESTON["variance"])
+    mean_variance: Parameter = number(_HESTON["mean_variance"])
+    reversion: Parameter = number(_HESTON["reversion"])
+    vol_of_vol: Parameter = number(_HESTON["vol_of_vol"])
+    spot_vol_corr: Parameter = number(_HESTON["spot_vol_corr"])
 
     flat = Heston
     states = Heston.states
@@ -124,10 +123,10 @@ class CurveHeston(_OnFlat, Carried):
 class CurveBergomi(_OnFlat):
     """What `pn.RoughBergomi` returns when it is given a curve or cash dividends."""
 
-    variance: Parameter = _as_in(RoughBergomi, "variance")
-    hurst: Parameter = _as_in(RoughBergomi, "hurst")
-    vol_of_vol: Parameter = _as_in(RoughBergomi, "vol_of_vol")
-    spot_vol_corr: Parameter = _as_in(RoughBergomi, "spot_vol_corr")
+    variance: Parameter = number(_BERGOMI["variance"])
+    hurst: Parameter = number(_BERGOMI["hurst"])
+    vol_of_vol: Parameter = number(_BERGOMI["vol_of_vol"])
+    spot_vol_corr: Parameter = number(_BERGOMI["spot_vol_corr"])
 
     flat = RoughBergomi
     steps_a_year = RoughBergomi.steps_a_year

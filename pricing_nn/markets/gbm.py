@@ -79,6 +79,22 @@ class GBM(Flat, CorrelatedAssets):
         growth = growth if len(kept) == times.shape[1] else growth[..., kept]
         return (growth * spot[:, :, None, None]).permute(2, 0, 3, 1)
 
+    def log_mean_growth(self, times: Tensor) -> Tensor:
+        """(n or 1, k) -> (n or 1, d, k): log(forward / spot)."""
+        return self.growth()[:, :, None] * times[:, None]
+
+    def log_drift(self, times: Tensor) -> Tensor:
+        """Likewise the mean of log(spot then / spot)."""
+        return (self.growth() - self.vol.square() / 2)[:, :, None] * times[:, None]
+
+    def variances(self, times: Tensor) -> Tensor:
+        """Likewise its variance."""
+        return self.vol.square()[:, :, None] * times[:, None]
+
+    def covariances(self, times: Tensor) -> Tensor:
+        """(n or 1, d, d, k): likewise."""
+        return self.covariance()[..., None] * times[:, None, None]
+
     def covariance(self) -> Tensor:
         """Of log returns, a year: (n, d, d)."""
         return self.vol[:, :, None] * self.corr * self.vol[:, None, :]

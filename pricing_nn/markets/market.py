@@ -36,6 +36,10 @@ class Market:
         """In configs, books and files: RoughBergomi is rough_bergomi."""
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
 
+    def in_words(self) -> str:
+        """For messages."""
+        return type(self).__name__
+
     def discount(self, time: Tensor) -> Tensor:
         """(n,) -> (n,)."""
         return torch.exp(-self.rate * time)

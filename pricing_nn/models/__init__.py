@@ -5,7 +5,7 @@ from typing import Any
 
 from pricing_nn.contracts.barrier import BARRIERS, is_continuous_barrier
 from pricing_nn.errors import Unsupported, choose
-from pricing_nn.markets import GBM, MARKETS
+from pricing_nn.markets import GBM, MARKETS, Carry
 from pricing_nn.markets.trial import try_market
 from pricing_nn.models.hybrid import Hybrid
 from pricing_nn.models.least_squares import LeastSquares
@@ -28,6 +28,8 @@ def _serves(method: type[Model], problem: Problem) -> bool:
     if not contract.traits <= method.handles:
         return False
     if issubclass(method, LeastSquares):
+        if isinstance(market, Carry):  # their forms know the time left, and not the date
+            return False
         takes_plain_form = type(market) is GBM and (method is Supervised or not contract.traits)
         return takes_plain_form or bool(smoothed_forms(problem, method.name))
     if type(market) is GBM:
@@ -50,9 +52,11 @@ def _check_able(method: type[Model], problem: Problem) -> None:
     if beyond := contract.traits if type(problem.market) is GBM else contract.traits - method.handles:
         cause = f", which {' and '.join(sorted(beyond))}"
     else:
-        cause = f" under {type(problem.market).__name__}"
+        cause = f" under {problem.market.in_words()}"
     if not able and type(problem.market) is not GBM:
         advice += ": use pn.GBM, or pn.classical_price"
+    if isinstance(problem.market, Carry) and not contract.traits and problem.market.scales_with_spot:
+        advice += ", or train over ranges of flat numbers: such a pricer takes curves, as in price(rate=pn.Curve(...))"
     if method is PINN and type(contract.payoff) in BARRIERS and not is_continuous_barrier(contract.payoff):
         cause = ", whose barrier is watched on dates"
         if isinstance(problem.market, BarrierSurrogate.markets):

@@ -88,7 +88,7 @@ class Stopping(PathModel):
         Mixing in the network's own value cuts its noise.
         """
         grid = self.surrogate.grid
-        discount = torch.exp(-trades.market.rate[:, None] * times_of(trades, grid).diff())
+        discount = torch.exp(-trades.market.accrued(times_of(trades, grid)).diff())
         stops = self.surrogate.stops(claim[..., :-1], holding, slice(grid.n_steps))
         share_of_network = min(0.7, RESTARTS / grid.n_steps)
         targets = torch.empty_like(control)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pricing_nn.calculus import PriceFunction, autograd_greeks, autograd_vega, complete_european
 from pricing_nn.contracts import American
-from pricing_nn.markets import GBM
+from pricing_nn.markets import GBM, Carry
 from pricing_nn.problem import Problem, Trades
 from pricing_nn.surrogates import Surrogate
 
@@ -20,6 +20,8 @@ def _inputs(trades: Trades) -> dict[str, list[str]]:
     inputs = {greek: [name] for greek, name in trades.greek_inputs().items()}
     if trades.payoff.path_dependent and "elapsed" in trades.values():  # passing time adds to a note's age
         inputs["theta"].append("elapsed")
+    if isinstance(trades.market, Carry) and trades.market.cash_dividends:  # and brings ex-dates nearer
+        inputs["theta"].append("age")
     if "vega" not in inputs and trades.market.has_vol():
         shifted = trades.with_vol_shifted(torch.zeros_like(trades.spot)).values()
         inputs["vega"] = [name for name, value in trades.values().items() if shifted[name] is not value]

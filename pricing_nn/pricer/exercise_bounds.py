@@ -31,7 +31,7 @@ def _affordable(most: int, trade: Trades) -> int:
 
 def _discounts(network: StoppingSurrogate, trade: Trades) -> Tensor:
     """(steps + 1,): of each date."""
-    return torch.exp(-trade.market.rate * times_of(trade, network.grid)[0])
+    return torch.exp(-trade.market.accrued(times_of(trade, network.grid))[0])
 
 
 def _collected(network: StoppingSurrogate, trade: Trades, walked: Walk) -> Tensor:

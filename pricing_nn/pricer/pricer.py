@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from pricing_nn.calculus.flat import greeks_through_flat
 from pricing_nn.contracts import Payoff
 from pricing_nn.errors import InvalidInput, OutOfDomain, Unsupported
 from pricing_nn.markets import Market
 from pricing_nn.networks import NetworkFactory
-from pricing_nn.parameters import as_tensor
+from pricing_nn.parameters import as_tensor, parameters_of
 from pricing_nn.pricer import display, file
+from pricing_nn.pricer.carried import FlatBatch, batch_with_terms, terms_among
 from pricing_nn.pricer.core import PricerCore
 from pricing_nn.pricer.curves import curves
 from pricing_nn.pricer.history import as_frame
@@ -22,7 +24,7 @@ from pricing_nn.pricer.monte_carlo import Simulation
 from pricing_nn.pricer.single_trades import Shortcuts
 from pricing_nn.problem import Batch, Trades
 from pricing_nn.settings import check_count
-from pricing_nn.values import Array, Estimate, Greeks
+from pricing_nn.values import GREEKS, Array, Estimate, Greeks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,6 +37,8 @@ class Pricer(PricerCore):
     Trades are keywords: `spot`, `maturity`, `strike`, `rate`, `vol`, `dividend`, `corr` and the payoff's
     other numbers. Leading axes broadcast. What training held fixed may be left out. Lists and NumPy
     arrays give NumPy results; tensors give tensors, differentiable and on their device.
+
+    It takes Curves and a `quanto` too, for trades that have an equivalent flat market, as Europeans do.
     """
 
     def __repr__(self) -> str:
@@ -58,7 +62,16 @@ class Pricer(PricerCore):
     def greeks(self, **trade: Any) -> Greeks:
         """The Greeks that it knows, each with its measured error, as in `delta_error`."""
         batch = self._batch(trade)
-        return batch.greeks((rows, self.sensitivities(trades)) for rows, trades in self._admit(batch, cost=4))
+
+        def greeks_of(rows: slice, flat: Trades) -> Greeks:
+            if not isinstance(batch, FlatBatch):
+                return self.sensitivities(flat)
+            names = GREEKS | flat.greek_axes()
+            return greeks_through_flat(
+                batch.trades(rows), names, lambda _, needed: self.sensitivities(flat, needed)
+            )
+
+        return batch.greeks((rows, greeks_of(rows, trades)) for rows, trades in self._admit(batch, cost=4))
 
     def error(self, **trade: Any) -> Array:
         """In price units: a bound that holds 99 times in 100, measured at like moneyness and maturity."""
@@ -184,14 +197,15 @@ class Pricer(PricerCore):
         given = {name: value for name, value in trade.items() if value is not None}
         if "weights" in problem.ranges:
             given.setdefault("weights", 1 / problem.n_assets)
-        for name in given.keys() - problem.ranges.keys() - problem.fixed.keys():
+        terms = terms_among(given)
+        for name in given.keys() - terms.keys() - problem.ranges.keys() - problem.fixed.keys():
             known = ", ".join([*problem.ranges, *problem.fixed])
             raise OutOfDomain(
                 f"{name} is not an input of this {problem.contract.product} pricer. It takes: {known}."
             )
         for name in problem.ranges.keys() - given.keys():
             raise InvalidInput(f"{name} is missing. This pricer covers {problem.ranges[name]}: say which.")
-        return Batch(given, problem.n_assets, problem.kinds)
+        return batch_with_terms(problem, given) if terms else Batch(given, problem.n_assets, problem.kinds)
 
     def _admit(self, batch: Batch, cost: int = 1) -> Iterator[tuple[slice, Trades]]:
         """The batch in chunks, each checked against the domain."""
@@ -203,6 +217,8 @@ class Pricer(PricerCore):
                         self.problem.kinds.check(other, value)
                     row = int(breach.nonzero()[0])
                     where = f"Trade {rows.start + row}: " if batch.size > 1 and len(breach) > 1 else ""
+                    if isinstance(batch, FlatBatch) and name in parameters_of(batch.market):
+                        where += "In the equivalent flat market, "
                     advice = (
                         "Train on a wider domain, or use pn.classical_price."
                         if self.follows_its_market

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Grid
-from pricing_nn.markets import GBM
+from pricing_nn.markets import GBM, Carry
 from pricing_nn.parameters import eigenvalue_below, outside
 from pricing_nn.problem.deviations import deviations
 from pricing_nn.problem.problem import Problem
@@ -112,6 +112,7 @@ class Domain:
         if (
             trades.n_assets != problem.n_assets
             or type(trades.market) is not type(problem.market)
+            or (isinstance(problem.market, Carry) and not problem.market.has_terms_of(trades.market))
             or values.keys() != problem.ranges.keys() | problem.fixed.keys()
         ):
             return trades.rows(0).bool()

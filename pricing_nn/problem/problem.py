@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pricing_nn.contracts import Contract
 from pricing_nn.errors import InvalidInput
-from pricing_nn.markets import GBM, Market, check_market
+from pricing_nn.markets import GBM, Carry, Curve, Dividends, Market, Quanto, check_market
 from pricing_nn.parameters import MAX_ASSETS, Kinds, as_tensor, kinds_of, parameters_of
 from pricing_nn.problem.trades import Trades, check_field_names, default_weights
 from pricing_nn.settings import check_count
@@ -149,6 +149,9 @@ class Problem:
         words |= {name: _brief(dates) for name, dates in self.contract.schedules(self.longest).items()}
         words |= {name: _brief(value[0].tolist()) for name, value in self.fixed.items()}
         words |= {name: str(span) for name, span in self.ranges.items()}
+        if isinstance(self.market, Carry):
+            del words["age"]
+            words |= {name: _brief(term) for name, term in self.market.terms().items() if term}
         if self.limits_deviations:
             words["spot"] += (
                 f", with log(forward / strike) within {self.market.most_deviations:g} standard deviations of "
@@ -162,6 +165,8 @@ class Problem:
 
 
 def _brief(value: Any) -> str:
+    if isinstance(value, Curve | Dividends | Quanto):
+        return ", ".join(f"{f.name} {_brief(getattr(value, f.name))}" for f in fields(value))
     if not isinstance(value, list | tuple):
         return f"{value:.6g}" if isinstance(value, float) else str(value)
     if len(value) > 6:

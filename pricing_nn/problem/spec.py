@@ -1,32 +1,51 @@
 """A problem as plain data, for files. Reading it runs no code."""
 
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from pricing_nn.contracts import PAYOFFS, Contract, Payoff
 from pricing_nn.contracts.dates import same_dates
 from pricing_nn.contracts.worst_of import Autocallable, quarters_to
 from pricing_nn.errors import InvalidInput
-from pricing_nn.markets import GBM, MARKETS, Market
+from pricing_nn.markets import (
+    GBM,
+    MARKETS,
+    Curve,
+    CurveGBM,
+    CurveHeston,
+    Dividends,
+    Market,
+    Quanto,
+    is_built_in,
+)
 from pricing_nn.problem.problem import Problem
 from pricing_nn.values import Range
 
+_STORED_MARKETS = MARKETS | {market.name(): market for market in (CurveGBM, CurveHeston)}
+# A mapping is known by its keys, which are the fields of one of these.
+_MAPPINGS = {
+    frozenset(field.name for field in fields(kind)): kind for kind in (Range, Curve, Dividends, Quanto)
+}
+
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Range):
-        return {"low": value.low, "high": value.high}
+    if is_dataclass(value):
+        return _fields(value)
     if isinstance(value, list | tuple):
         return [_plain(entry) for entry in value]
     return value.tolist() if hasattr(value, "tolist") else value
 
 
 def from_plain(value: Any) -> Any:
-    """Mappings become ranges, and lists tuples."""
+    """Mappings become ranges, curves and the like, and lists tuples."""
     if isinstance(value, dict):
-        if set(value) != {"low", "high"}:
-            raise InvalidInput(f"{value} is not a range. Write {{low: 0.1, high: 0.5}}.")
-        return Range(**value)
+        if frozenset(value) not in _MAPPINGS:
+            raise InvalidInput(
+                f"{value} is not a range or a curve. Write {{low: 0.1, high: 0.5}}, "
+                "or {times: [1, 2], values: [0.1, 0.2]}."
+            )
+        return _MAPPINGS[frozenset(value)](**{name: from_plain(entry) for name, entry in value.items()})
     return tuple(map(from_plain, value)) if isinstance(value, list) else value
 
 
@@ -38,13 +57,13 @@ def _market_terms(market: Market) -> dict[str, Any]:
     """GBM goes without its name, as in format 1."""
     if type(market) is GBM:
         return _fields(market)
-    return _fields(market) | {"dynamics": market.name(), "built_in": type(market) in MARKETS.values()}
+    return _fields(market) | {"dynamics": market.name(), "built_in": is_built_in(market)}
 
 
 def _market_from(terms: dict[str, Any], own: Iterable[type[Market]]) -> Market:
     numbers = {name: from_plain(value) for name, value in terms.items()}
     name = numbers.pop("dynamics", GBM.name())
-    known = MARKETS if numbers.pop("built_in", True) else {market.name(): market for market in own}
+    known = _STORED_MARKETS if numbers.pop("built_in", True) else {market.name(): market for market in own}
     if name not in known:
         raise InvalidInput(
             f"its market {name} is not built in. Load it with its class, as in markets=[CEV], or --market-class MODULE.CEV."

@@ -11,7 +11,7 @@ from pricing_nn.contracts import Contract, Grid, Linear, Path, PathPayoff, Payof
 from pricing_nn.contracts.barrier import is_continuous_barrier
 from pricing_nn.contracts.worst_of import Autocallable
 from pricing_nn.errors import InvalidInput
-from pricing_nn.markets import GBM, Carry, LogSteps, Market
+from pricing_nn.markets import GBM, Carry, CurveGBM, LogSteps, Market
 from pricing_nn.parameters import Kinds, as_tensor, kinds_of, parameters_of
 
 AMERICAN_DATES = 50  # the equally spaced dates on which a simulation lets an American be exercised
@@ -69,6 +69,12 @@ class Trades:
     def gbm(self) -> GBM:
         """The market, for code that serves no other."""
         assert type(self.market) is GBM
+        return self.market
+
+    @property
+    def lognormal(self) -> GBM | CurveGBM:
+        """Likewise for code that also serves curves and quantos, but no cash dividends."""
+        assert isinstance(self.market, GBM | CurveGBM) and self.market.scales_with_spot
         return self.market
 
     def typical_vol(self) -> Tensor:
@@ -191,7 +197,7 @@ class Trades:
         """GBM's paths from spots of 1. `normals` are (d, paths, steps), or have a first axis for the trades."""
         steps, times = self.steps(grid), self.maturity[:, None] * grid.times(self.spot)
         growth = steps.growth(normals if correlated else steps.correlate(normals))
-        return Path(growth, times, grid, self.gbm.vol, self.market.rate)
+        return Path(growth, times, grid, self.gbm.vol, self.market.accrued(times))
 
     def scale_path(self, unit: Path) -> Path:
         # Transposed, so that the result keeps the layout of the paths and not that of the spots.
@@ -203,7 +209,7 @@ class Trades:
         """On the grid's dates. `normals` are (drivers, paths, steps of `grid.fine`), or (n, ...) likewise."""
         times, d = self.times(grid), self.n_assets
         x = self.market.simulate(self.spot, grid.divided(times), normals, grid.fine_columns)
-        return Path(x[..., :d], times, grid, self.typical_vol(), self.market.rate, x[..., d:])
+        return Path(x[..., :d], times, grid, self.typical_vol(), self.market.accrued(times), x[..., d:])
 
     def discounted_payoff(self, path: Path) -> Tensor:
         """(paths, n)."""

@@ -14,6 +14,7 @@ from pricing_nn.kernels import repeated
 from pricing_nn.markets import Market, check_market
 from pricing_nn.markets.trial import try_market
 from pricing_nn.parameters import MAX_ASSETS, as_tensor, kinds_of, parameters_of
+from pricing_nn.problem.problem import check_asset_terms
 from pricing_nn.settings import check_count
 from pricing_nn.simulation.averaging import MAX_PATHS, average, chunk_paths, path_cost
 from pricing_nn.simulation.noise import Noise, replicates
@@ -28,9 +29,9 @@ class Simulator:
     Paths are (paths, dates, d) and begin with today's spot, whether or not `times` lists 0. `sampling` is
     "pseudo", "antithetic", "sobol" (a Brownian bridge) or "sobol_pca". The same seed gives the same paths.
 
-    GBM's are exact. Any other market takes at least `steps_a_year` steps a year between the dates: by default
-    24, or 32 under rough Bergomi. Their bias is not in `expectation`'s error: double the steps to see it, or use
-    `classical_price`, which counts it.
+    GBM's are exact, under curves and quantos too. Any other market takes at least `steps_a_year` steps a year
+    between the dates: by default 24, 32 under rough Bergomi, and 12 for GBM with cash dividends. Their bias is not
+    in `expectation`'s error: double the steps to see it, or use `classical_price`, which counts it.
     """
 
     def __init__(
@@ -61,7 +62,9 @@ class Simulator:
         given = {
             name: as_tensor(name, value) for name, value in ({"spot": spot} | parameters_of(market)).items()
         }
-        self.n_assets = max(value.shape[-1] if value.ndim else 1 for value in given.values())
+        counts = [value.shape[-1] if value.ndim else 1 for value in given.values()]
+        self.n_assets = max(*counts, *map(len, market.asset_terms().values()))
+        check_asset_terms(market, self.n_assets)
         check_count("the number of assets", self.n_assets, high=MAX_ASSETS)
         values = {
             name: kinds.with_asset_axes(name, value, self.n_assets)[None] for name, value in given.items()

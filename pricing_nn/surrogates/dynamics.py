@@ -9,7 +9,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from pricing_nn.markets import Diffusion, Heston
+from pricing_nn.markets import CurveGBM, CurveHeston, Diffusion, Heston
 from pricing_nn.problem import Trades
 
 LEAST_VOL, MOST_VOL = 1e-3, 5.0
@@ -124,8 +124,34 @@ class HestonDynamics(Dynamics):
         )
 
 
+class CurveHestonDynamics(HestonDynamics):
+    def surprises(
+        self, before: Tensor, after: Tensor, shocks: Tensor, start: Tensor, length: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Under a quanto, or a dividend that the spot may be too small to pay, the means are not known."""
+        return Dynamics.surprises(self, before, after, shocks, start, length)
+
+
+class CurveDynamics(Dynamics):
+    market: CurveGBM
+
+    def vols(self, state: Tensor, start: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+        """From the curves, over all of that time."""
+        length = length.clamp(min=1e-6)
+        variance = self.market.variances(start + length) - self.market.variances(start)
+        vol = (variance.mT / length[..., None]).clamp(LEAST_VOL**2, MOST_VOL**2).sqrt()
+        return vol.expand_as(state), state[..., :0]
+
+
+_DYNAMICS: dict[type, type[Dynamics]] = {
+    Heston: HestonDynamics,
+    CurveHeston: CurveHestonDynamics,
+    CurveGBM: CurveDynamics,
+}
+
+
 def dynamics_of(trades: Trades) -> Dynamics:
-    return HestonDynamics(trades) if type(trades.market) is Heston else Dynamics(trades)
+    return _DYNAMICS.get(type(trades.market), Dynamics)(trades)
 
 
 def state_order(trades: Trades, order: Tensor, axis: int) -> Tensor:

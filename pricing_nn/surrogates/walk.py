@@ -33,7 +33,8 @@ class Walk:
 
     def path(self, trades: Trades, grid: Grid) -> Path:
         spot, states = self.state.tensor_split([trades.n_assets], 3)
-        return Path(spot, times_of(trades, grid), grid, trades.typical_vol(), trades.market.rate, states)
+        times = times_of(trades, grid)
+        return Path(spot, times, grid, trades.typical_vol(), trades.market.accrued(times), states)
 
 
 def network_grid(problem: Problem, trades: Trades, n_steps: int | None) -> Grid:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.engines.monte_carlo.estimators import Draw, Estimator
+from pricing_nn.markets import Carry
 from pricing_nn.problem import Trades
 
 SPOT_GREEKS = ("delta", "gamma", "gamma_diagonal")
@@ -35,6 +36,8 @@ def first_bumps(estimator: Estimator, trade: Trades, names: Collection[str]) -> 
         "dividend_rho": carry,
         "theta": torch.minimum(0.05 * maturity, 0.2 * first_date).clamp(min=1e-7),
     }
+    if _pays_cash(trade):
+        bumps["theta"] = bumps["theta"].minimum(0.2 * _soonest_crossing(estimator, trade)).clamp(min=1e-7)
     for name, field in trade.greek_inputs().items():
         if name not in bumps:
             kind, value = trade.kinds[field], trade.values()[field][0]
@@ -45,6 +48,18 @@ def first_bumps(estimator: Estimator, trade: Trades, names: Collection[str]) -> 
         room = (torch.linalg.eigvalsh(trade.values()["corr"][0])[0] / 3).clamp(max=0.03)
         bumps["corr_delta"] = torch.where(room > 1e-6, room, 0.0).expand(d, d)
     return bumps
+
+
+def _pays_cash(trade: Trades) -> bool:
+    return isinstance(trade.market, Carry) and bool(trade.market.cash_dividends)
+
+
+def _soonest_crossing(estimator: Estimator, trade: Trades) -> Tensor:
+    """The years until an ex-date passes today, or one of a count of dates, which stay equally spaced."""
+    assert isinstance(trade.market, Carry)
+    fractions = estimator.grid.times(trade.spot)[: 1 if trade.contract.has_listed_dates else -1]
+    gaps = trade.market.ex_dates()[0].T - fractions * trade.maturity
+    return torch.where(gaps > 1e-6 * trade.maturity, gaps / (1 - fractions), torch.inf).min()
 
 
 def prices_a_draw(estimator: Estimator, trade: Trades, names: Collection[str]) -> int:
@@ -108,6 +123,10 @@ def _in_spots(
 def _in_market(estimator: Estimator, trade: Trades, draw: Draw, name: str, bump: Tensor) -> Tensor:
     d, steps = trade.n_assets, bump.new_tensor(_STEPS)
     four = trade.with_values(spot=trade.spot.expand(4, d))
+    if name == "theta" and _pays_cash(trade) and trade.payoff.path_dependent and trade.maturity > 4 * bump:
+        # An ex-date may lie on one of a count of dates, and would pass it if time ran backwards.
+        near, here, far, _ = estimator.means(four.aged(bump * bump.new_tensor([1.0, 0.0, 4.0, 0.0])), draw)
+        return torch.stack([near - here, (far - here) / 4]) / bump
     if name == "theta":
         room = (2 * bump - trade.maturity).relu()  # a maturity of 0 can only grow
         return _slopes(estimator.means(four.aged(steps * bump - room), draw), bump)

@@ -7,20 +7,21 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts import PATH_DEPENDENT, Grid
+from pricing_nn.contracts import PATH_DEPENDENT, Contract, Grid
 from pricing_nn.engines.engine import Effort, Engine, gathered, rounding
 from pricing_nn.engines.monte_carlo.estimators import Estimator
 from pricing_nn.engines.monte_carlo.greeks import simulated_greeks
 from pricing_nn.engines.monte_carlo.tilting import LARGE_VARIANCE
 from pricing_nn.engines.monte_carlo.worst_of import WorstOf, has_common_move
 from pricing_nn.engines.sampled import named_means, price_goal, rare_payment
+from pricing_nn.markets import GBM, CurveGBM, Market
 from pricing_nn.problem import Trades, stream
 from pricing_nn.simulation import joined
 from pricing_nn.values import Estimate
 
 
 def _has_large_variance(trades: Trades) -> Tensor:
-    return trades.gbm.vol.amax(1).square() * trades.maturity > LARGE_VARIANCE
+    return trades.typical_vol().amax(1).square() * trades.maturity > LARGE_VARIANCE
 
 
 class MonteCarlo(Engine):
@@ -28,11 +29,18 @@ class MonteCarlo(Engine):
 
     name = "monte_carlo"
     handles = frozenset([PATH_DEPENDENT])
+    markets: ClassVar[tuple[type[Market], ...]] = (GBM, CurveGBM)
     cost = 2
     batch_size = 16
     shared_batch_size = 256
     paths_a_path: ClassVar[int] = 1  # what each of `max_paths` buys, for a price
     most_path_steps: ClassVar[int] = 2**30  # paths x assets x steps, for a price
+
+    def serves(self, contract: Contract, market: Market) -> bool:
+        """Where steps are exact. Under curves, the path between two dates is no plain Brownian bridge."""
+        needs_bridge = getattr(contract.payoff, "monitoring", None) == "continuous"
+        is_exact = not market.steps_a_year and (type(market) is GBM or not needs_bridge)
+        return is_exact and super().serves(contract, market)
 
     def estimator(self, trades: Trades, effort: Effort, for_greeks: bool = False) -> Estimator:
         """For trades of which all or none have a large variance."""
@@ -90,6 +98,7 @@ class Sobol(MonteCarlo):
 
     name = "sobol"
     handles = frozenset()
+    markets = (GBM,)
     cost = 1
     batch_size = 256
 

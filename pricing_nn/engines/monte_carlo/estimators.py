@@ -105,15 +105,16 @@ class Estimator:
 
     def _means_on(self, trades: Trades, kept: Paths | Sights) -> Tensor:
         """(n,)."""
-        market, payoff, times = trades.gbm, trades.payoff, trades.times(self.grid)
+        payoff, times = trades.payoff, trades.times(self.grid)
+        accrued = trades.market.accrued(times)
         if isinstance(kept, Sights):
             assert isinstance(payoff, Stepwise)
             seen = (
                 unit.scaled(trades.spot, bool(event.monitored)) for event, unit in zip(kept.events, kept.seen)
             )
-            paid = trades.discount() * payoff.fold(kept.events, seen, times, market.rate)
+            paid = trades.discount() * payoff.fold(kept.events, seen, times, accrued)
         else:
-            unit = Path(kept.growth.permute(2, 0, 3, 1), times, self.grid, market.vol, market.rate)
+            unit = Path(kept.growth.permute(2, 0, 3, 1), times, self.grid, trades.typical_vol(), accrued)
             paid = trades.discounted_payoff(trades.scale_path(unit))
         return (paid * kept.weights.T).mean(0)
 

@@ -42,7 +42,7 @@ def simulated_greeks(
     if not (trade.typical_vol() * trade.maturity).any():
         return _without_variance(estimator, trade, effort, noises())
     pathwise = set(PATHWISE) if estimator.is_continuous(trade) else set()
-    if pathwise and eigenvalue_below(trade.gbm.corr, 1e-6):
+    if pathwise and eigenvalue_below(trade.lognormal.corr, 1e-6):
         pathwise.discard("corr_delta")
     greeks: dict[str, Estimate] = {}
     if names := [name for name in effort.greeks if name in pathwise]:

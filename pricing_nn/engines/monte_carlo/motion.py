@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Grid
+from pricing_nn.markets import CurveGBM
 from pricing_nn.problem import Trades
 
 
@@ -65,9 +66,12 @@ def delay_map(grid: Grid) -> Tensor:
 
 def log_returns(trades: Trades, motion: Motion) -> Tensor:
     """(n or 1, d, paths, steps): log(spot on each date after today / today's spot)."""
-    market, brownian = trades.gbm, motion.at_dates_of(trades)
+    market, times = trades.lognormal, trades.times(motion.grid)
+    if isinstance(market, CurveGBM) and market.vol_curves:
+        return market.log_moves(times, motion.normals[None]).cumsum(3)
+    brownian = motion.at_dates_of(trades)
     loadings = market.loadings() * motion.horizon(trades).sqrt()[:, None, None]
-    drift = (market.growth() - market.vol.square() / 2)[:, :, None] * trades.times(motion.grid)[:, None, 1:]
+    drift = market.log_drift(times[:, 1:])
     if trades.n_assets == 1:
         return torch.addcmul(drift[:, :, None], loadings[..., None], brownian)
     return (loadings @ brownian.flatten(2)).unflatten(2, brownian.shape[2:]) + drift[:, :, None]

@@ -82,9 +82,9 @@ class Planner:
 
     def smooth_widths(self, trade: Trades) -> Tensor:
         """An event is sharp at the standard deviation to its date, if the asset can reach its level by then."""
-        market, times = trade.gbm, trade.times(self.grid)[0, 1:]
+        market, times = trade.lognormal, trade.times(self.grid)[0, 1:]
         widths = market.vol.T * times.sqrt()
-        medians = log(trade.spot.T) + (market.growth() - market.vol.square() / 2).T * times
+        medians = log(trade.spot.T) + market.log_drift(times[None])[0]
         sharpest = widths[:, -1:]
         for steps, level in ((self.monitored, _note(trade).barrier), (self.calls, _call_level(trade))):
             reach = widths.maximum((medians - log(level)).abs() / 3)[:, steps]
@@ -92,13 +92,13 @@ class Planner:
         return sharpest.amin(1)
 
     def plan(self, trades: Trades) -> Plan:
-        market, note = trades.gbm, _note(trades)
+        market, note = trades.lognormal, _note(trades)
         loadings = market.loadings()
         mix = common_direction(loadings)[0]
         # The direction is held still under derivatives, so the assets' slopes then differ.
         common = loadings @ mix[:, :, None]
         slopes = common * self.profile.horizon(trades).sqrt()[:, None, None] * self.profile_of(trades)
-        drift = (market.growth() - market.vol.square() / 2)[:, :, None] * trades.times(self.grid)[:, None, 1:]
+        drift = market.log_drift(trades.times(self.grid)[:, 1:])
         medians = log(trades.spot)[:, :, None] + drift
 
         def offsets(level: Tensor, steps: list[int]) -> Tensor:
@@ -133,7 +133,7 @@ class Planner:
         if not isinstance(note, Autocallable):
             return discount.new_zeros(1, 1), -note.strike.relu() * discount
         times = trades.times(self.grid)[:, 1:][:, self.calls]
-        calls = note.redemption(times) * torch.exp(-trades.market.rate[:, None] * times)
+        calls = note.redemption(times) * torch.exp(-trades.market.accrued(times))
         payments = torch.cat([trades.rows(calls, len(self.calls)), trades.rows(discount)[:, None]], 1)
         if not self.callable_today:
             return payments, discount

@@ -44,13 +44,15 @@ def dates_with_measures(n_assets: int, n_steps: int) -> Tensor:
 def tilted(returns: Tensor, trades: Trades, times: Tensor, measures: Tensor) -> tuple[Tensor, Tensor]:
     """Log returns (n or 1, d, paths, steps) on `times` (n or 1, steps), tilted; and the weights (n or 1, paths).
 
-    Under the measure of asset j at date u, log S_i(t) gains covariance_ij x min(t, u).
+    Under the measure of asset j at date u, log S_i(t) gains the covariance of i and j up to min(t, u).
     """
     d, measures = trades.n_assets, measures.to(returns.device)
     dates = dates_with_measures(d, times.shape[1]).to(measures)
     asset, date = measures % d, dates[measures // d]
-    covariance = trades.gbm.covariance()[:, :, asset] * (measures >= 0)
-    returns = returns + covariance[..., None] * torch.minimum(times[:, None], times[:, date, None])[:, None]
-    carry = trades.gbm.growth()[:, :, None] * times[:, None, dates]
+    market = trades.lognormal
+    earlier = torch.arange(times.shape[1], device=date.device).minimum(date[:, None])
+    shift = market.covariances(times)[:, :, asset[:, None], earlier]
+    returns = returns + shift * (measures >= 0)[:, None]
+    carry = market.log_mean_growth(times[:, dates])
     log_martingales = returns[..., dates].mT - carry[..., None]
     return returns, mixture_weights(log_martingales.flatten(1, 2))

@@ -26,6 +26,7 @@ from pricing_nn.engines.monte_carlo.estimators import Draw, Estimator
 from pricing_nn.engines.monte_carlo.motion import delay_map
 from pricing_nn.engines.monte_carlo.note_plan import Plan, Planner, common_direction
 from pricing_nn.engines.monte_carlo.thresholds import highest, highest_of_the_others, place_of_highest, worst
+from pricing_nn.markets import CurveGBM
 from pricing_nn.problem import Trades
 from pricing_nn.simulation import Noise
 from pricing_nn.simulation.bridge import brownian_bridge, ranked_scrambles
@@ -38,8 +39,11 @@ def has_common_move(trades: Trades) -> Tensor:
     """(n,): the rows that `WorstOf` serves. By exact type, since a subclass may pay something else."""
     if type(trades.payoff) not in (Autocallable, WorstOfBarrierPut):
         return trades.rows(0).bool()
-    vol = trades.gbm.vol
-    common = common_direction(trades.gbm.loadings())[1]
+    market = trades.lognormal
+    if isinstance(market, CurveGBM) and market.vol_curves:  # no one direction then moves all the spots alike
+        return trades.rows(0).bool()
+    vol = market.vol
+    common = common_direction(market.loadings())[1]
     wide = common > _LEAST_COMMON_SHARE * vol.amax(1) / trades.n_assets**0.5
     return wide & (common * trades.maturity.sqrt() > 1e-7) & (trades.spot > 0).all(1)
 
