@@ -11,7 +11,8 @@ from torch import Tensor
 
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets.quantiles import KNOTS, Slices
-from pricing_nn.markets.smile_fit import SPREAD_NOISE, TABLE_NOISE, Targets, fit_forward_variances
+from pricing_nn.markets.smile_fit import fit_forward_variances
+from pricing_nn.markets.smile_prior import Targets
 from pricing_nn.parameters import KINDS, as_tensor
 
 MAX_QUOTES = 200_000
@@ -19,6 +20,7 @@ MAX_EXPIRIES = 1_000  # that have smiles
 MAX_VARIANCE = 100.0  # vol^2 x maturity in a smile: beyond it, a price rounds to its upper bound
 MAX_K = 50.0  # further strikes, 0 among them, are read here
 MIN_TIME = 1e-7  # three seconds; earlier times have the volatilities of this one
+SAME_EXPIRY = 2e-5  # maturities that differ by a smaller share are one: ten minutes in a year
 N_POINTS = 16_384  # read at once, to bound the memory
 N_SLICES = 512
 
@@ -32,7 +34,8 @@ class Smiles:
     The spot over its forward is exp(g(Z, t)), with Z standard normal. At each of some fixed values of Z, the square of
     g's slope grows at a positive `forward_variances[expiry][knot]`, on average, up to each of the `times`. A slope above
     0 rules out butterfly arbitrage, and one that grows rules out calendar arbitrage. With one number an expiry there is
-    no smile, and w is linear between the times, as in a `Curve`.
+    no smile, and w is linear between the times, as in a `Curve`. With a `fall_chance`, the spot also makes one
+    independent jump, down or up, and a last column holds the growth of its squared size.
 
     `k` and `t` broadcast, and the results are differentiable in both. Each distinct time costs as much as 100 strikes.
 
@@ -43,14 +46,18 @@ class Smiles:
 
     times: tuple[float, ...]
     forward_variances: tuple[tuple[float, ...], ...]
+    fall_chance: float = 0.0
 
     def __post_init__(self) -> None:
         times = as_tensor("The smiles' times", self.times).flatten()
         variances = as_tensor("The smiles' forward variances", self.forward_variances)
-        if not len(times) or variances.shape not in [(len(times), 1), (len(times), len(KNOTS))]:
+        if not 0 <= self.fall_chance < 1:
+            raise InvalidInput(f"The smiles' fall_chance is {self.fall_chance:g}. Give from 0 to under 1.")
+        columns = [len(KNOTS) + 1] if self.fall_chance else [1, len(KNOTS)]
+        if not len(times) or variances.shape not in [(len(times), count) for count in columns]:
             raise InvalidInput(
                 f"The smiles have {len(times)} times and forward variances of shape {tuple(variances.shape)}. "
-                f"Give a row of 1 or {len(KNOTS)} for each time, or call Smiles.fit."
+                f"Give a row of {columns[-1]} for each time, or call Smiles.fit."
             )
         if not (times.isfinite().all() and times[0] > 0 and (times.diff() > 0).all()):
             raise InvalidInput("The smiles' times do not rise from above 0. List each once, in rising order.")
@@ -73,16 +80,19 @@ class Smiles:
         """
         maturity, k, vol, spread = checked_quotes(maturity, k, vol, spread)
         order = np.lexsort((spread, vol, k, maturity))
-        times, first, expiry = np.unique(maturity[order], return_index=True, return_inverse=True)
-        noise = np.hypot(TABLE_NOISE, SPREAD_NOISE * spread)
-        quotes = Targets(times, expiry, k[order], vol[order], noise[order])
-        level = np.array_equal(quotes.vol, quotes.vol[first][expiry])
-        forward = np.diff(quotes.vol[first] ** 2 * times, prepend=0.0)[:, None] / quotes.periods
-        if not (level and forward.min() >= -1e-12):
-            flat = level or np.array_equal(quotes.k, quotes.k[first][expiry])
-            _check_size(quotes, flat)
-            forward = fit_forward_variances(quotes, flat)
-        return cls(tuple(times), tuple(map(tuple, forward.clip(min=0))))
+        maturity, k, vol, spread = maturity[order], k[order], vol[order], spread[order]
+        is_first = np.diff(maturity, prepend=0.0) > SAME_EXPIRY * maturity
+        times = maturity[is_first]
+        expiry = is_first.cumsum() - 1
+        quotes = Targets(times, expiry, k, vol, spread)
+        level = np.array_equal(vol, vol[is_first][expiry])
+        forward = np.diff(vol[is_first] ** 2 * times, prepend=0.0)[:, None] / quotes.periods
+        if level and forward.min() >= -1e-12:
+            return cls(tuple(times), tuple(map(tuple, forward.clip(min=0))))
+        flat = level or np.array_equal(k, k[is_first][expiry])
+        _check_size(quotes, flat)
+        forward, fall_chance = fit_forward_variances(quotes, flat)
+        return cls(tuple(times), tuple(map(tuple, forward)), fall_chance)
 
     @property
     def flat(self) -> bool:
@@ -131,11 +141,13 @@ class Smiles:
         parts = []
         for group, group_times in zip(groups, times.split(N_SLICES)):
             totals, rates = self._totals(group_times)
-            widths = totals.sqrt()
-            laws = Slices(widths, (rates / (2 * widths))[..., None])
+            widths, jump_sizes = totals.sqrt().tensor_split([len(KNOTS)], 1)
+            width_rates, jump_rates = (rates / (2 * totals.sqrt())).tensor_split([len(KNOTS)], 1)
+            laws = Slices(widths, width_rates[..., None])
             for points in group.split(N_POINTS):
-                width, skew, density, changes = laws.read(k[points], slices[points] % N_SLICES)
-                w_t = 2 * width * changes[:, 0]
+                own = slices[points] % N_SLICES
+                width, skew, density, moves = laws.read(k[points], own, jump_sizes, self.fall_chance)
+                w_t = 2 * width * (moves[:, 0] + (moves[:, 1:2] * jump_rates[own]).sum(1))
                 straight = (1 - k[points] * skew / width).square() - skew.square() * (1 + width.square() / 4)
                 w_kk = 2 * (density - straight)
                 parts.append(torch.stack([width.square(), 2 * width * skew, w_kk, w_t, w_t / density]))
@@ -209,9 +221,8 @@ def _check_size(quotes: Targets, flat: bool) -> None:
         raise InvalidInput(
             f"The quotes have {len(quotes.times):,} maturities. Give at most {MAX_EXPIRIES:,}: round them to days."
         )
-    variance = quotes.vol**2 * quotes.times[quotes.expiry]
-    worst = variance.argmax()
-    if not flat and variance[worst] > MAX_VARIANCE:
+    worst = quotes.variance.argmax()
+    if not flat and quotes.variance[worst] > MAX_VARIANCE:
         raise InvalidInput(
             f"A vol of {quotes.vol[worst]:g} at {quotes.times[quotes.expiry[worst]]:g} years is too high for a "
             f"smile. Keep vol^2 x maturity within {MAX_VARIANCE:g}."
