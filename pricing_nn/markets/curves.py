@@ -119,8 +119,8 @@ def piece_after(starts: Tensor, t: Tensor) -> Tensor:
 
 
 def _piece_before(starts: Tensor, t: Tensor) -> Tensor:
-    """For totals: a maturity shortens, so on a curve's point theta takes the slope before it."""
-    return (torch.bucketize(t.detach().contiguous(), starts) - 1).clamp(min=0)
+    """For totals: a maturity shortens, so on a curve's point theta takes the slope before it, whatever the rounding."""
+    return (torch.bucketize((t.detach() * (1 - 1e-12)).contiguous(), starts) - 1).clamp(min=0)
 
 
 def integral(starts: Tensor, values: Tensor, times: Tensor) -> Tensor:

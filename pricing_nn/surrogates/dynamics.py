@@ -100,6 +100,9 @@ class HestonDynamics(Dynamics):
         typical = self.trades.spot.new_full((1, 1, self.n_assets), 0.04)
         return typical, typical
 
+    def _log_growth(self, start: Tensor, length: Tensor) -> Tensor:
+        return self.market.growth()[:, None] * length[..., None]
+
     def _decay(self, length: Tensor) -> Tensor:
         return self.market.reversion[:, None] * length[..., None]
 
@@ -118,18 +121,25 @@ class HestonDynamics(Dynamics):
     ) -> tuple[Tensor, Tensor]:
         """The whole of each move: the spot less its forward, and the variance less its mean."""
         d = self.n_assets
-        forward = before[..., :d] * torch.exp(self.market.growth()[:, None] * length[..., None])
+        forward = before[..., :d] * torch.exp(self._log_growth(start, length))
         return after[..., :d] - forward, after[..., d:] - self._reverted(
             before, torch.exp(-self._decay(length))
         )
 
 
 class CurveHestonDynamics(HestonDynamics):
+    market: CurveHeston  # type: ignore[assignment]
+
+    def _log_growth(self, start: Tensor, length: Tensor) -> Tensor:
+        return (self.market.log_growth(start + length) - self.market.log_growth(start)).mT
+
     def surprises(
         self, before: Tensor, after: Tensor, shocks: Tensor, start: Tensor, length: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Under a quanto, or a dividend that the spot may be too small to pay, the means are not known."""
-        return Dynamics.surprises(self, before, after, shocks, start, length)
+        if self.market.quantos or self.market.cash_dividends:
+            return Dynamics.surprises(self, before, after, shocks, start, length)
+        return super().surprises(before, after, shocks, start, length)
 
 
 class CurveDynamics(Dynamics):
