@@ -28,6 +28,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the differential test's trades")
     parser.add_argument("--trades", type=int, default=1000, help="how many it draws, before --only picks")
     parser.add_argument("--jobs", type=int, help="its processes, of one thread each; default: one a core")
+    parser.add_argument("--chains", nargs="*", default=[], metavar="PATH", help="option chains to fit")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"unknown suite {', '.join(unknown)}; choose from {', '.join(SUITES)}")
