@@ -4,7 +4,7 @@ import inspect
 from typing import Any, NamedTuple
 
 from pricing_nn.contracts import PAYOFFS, American, Bermudan, Contract
-from pricing_nn.markets import GBM, Heston, Market
+from pricing_nn.markets import GBM, CurveGBM, CurveHeston, Heston, Market
 
 
 class Formula(NamedTuple):
@@ -58,6 +58,11 @@ _ON_THE_WORST = {
     ],
 }
 
+_CARRY = [
+    "on an ex-date, S becomes max(S - amount, 0)",
+    "a quanto has foreign_rate for rate, and its W drifts at -fx_corr fx_vol",
+]
+_CURVES = "A curve's forward value is constant between its points."
 _MARKETS: dict[type[Market], Formula] = {
     GBM: Formula(
         ["dS / S = (rate - dividend) dt + vol dW"],
@@ -70,6 +75,16 @@ _MARKETS: dict[type[Market], Formula] = {
             "dW dZ = spot_vol_corr dt, and v(0) = variance",
         ],
         "Heston (1993).",
+    ),
+    CurveGBM: Formula(["dS / S = (rate(t) - dividend(t)) dt + vol(t) dW", *_CARRY], _CURVES),
+    CurveHeston: Formula(
+        [
+            "dS / S = (rate(t) - dividend(t)) dt + sqrt(v) dW",
+            "dv = reversion (mean_variance - v) dt + vol_of_vol sqrt(v) dZ",
+            "dW dZ = spot_vol_corr dt, and v(0) = variance",
+            *_CARRY,
+        ],
+        f"Heston (1993). {_CURVES}",
     ),
 }
 

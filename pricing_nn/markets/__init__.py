@@ -7,7 +7,7 @@ from pricing_nn.markets.bergomi import RoughBergomi
 from pricing_nn.markets.carry import Carried, Carry
 from pricing_nn.markets.correlated import CorrelatedAssets
 from pricing_nn.markets.curve_gbm import CurveGBM
-from pricing_nn.markets.curve_smiles import CurveBergomi, CurveHeston
+from pricing_nn.markets.curve_smiles import CurveHeston, CurveRoughBergomi
 from pricing_nn.markets.curves import Curve, Dividends, Quanto
 from pricing_nn.markets.gbm import GBM, LogSteps
 from pricing_nn.markets.heston import Heston
@@ -46,9 +46,9 @@ __all__ = [
     "Carry",
     "CorrelatedAssets",
     "Curve",
-    "CurveBergomi",
     "CurveGBM",
     "CurveHeston",
+    "CurveRoughBergomi",
     "Diffusion",
     "Dividends",
     "Heston",

@@ -47,7 +47,7 @@ class RoughBergomi(Flat):
     steps_a_year = 32
     weak_order = 0.5  # a left-point scheme's as H nears 0, and so the least that is claimed for this one
     most_deviations = 2.5
-    with_curves = "CurveBergomi"
+    with_curves = "CurveRoughBergomi"
 
     def n_drivers(self, spot: Tensor) -> int:
         """The scheme's z and u, and then what they leave of the spot's noise."""

@@ -84,6 +84,11 @@ class CurveHeston(_OnFlat, Carried):
     flat = Heston
     states = Heston.states
 
+    @property
+    def weak_order(self) -> float:  # type: ignore[override]
+        """A quanto's drift has the root of the variance, which converges slowly where that reaches 0."""
+        return 0.5 if self.quantos else Heston.weak_order
+
     def drift(self, t: Tensor, x: Tensor) -> Tensor:
         spot, variance = x.chunk(2, -1)
         pull = self.quanto_covariance(t) * variance.relu().sqrt()
@@ -120,7 +125,7 @@ class CurveHeston(_OnFlat, Carried):
 
 
 @dataclass(frozen=True)
-class CurveBergomi(_OnFlat):
+class CurveRoughBergomi(_OnFlat):
     """What `pn.RoughBergomi` returns when it is given a curve or cash dividends."""
 
     variance: Parameter = number(_BERGOMI["variance"])

@@ -41,6 +41,10 @@ def _serves(method: type[Model], problem: Problem) -> bool:
     return isinstance(market, form.markets)
 
 
+def _has_flat(problem: Problem) -> bool:
+    return bool(sample(problem, 8, stream(0, "trial"), edges=True).has_flat().all())
+
+
 def _check_able(method: type[Model], problem: Problem) -> None:
     """Refuses a contract or a market that the model cannot handle, and names the models that can."""
     contract = problem.contract
@@ -54,9 +58,11 @@ def _check_able(method: type[Model], problem: Problem) -> None:
     else:
         cause = f" under {problem.market.in_words()}"
     if not able and type(problem.market) is not GBM:
-        advice += ": use pn.GBM, or pn.classical_price"
-    if isinstance(problem.market, Carry) and not contract.traits and problem.market.scales_with_spot:
-        advice += ", or train over ranges of flat numbers: such a pricer takes curves, as in price(rate=pn.Curve(...))"
+        advice += f": use {'flat numbers' if isinstance(problem.market, Carry) else 'pn.GBM'}, or pn.classical_price"
+    if isinstance(problem.market, Carry) and _has_flat(problem):
+        advice += (
+            ". A pricer that you train over ranges of flat numbers takes curves: price(rate=pn.Curve(...))"
+        )
     if method is PINN and type(contract.payoff) in BARRIERS and not is_continuous_barrier(contract.payoff):
         cause = ", whose barrier is watched on dates"
         if isinstance(problem.market, BarrierSurrogate.markets):

@@ -151,7 +151,10 @@ class Problem:
         words |= {name: str(span) for name, span in self.ranges.items()}
         if isinstance(self.market, Carry):
             del words["age"]
-            words |= {name: _brief(term) for name, term in self.market.terms().items() if term}
+            for name, term in self.market.terms().items():
+                number = name.removesuffix("_curves").removesuffix("_curve")
+                if term:  # a curve stands in for its number, unless something is added to it
+                    words[number if words.get(number) == "0" else name] = _brief(term)
         if self.limits_deviations:
             words["spot"] += (
                 f", with log(forward / strike) within {self.market.most_deviations:g} standard deviations of "

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cases import RANGES, quick_fit
+from cases import RANGES, ROOT, quick_fit
 
 import pricing_nn as pn
 
@@ -75,3 +75,12 @@ def test_bounds_hold_under_curves_and_cash_dividends():
         < pn.classical_price(contract, market, 1, 1).value
         < upper.value + upper.error
     )
+
+
+def test_a_stored_rule_under_curves_gives_its_old_price():
+    """Never regenerate this file."""
+    stored = pn.Pricer.load(ROOT / "tests/data/format_2/curves.pricer")
+    assert stored.problem.market == pn.GBM(
+        VOL, RATE, cash_dividends=DIVIDENDS, quanto=pn.Quanto(RATE, 0.1, 0.5)
+    )
+    assert stored.price(spot=1.05) == pytest.approx(0.0883506622225, rel=1e-9)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pricing_nn.contracts import PATH_DEPENDENT, Contract, Grid
 from pricing_nn.engines.engine import Effort, Engine, gathered, rounding
+from pricing_nn.engines.monte_carlo.asian import ControlledAsian, has_geometric_control
 from pricing_nn.engines.monte_carlo.estimators import Estimator
 from pricing_nn.engines.monte_carlo.greeks import simulated_greeks
 from pricing_nn.engines.monte_carlo.tilting import LARGE_VARIANCE
@@ -45,7 +46,8 @@ class MonteCarlo(Engine):
     def estimator(self, trades: Trades, effort: Effort, for_greeks: bool = False) -> Estimator:
         """For trades of which all or none have a large variance."""
         grid = trades.grid() if trades.payoff.path_dependent else Grid()
-        return Estimator(grid, stream(effort.seed, "tilting") if _has_large_variance(trades).any() else None)
+        kind = ControlledAsian if has_geometric_control(trades) and not for_greeks else Estimator
+        return kind(grid, stream(effort.seed, "tilting") if _has_large_variance(trades).any() else None)
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
         large = _has_large_variance(trades)
@@ -65,6 +67,8 @@ class MonteCarlo(Engine):
         noises = estimator.noises(trades, effort.seed)
         first = min(most, 4096 if trades.payoff.path_dependent else 8192)
         price = named_means(means, {"price": goal}, noises, first, most, estimator.path_cost)["price"]
+        if isinstance(estimator, ControlledAsian):  # a control's noise can take a tiny price below 0
+            price = replace(price, value=price.value.relu())
         return price.widened(rounding(trades, price.value))
 
     def _greeks(self, trades: Trades, effort: Effort) -> dict[str, Estimate]:
