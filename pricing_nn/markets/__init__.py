@@ -11,7 +11,9 @@ from pricing_nn.markets.curve_smiles import CurveHeston, CurveRoughBergomi
 from pricing_nn.markets.curves import Curve, Dividends, Quanto
 from pricing_nn.markets.gbm import GBM, LogSteps
 from pricing_nn.markets.heston import Heston
+from pricing_nn.markets.local_vol import LocalVol
 from pricing_nn.markets.market import Diffusion, Market
+from pricing_nn.markets.surface import Surface
 
 MARKETS: dict[str, type[Market]] = {market.name(): market for market in (GBM, Heston, RoughBergomi)}
 
@@ -52,10 +54,12 @@ __all__ = [
     "Diffusion",
     "Dividends",
     "Heston",
+    "LocalVol",
     "LogSteps",
     "Market",
     "Quanto",
     "RoughBergomi",
+    "Surface",
     "check_market",
     "is_built_in",
 ]

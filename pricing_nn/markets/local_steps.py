@@ -1,0 +1,113 @@
+"""Steps of y = log X under a local volatility s(y, t), and the table that makes them cheap.
+
+A step adds a + b z + c z^2 for a normal z, as in Milstein's simplified scheme of weak order 2. The derivatives of s
+that it needs are replaced by means over where the path may go within the step, so a steep or wavy s does no harm:
+
+    c = E[s s'] dt / 2        b^2 + 2 c^2 = (1 - 2 c) E[s^2] dt        E exp(a + b z + c z^2) = 1
+
+Each asset's s depends on its own spot alone, so correlated assets need no further terms.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pricing_nn.kernels import kernel
+from pricing_nn.markets.curves import root
+from pricing_nn.markets.dupire import MovedSurface, bounded_ratio
+from pricing_nn.markets.smile_table import even_reach, k_at, place_of, stored_reading
+
+N_NODES = 128  # cells in a step's row of the table
+_MOMENTS = (0.5 - math.sqrt(1 / 12), 0.5 + math.sqrt(1 / 12))  # Gauss's two, as shares of the step
+_POINTS = (-math.sqrt(3), 0.0, math.sqrt(3))  # Gauss and Hermite's three
+_WEIGHTS = (1 / 6, 2 / 3, 1 / 6)
+_MOST_VARIANCE = 2.0  # of a step: beyond it, rare huge paths would hold the mean
+_MOST_BEND = 0.3  # c over the step's standard deviation, so that the parabola seldom turns back
+
+
+def step_terms(asset: MovedSurface, times: Tensor, y: Tensor) -> Tensor:
+    """a, b and c, (3, n, k, p), for the steps between `times` (n or 1, k + 1) from y + `held_offset` (n or 1, k, p)."""
+    start = times[:, :-1, None, None]
+    years = times.diff()[..., None, None]
+    elapsed = years * times.new_tensor(_MOMENTS)
+    t = start + elapsed
+    y = y[..., None]
+
+    # Between two moments there may be an earnings date. So the variance at the forward is made to add up exactly.
+    centre = times.new_zeros(1, 1, 1, 1)
+    ends = times[..., None, None]
+    added = (asset.implied_vol(centre, ends, stored_reading).square() * ends).diff(dim=1)
+    sampled = asset.dupire(centre, t, stored_reading)[0].mean(3, keepdim=True)
+    missed = torch.where(years > 0, added / years.clamp(min=1e-30) - sampled, 0.0)
+
+    def variance(y: Tensor) -> Tensor:
+        growth, density = asset.dupire(y.flatten(2, -2), t, stored_reading)
+        return bounded_ratio(growth + missed, density).unflatten(2, y.shape[2:-1])
+
+    so_far = (variance(y).mean(3, keepdim=True) * elapsed).clamp(max=_MOST_VARIANCE)
+    points = times.new_tensor(_POINTS)[:, None]
+    weights = times.new_tensor(_WEIGHTS)[:, None] / len(_MOMENTS)
+    variances = variance((y - so_far / 2)[..., None, :] + root(so_far)[..., None, :] * points)
+    totals = (variances * years[..., None]).clamp(max=_MOST_VARIANCE)
+    total = (weights * totals).sum((3, 4))
+    width = root(total)
+    # The third cumulant is 3 cov(y, s^2) over the step, and that of the parabola 6 b^2 c.
+    lean = (weights * points * totals * times.new_tensor(_MOMENTS).sqrt()).sum((3, 4))
+    most = _MOST_BEND * width.clamp(max=0.5)
+    c = (lean / (2 * width.clamp(min=1e-15))).clamp(-most, most)
+    b = root((1 - 2 * c) * total - 2 * c.square())
+    a = torch.log1p(-2 * c) / 2 - b.square() / (2 - 4 * c)
+    if asset.carry.quantos:
+        covariance = asset.carry.quanto_totals(times)[:, asset.index].diff()
+        a = a - covariance[..., None] * (weights * root(variances)).sum((3, 4))
+    return torch.stack(torch.broadcast_tensors(a, b, c))
+
+
+def node_terms(asset: MovedSurface, times: Tensor) -> tuple[Tensor, Tensor]:
+    """`step_terms` on the table's nodes, (3, n, k, N_NODES + 1), and each step's reach (n or 1, k)."""
+    reach = even_reach(asset.surface.smiles, times[:, 1:].clamp(min=1e-12))
+    places = torch.linspace(-1, 1, N_NODES + 1).to(times).clamp(-1 + 1 / N_NODES, 1 - 1 / N_NODES)
+    return step_terms(asset, times, k_at(places, reach[..., None])), reach
+
+
+@dataclass(frozen=True)
+class StepTable:
+    """The steps of n trades or scenarios on d assets, between k + 1 times. `LocalVol.table` makes it.
+
+    Begin with y = 0, of shape (n, d, paths); call `step` for each step; and call `spots` where they are wanted.
+    """
+
+    cells: Tensor  # (k, 6, distinct rows x d x cells): a, b and c on a cell's left, and their rises across it
+    first_cell: Tensor  # (n, d, 1)
+    reach: Tensor  # (k, n, d, 1)
+    offset: Tensor  # (k, n, d, 1)
+    pure_forward: Tensor  # (k + 1, n, d, 1): F - D
+    floor: Tensor  # (k + 1, n, d, 1): D
+
+    def step(self, index: int, y: Tensor, z: Tensor) -> Tensor:
+        """y (n, d, paths) after the step `index`, from normals z (n or 1, d, paths) that are already correlated."""
+        return _step(self.cells[index], self.first_cell, self.reach[index], self.offset[index], y, z)
+
+    def spots(self, index: int, y: Tensor) -> Tensor:
+        """(n, d, paths), at the time `index`."""
+        return torch.addcmul(self.floor[index], self.pure_forward[index], y.exp())
+
+
+def cells_of(terms: Tensor) -> Tensor:
+    """`StepTable.cells`, from the terms on the nodes (3, rows, d, k, N_NODES + 1). A last cell has no rise."""
+    rises = terms.diff(append=terms[..., -1:])
+    return torch.cat([terms, rises]).permute(3, 0, 1, 2, 4).flatten(2).contiguous()
+
+
+@kernel
+def _step(cells: Tensor, first_cell: Tensor, reach: Tensor, offset: Tensor, y: Tensor, z: Tensor) -> Tensor:
+    place = (place_of(y + offset, reach) + 1) * (N_NODES / 2)
+    left = place.floor()
+    share = place - left
+    cell = (left.int() + first_cell).flatten()
+    a, b, c, a_rise, b_rise, c_rise = (row.index_select(0, cell).view(y.shape) for row in cells)
+    bend = torch.addcmul(c, c_rise, share)
+    slope = torch.addcmul(b, b_rise, share).addcmul(bend, z)
+    return torch.addcmul(a, a_rise, share).addcmul(slope, z) + y
