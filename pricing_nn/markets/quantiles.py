@@ -26,6 +26,7 @@ N_NODES = (
     12  # of Gauss-Legendre in a cell: 1e-8 of the integral at worst, and exact to rounding near the money
 )
 N_DECAYS = 24.0  # a cell's integral stops once q has fallen by exp(-this)
+MAX_WIDTH = 25.0  # q peaks near the width, and must stay within the knots
 LOG_ROOT_TWO_PI = math.log(black.ROOT_TWO_PI)
 
 
@@ -93,6 +94,8 @@ class Slices:
     """The laws of X at several times, from `widths` (slices, knots) and their `moves` (slices, knots, r)."""
 
     def __init__(self, widths: Tensor, moves: Tensor) -> None:
+        moves = moves * (widths < MAX_WIDTH)[..., None]
+        widths = widths.clamp(max=MAX_WIDTH)
         self.knots = widths.new_tensor(KNOTS)
         self.gaps = torch.cat([self.knots.diff(), widths.new_tensor([100.0])])  # the last cell has no end
         sign = widths.new_tensor([1.0, -1.0])[:, None, None]
@@ -146,4 +149,5 @@ class Slices:
         )
         move = torch.lerp(self.tail_moves[beyond], near_move, share[:, None])
         mass = log_mass.exp()
-        return Tails(log_pdf, mass * price, black.mills(score), 1 / slope, mass[:, None] * move)
+        # No price falls as widths grow, but for rounding.
+        return Tails(log_pdf, mass * price, black.mills(score), 1 / slope, mass[:, None] * move.clamp(min=0))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from scipy.interpolate import PchipInterpolator
+from scipy.interpolate import CubicHermiteSpline
 from torch import Tensor
 
 from pricing_nn.errors import InvalidInput
@@ -21,6 +21,7 @@ MAX_VARIANCE = 100.0  # vol^2 x maturity in a smile: beyond it, a price rounds t
 MAX_K = 50.0  # further strikes, 0 among them, are read here
 MIN_TIME = 1e-7  # three seconds; earlier times have the volatilities of this one
 SAME_EXPIRY = 2e-5  # maturities that differ by a smaller share are one: ten minutes in a year
+MAX_SLOPE_RATIO = 1.5  # of the forward variance at an expiry to the lower of the averages on its two sides
 N_POINTS = 16_384  # read at once, to bound the memory
 N_SLICES = 512
 
@@ -37,7 +38,7 @@ class Smiles:
     no smile, and w is linear between the times, as in a `Curve`. With a `fall_chance`, the spot also makes one
     independent jump, down or up, and a last column holds the growth of its squared size.
 
-    `k` and `t` broadcast, and the results are differentiable in both. Each distinct time costs as much as 100 strikes.
+    `k` and `t` broadcast, and the results are differentiable in both. Each distinct time costs as much as 50 strikes.
 
     >>> smiles = Smiles.fit(maturity=[1, 1, 1], k=[-0.2, 0, 0.2], vol=[0.25, 0.2, 0.18])
     >>> round(smiles.variance(0.0, 1.0).item(), 4)
@@ -165,17 +166,31 @@ class Smiles:
     @cached_property
     def _cubics(self) -> np.ndarray:
         """(4, expiries + 1, knots): the squared widths from 0 and from each expiry, highest power first."""
-        forward = np.array(self.forward_variances)
-        forward = np.concatenate([forward[:1], forward, forward[-1:]])
-        # A straight piece at each end sets the slopes there.
-        times = np.array([-1.0, 0.0, *self.times, self.times[-1] + 1])
-        totals = np.concatenate(
-            [-forward[:1], 0 * forward[:1], (forward[1:] * np.diff(times)[1:, None]).cumsum(0)]
-        )
-        cubics = np.stack([0 * forward, 0 * forward, forward, totals[:-1]])[:, 1:]
-        if not self.flat:
-            cubics[:, :-1] = PchipInterpolator(times, totals).c[:, 1:-1]
+        times = np.array([0.0, *self.times])
+        forward = np.array([*self.forward_variances, self.forward_variances[-1]])
+        totals = np.vstack([0 * forward[0], (forward[:-1] * np.diff(times)[:, None]).cumsum(0)])
+        cubics = np.stack([0 * forward, 0 * forward, forward, totals])
+        if self.flat:
+            return cubics
+        # A parabola's slopes. A cubic rises throughout if those at its ends are between 0 and 3 times its chord's.
+        slopes = np.gradient(totals, times, axis=0, edge_order=min(2, len(self.times)))
+        slopes[0] = forward[0] * self._short_end_ratio()
+        before = np.vstack([forward[0], forward[:-1]])
+        gentler = np.minimum(before, forward)
+        slopes = slopes.clip(gentler / MAX_SLOPE_RATIO, gentler * MAX_SLOPE_RATIO)
+        cubics[:, :-1] = CubicHermiteSpline(times, totals, slopes).c
         return cubics
+
+    def _short_end_ratio(self) -> float:
+        """Scales today's forward variances, so that the vol at the money starts at that of the first expiry."""
+        times = torch.tensor([self.times[0], MIN_TIME], dtype=torch.float64)
+        totals = times[:, None] * times.new_tensor(self.forward_variances[0])
+        widths, jump_sizes = totals.sqrt().tensor_split([len(KNOTS)], 1)
+        reading = Slices(widths, widths[..., None]).read(
+            0 * times, torch.arange(2), jump_sizes, self.fall_chance
+        )
+        first, today = (reading.width.square() / times).tolist()
+        return first / today
 
 
 def checked_quotes(
