@@ -14,6 +14,7 @@ from pricing_nn.engines.flat import ThroughFlat, through_flat
 from pricing_nn.engines.heston import HESTON_ENGINES
 from pricing_nn.engines.monte_carlo import ConditionalMonteCarlo, MonteCarlo, Sobol, SteppedMonteCarlo
 from pricing_nn.engines.one_factor.engine import OneFactor
+from pricing_nn.engines.surface import OffSurface
 from pricing_nn.engines.watched import Convolution
 from pricing_nn.errors import Unsupported
 from pricing_nn.markets import Carry
@@ -22,6 +23,7 @@ from pricing_nn.values import Estimate
 
 ENGINES: tuple[Engine, ...] = (
     ClosedForm(),
+    OffSurface(),
     Johnson(),
     Conditional(),
     Sobol(),

@@ -46,6 +46,9 @@ class Move(NamedTuple):
     def vol(self, quoted: Tensor, y: Tensor) -> Tensor:
         return self.scale * quoted + self.lift + self.tilt * y.tanh()
 
+    def skew(self, quoted: Tensor, y: Tensor) -> Tensor:
+        return self.scale * quoted + self.tilt * (1 - y.tanh().square())
+
 
 @dataclass(frozen=True)
 class MovedSurface:
@@ -134,12 +137,13 @@ class MovedSurface:
     def _quoted_pure(self) -> float:
         return self.surface.pure_spot
 
-    def implied_vol(self, y: Tensor, t: Tensor, read: Reader) -> Tensor:
-        """X's. If the local volatility is held, it is that at the quoted spot."""
+    def smile(self, y: Tensor, t: Tensor, read: Reader) -> tuple[Tensor, Tensor]:
+        """X's implied volatility and its slope in y. If the local volatility is held, they are as at the quoted spot."""
         t = t.clamp(min=MIN_TIME)
         move = self.move(t)
         k = y if self.holds_local_vol else y + move.offset
-        return move.vol(read(self.surface.smiles, k, t).vol, y).relu()
+        quoted = read(self.surface.smiles, k, t)
+        return move.vol(quoted.vol, y).relu(), move.skew(quoted.skew, y)
 
     def held_offset(self, t: Tensor) -> Tensor:
         """What to add to y before `dupire`."""
@@ -159,9 +163,8 @@ class MovedSurface:
             ageing = ageing + t * rates.offset * quoted.skew
 
         vol = move.vol(quoted.vol, y).clamp(min=LEAST_VOL)
-        tilting = move.tilt * (1 - y.tanh().square())
-        skew = move.scale * quoted.skew + tilting
-        bend = move.scale * bend - 2 * t * tilting * y.tanh()
+        skew = move.skew(quoted.skew, y)
+        bend = move.scale * bend - 2 * t * move.tilt * y.tanh() * (1 - y.tanh().square())
         ageing = move.scale * ageing + t * rates.vol(quoted.vol, y)
         density = straight_density(y, t, vol, skew) + vol * bend
         return vol * (vol + 2 * ageing), density.maximum(LEAST_DENSITY * quoted.density)

@@ -38,7 +38,7 @@ def step_terms(asset: MovedSurface, times: Tensor, y: Tensor) -> Tensor:
     # Between two moments there may be an earnings date. So the variance at the forward is made to add up exactly.
     centre = times.new_zeros(1, 1, 1, 1)
     ends = times[..., None, None]
-    added = (asset.implied_vol(centre, ends, stored_reading).square() * ends).diff(dim=1)
+    added = (asset.smile(centre, ends, stored_reading)[0].square() * ends).diff(dim=1)
     sampled = asset.dupire(centre, t, stored_reading)[0].mean(3, keepdim=True)
     missed = torch.where(years > 0, added / years.clamp(min=1e-30) - sampled, 0.0)
 

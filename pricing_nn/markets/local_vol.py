@@ -129,7 +129,7 @@ class LocalVol(Carried):
         vols = []
         for asset in self.assets(spot):
             pure_forward, floor = asset.parts(t)
-            vol = asset.implied_vol(asset.held_offset(t), t, stored_reading)
+            vol = asset.smile(asset.held_offset(t), t, stored_reading)[0]
             vols.append(vol * (pure_forward + 1e-100) / (pure_forward + floor + 1e-100))
         return torch.cat(torch.broadcast_tensors(*vols), 1).to(spot)
 
