@@ -4,7 +4,7 @@ import inspect
 from typing import Any, NamedTuple
 
 from pricing_nn.contracts import PAYOFFS, American, Bermudan, Contract
-from pricing_nn.markets import GBM, CurveGBM, CurveHeston, Heston, Market
+from pricing_nn.markets import GBM, CurveGBM, CurveHeston, Heston, LocalVol, Market
 
 
 class Formula(NamedTuple):
@@ -77,6 +77,14 @@ _MARKETS: dict[type[Market], Formula] = {
         "Heston (1993).",
     ),
     CurveGBM: Formula(["dS / S = (rate(t) - dividend(t)) dt + vol(t) dW", *_CARRY], _CURVES),
+    LocalVol: Formula(
+        [
+            "S = (F - D) X + D, with F the forward and D the worth of the cash dividends to come",
+            "dX / X = local_vol(t, X) dW",
+            _CARRY[1],
+        ],
+        "Dupire's (1994) local volatility of the surface, with dividends as in Buehler (2010).",
+    ),
     CurveHeston: Formula(
         [
             "dS / S = (rate(t) - dividend(t)) dt + sqrt(v) dW",

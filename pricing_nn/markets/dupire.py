@@ -5,7 +5,7 @@ and broadcast with it. All is in float64.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from pricing_nn.markets.carry import Carry
 from pricing_nn.markets.smile_table import LEAST_VOL, Reading, straight_density
 from pricing_nn.markets.smiles import MIN_TIME, Smiles
 from pricing_nn.markets.surface import Surface
+from pricing_nn.parameters import parameters_of
 
 MOST_VARIANCE = 100.0  # a year, of log X
 LEAST_DENSITY = (
@@ -63,6 +64,13 @@ class MovedSurface:
     spot: Tensor
     shift: Tensor
     holds_local_vol: bool
+
+    def __getitem__(self, rows: Tensor) -> "MovedSurface":
+        def pick(value: Tensor) -> Tensor:
+            return value if len(value) == 1 else value[rows]
+
+        numbers = {name: pick(value) for name, value in parameters_of(self.carry).items()}
+        return replace(self, carry=replace(self.carry, **numbers), spot=pick(self.spot), shift=pick(self.shift))
 
     def log_growth(self, t: Tensor) -> Tensor:
         return self.carry.log_growth(t.flatten(1))[:, self.index].unflatten(1, t.shape[1:])

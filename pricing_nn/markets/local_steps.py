@@ -1,4 +1,4 @@
-"""Steps of y = log X under a local volatility s(y, t), and the table that makes them cheap.
+"""Steps of y = log X under a local volatility s(y, t).
 
 A step adds a + b z + c z^2 for a normal z, as in Milstein's simplified scheme of weak order 2. The derivatives of s
 that it needs are replaced by means over where the path may go within the step, so a steep or wavy s does no harm:
@@ -9,17 +9,14 @@ Each asset's s depends on its own spot alone, so correlated assets need no furth
 """
 
 import math
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from pricing_nn.kernels import kernel
 from pricing_nn.markets.curves import root
 from pricing_nn.markets.dupire import MovedSurface, bounded_ratio
-from pricing_nn.markets.smile_table import even_reach, k_at, place_of, stored_reading
+from pricing_nn.markets.smile_table import stored_reading
 
-N_NODES = 128  # cells in a step's row of the table
 _MOMENTS = (0.5 - math.sqrt(1 / 12), 0.5 + math.sqrt(1 / 12))  # Gauss's two, as shares of the step
 _POINTS = (-math.sqrt(3), 0.0, math.sqrt(3))  # Gauss and Hermite's three
 _WEIGHTS = (1 / 6, 2 / 3, 1 / 6)
@@ -63,51 +60,3 @@ def step_terms(asset: MovedSurface, times: Tensor, y: Tensor) -> Tensor:
         covariance = asset.carry.quanto_totals(times)[:, asset.index].diff()
         a = a - covariance[..., None] * (weights * root(variances)).sum((3, 4))
     return torch.stack(torch.broadcast_tensors(a, b, c))
-
-
-def node_terms(asset: MovedSurface, times: Tensor) -> tuple[Tensor, Tensor]:
-    """`step_terms` on the table's nodes, (3, n, k, N_NODES + 1), and each step's reach (n or 1, k)."""
-    reach = even_reach(asset.surface.smiles, times[:, 1:].clamp(min=1e-12))
-    places = torch.linspace(-1, 1, N_NODES + 1).to(times).clamp(-1 + 1 / N_NODES, 1 - 1 / N_NODES)
-    return step_terms(asset, times, k_at(places, reach[..., None])), reach
-
-
-@dataclass(frozen=True)
-class StepTable:
-    """The steps of n trades or scenarios on d assets, between k + 1 times. `LocalVol.table` makes it.
-
-    Begin with y = 0, of shape (n, d, paths); call `step` for each step; and call `spots` where they are wanted.
-    """
-
-    cells: Tensor  # (k, 6, distinct rows x d x cells): a, b and c on a cell's left, and their rises across it
-    first_cell: Tensor  # (n, d, 1)
-    reach: Tensor  # (k, n, d, 1)
-    offset: Tensor  # (k, n, d, 1)
-    pure_forward: Tensor  # (k + 1, n, d, 1): F - D
-    floor: Tensor  # (k + 1, n, d, 1): D
-
-    def step(self, index: int, y: Tensor, z: Tensor) -> Tensor:
-        """y (n, d, paths) after the step `index`, from normals z (n or 1, d, paths) that are already correlated."""
-        return _step(self.cells[index], self.first_cell, self.reach[index], self.offset[index], y, z)
-
-    def spots(self, index: int, y: Tensor) -> Tensor:
-        """(n, d, paths), at the time `index`."""
-        return torch.addcmul(self.floor[index], self.pure_forward[index], y.exp())
-
-
-def cells_of(terms: Tensor) -> Tensor:
-    """`StepTable.cells`, from the terms on the nodes (3, rows, d, k, N_NODES + 1). A last cell has no rise."""
-    rises = terms.diff(append=terms[..., -1:])
-    return torch.cat([terms, rises]).permute(3, 0, 1, 2, 4).flatten(2).contiguous()
-
-
-@kernel
-def _step(cells: Tensor, first_cell: Tensor, reach: Tensor, offset: Tensor, y: Tensor, z: Tensor) -> Tensor:
-    place = (place_of(y + offset, reach) + 1) * (N_NODES / 2)
-    left = place.floor()
-    share = place - left
-    cell = (left.int() + first_cell).flatten()
-    a, b, c, a_rise, b_rise, c_rise = (row.index_select(0, cell).view(y.shape) for row in cells)
-    bend = torch.addcmul(c, c_rise, share)
-    slope = torch.addcmul(b, b_rise, share).addcmul(bend, z)
-    return torch.addcmul(a, a_rise, share).addcmul(slope, z) + y

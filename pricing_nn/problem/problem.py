@@ -1,7 +1,7 @@
 """A contract, a market and the ranges over which one network prices them."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pricing_nn.contracts import Contract
 from pricing_nn.errors import InvalidInput
-from pricing_nn.markets import GBM, Carry, Curve, Dividends, Market, Quanto, check_market
+from pricing_nn.markets import GBM, Carry, Curve, Dividends, LocalVol, Market, Quanto, Surface, check_market
 from pricing_nn.parameters import MAX_ASSETS, Kinds, as_tensor, kinds_of, parameters_of
 from pricing_nn.problem.trades import Trades, check_field_names, default_weights
 from pricing_nn.settings import check_count
@@ -33,6 +33,8 @@ class Problem:
 
     def __post_init__(self) -> None:
         check_types(self.contract, self.market)
+        if isinstance(self.market, LocalVol):  # the network's spots are those of one diffusion
+            object.__setattr__(self, "market", replace(self.market, sticky="local_vol"))
         if self.spot is None:
             unit = moneyness_unit(self.contract)
             object.__setattr__(self, "spot", Range(0.5 * unit, 1.5 * unit))
@@ -168,7 +170,7 @@ class Problem:
 
 
 def _brief(value: Any) -> str:
-    if isinstance(value, Curve | Dividends | Quanto):
+    if isinstance(value, Curve | Dividends | Quanto | Surface):
         return ", ".join(f"{f.name} {_brief(getattr(value, f.name))}" for f in fields(value))
     if not isinstance(value, list | tuple):
         return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -15,17 +15,21 @@ from pricing_nn.markets import (
     CurveGBM,
     CurveHeston,
     Dividends,
+    LocalVol,
     Market,
     Quanto,
+    Surface,
     is_built_in,
 )
+from pricing_nn.markets.smiles import Smiles
 from pricing_nn.problem.problem import Problem
 from pricing_nn.values import Range
 
-_STORED_MARKETS = MARKETS | {market.name(): market for market in (CurveGBM, CurveHeston)}
+_STORED_MARKETS = MARKETS | {market.name(): market for market in (CurveGBM, CurveHeston, LocalVol)}
 # A mapping is known by its keys, which are the fields of one of these.
 _MAPPINGS = {
-    frozenset(field.name for field in fields(kind)): kind for kind in (Range, Curve, Dividends, Quanto)
+    frozenset(field.name for field in fields(kind)): kind
+    for kind in (Range, Curve, Dividends, Quanto, Smiles, Surface)
 }
 
 

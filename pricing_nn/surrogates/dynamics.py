@@ -9,7 +9,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from pricing_nn.markets import CurveGBM, CurveHeston, Diffusion, Heston
+from pricing_nn.markets import CurveGBM, CurveHeston, Diffusion, Heston, LocalVol
 from pricing_nn.problem import Trades
 
 LEAST_VOL, MOST_VOL = 1e-3, 5.0
@@ -153,10 +153,38 @@ class CurveDynamics(Dynamics):
         return vol.expand_as(state), state[..., :0]
 
 
+class LocalDynamics(Dynamics):
+    market: LocalVol
+
+    def _loadings_today(self) -> Tensor:
+        return self.market.factor()
+
+    @cached_property
+    def ruler(self) -> tuple[Tensor, Tensor]:
+        no_states = self.trades.spot.new_ones(1, 1, 0)
+        return no_states, no_states
+
+    def vols(self, state: Tensor, start: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+        """At each spot, halfway through that time."""
+        levels = state.reshape(-1, *state.shape[-3:]).permute(1, 3, 2, 0)
+        vol = self.market.local_vols(None, start + length / 2, levels).permute(3, 0, 2, 1)
+        return vol.reshape(state.shape).clamp(LEAST_VOL, MOST_VOL), state[..., :0]
+
+    def surprises(
+        self, before: Tensor, after: Tensor, shocks: Tensor, start: Tensor, length: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The spot less its forward, which a step keeps. A quanto's is not known, nor one that rests on an ex-date."""
+        if self.market.quantos or self.market.cash_dividends:
+            return super().surprises(before, after, shocks, start, length)
+        log_growth = (self.market.log_growth(start + length) - self.market.log_growth(start)).mT
+        return after - before * log_growth.exp(), after[..., :0]
+
+
 _DYNAMICS: dict[type, type[Dynamics]] = {
     Heston: HestonDynamics,
     CurveHeston: CurveHestonDynamics,
     CurveGBM: CurveDynamics,
+    LocalVol: LocalDynamics,
 }
 
 
