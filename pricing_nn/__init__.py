@@ -22,6 +22,7 @@ _LAZY = {
     "contracts.stepwise": ["Stepwise"],
     "contracts.worst_of": ["Autocallable", "WorstOfBarrierPut"],
     "simulation": ["Simulator"],
+    "books.market_data": ["MarketData"],
     "books.pricing": ["price_book"],
     "markets": ["GBM", "Curve", "Diffusion", "Dividends", "Heston", "Market", "Quanto", "RoughBergomi"],
     "parameters": ["Kind", "number"],

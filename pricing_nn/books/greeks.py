@@ -43,7 +43,7 @@ class GreekJobs:
 
     def _settle_those_that_the_market_lacks(self, part: Part) -> None:
         trades = part.block.trades
-        for name in set(greeks_of(type(trades.market))) - trades.greek_axes().keys():
+        for name in set(greeks_of(part.block.dynamics)) - trades.greek_axes().keys():
             index = self.ledger.greek_names.index(name)
             rows = part.rows[self.ledger.greeks_due[part.rows, index]]
             if len(rows):
@@ -86,9 +86,9 @@ class GreekJobs:
             self.ledger.cautions[caution] += len(lacking)
 
     def _enter_those_that_meet_their_aims(self, method: ByNetwork, part: Part) -> None:
-        trades = method.as_trained(part.trades())
+        trades = part.trades().to(method.device)
         names = self._due(part)
-        greeks = method.pricer.sensitivities(trades, tuple(map(_asked, names)))
+        greeks = method.sensitivities(trades, tuple(map(_asked, names)))
         for name in names:
             asked = _asked(name)
             if asked in greeks.known and asked in greeks.errors:

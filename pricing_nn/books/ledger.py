@@ -26,7 +26,7 @@ def greeks_of(market: type[Market]) -> list[str]:
 
 def greek_names(book: Book) -> list[str]:
     """Those of any of its rows."""
-    markets = dict.fromkeys(type(block.trades.market) for block in book.blocks)
+    markets = dict.fromkeys(block.dynamics for block in book.blocks)
     return list(dict.fromkeys([*BOOK_GREEKS, *(name for market in markets for name in own_greeks(market))]))
 
 
@@ -64,17 +64,16 @@ class Ledger:
         # Each error over its aim. A Greek's is that of its worst entry.
         self.overshoot = {name: np.zeros(n, np.float32) for name in ("price", *self.greek_names)}
         # Sentences for the summary, each with the number of trades that it is about.
-        self.notes: Counter[str] = Counter()
+        self.notes = Counter(book.notes)
         self.cautions: Counter[str] = Counter()
 
         self.price_due = np.zeros(n, bool)
         self.greeks_due = np.zeros((n, len(self.greek_names)), bool)
         for block in book.blocks:
-            market = type(block.trades.market)
             self.price_due[block.rows] = True
-            self.dynamics[block.rows] = market.name()
+            self.dynamics[block.rows] = block.dynamics.name()
             if greeks:
-                self.greeks_due[block.rows] = np.isin(self.greek_names, greeks_of(market))
+                self.greeks_due[block.rows] = np.isin(self.greek_names, greeks_of(block.dynamics))
         book.sheet.refuse(np.flatnonzero(abs(book.holding) > LARGEST), TOO_EXTREME)
         self.price_due[list(book.sheet.faults)] = False
         self.greeks_due &= self.price_due[:, None]

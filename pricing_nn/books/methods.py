@@ -4,18 +4,21 @@ Each takes trades on the host, computes on its device, and gives its results on 
 """
 
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
+from pricing_nn.calculus.flat import greeks_through_flat
 from pricing_nn.engines import Effort, Engine
+from pricing_nn.markets import Carry
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.monte_carlo import Simulation
 from pricing_nn.problem import Trades
 from pricing_nn.simulation.noise import sobol_if_possible
-from pricing_nn.values import Estimate
+from pricing_nn.values import Estimate, Greeks
 
 _MATRIX_ENTRIES = 2**16  # of the correlation matrices in one batch
 _MOST_PATHS = 2**20  # of a pricer's simulation
@@ -86,11 +89,24 @@ class ByNetwork:
         return self.batch_size(n_assets)
 
     def covers(self, trades: Trades) -> Tensor:
+        if self.flattens(trades):
+            return trades.has_flat() & self.pricer.domain.covers(trades.flattened())
         return self.pricer.domain.covers(trades)
+
+    def flattens(self, trades: Trades) -> bool:
+        """Whether these are under curves, so that the pricer serves them in their equivalent flat market."""
+        return isinstance(trades.market, Carry) and not isinstance(self.pricer.problem.market, Carry)
 
     def as_trained(self, trades: Trades) -> Trades:
         """The same trades on the device, with the pricer's own contract and fixed values."""
+        trades = trades.flattened() if self.flattens(trades) else trades
         return self.pricer.domain.complete(trades.to(self.device).values())
+
+    def sensitivities(self, trades: Trades, names: Collection[str]) -> Greeks:
+        """Of trades that are on the device, as they are too."""
+        if self.flattens(trades):
+            return greeks_through_flat(trades, names, self.sensitivities)
+        return self.pricer.sensitivities(self.as_trained(trades), names)
 
     def quote(self, trades: Trades) -> Quote:
         trades = self.as_trained(trades)

@@ -88,7 +88,9 @@ class ProfitJobs:
             reason = f"changes the vol, and {trades.market.name()} has none to shift"
             self.ledger.refuse_profits(pairs.rows, scenario, reason, "Give the market a method shifted_vol")
             return
-        for impossible, reason in impossible_shifts(trades, torch.from_numpy(vol_change)):
+        for impossible, reason in impossible_shifts(
+            trades, pairs.block.dynamics, torch.from_numpy(vol_change)
+        ):
             self.ledger.refuse_profits(pairs.rows[impossible.numpy()], scenario[impossible.numpy()], reason)
 
     def _add_repricing(self, method: Method, part: Part, has_priced: bool) -> None:

@@ -18,7 +18,8 @@ from pricing_nn.books.reading.dynamics import own_numbers
 from pricing_nn.books.sheet import Sheet
 from pricing_nn.books.table import Table, canonical, read_table
 from pricing_nn.errors import InvalidInput
-from pricing_nn.parameters import outside, parameters_of
+from pricing_nn.markets import Carry, Market
+from pricing_nn.parameters import KINDS, outside, parameters_of
 from pricing_nn.problem import Trades
 
 MAX_REPRICINGS = 10**8  # trades x scenarios
@@ -153,12 +154,18 @@ class Scenarios:
         return trades.with_vol_shifted(vol_change) if vol_change.any() else trades
 
 
-def impossible_shifts(trades: Trades, change: Tensor) -> Iterator[tuple[Tensor, str]]:
+def impossible_shifts(trades: Trades, dynamics: type[Market], change: Tensor) -> Iterator[tuple[Tensor, str]]:
     """Masks (n,) of the trades whose volatilities cannot move by `change` (n, d), each with the reason."""
+    names = own_numbers(dynamics)
+    if isinstance(trades.market, Carry) and hasattr(
+        trades.market, "vol"
+    ):  # which is added to curves or a surface
+        names = []
+        yield (trades.typical_vol() + change > KINDS["vol"].high).any(1), "takes its vol out of 0 to 5"
 
     def numbers(shift: Tensor) -> dict[str, Tensor]:
         values = parameters_of(trades.market.shifted_vol(shift))
-        return {name: values[name] for name in own_numbers(type(trades.market))}
+        return {name: values[name] for name in names}
 
     today = numbers(torch.zeros_like(change))
     nudged_today = numbers(torch.full_like(change, _NUDGE))

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from pricing_nn.books.ledger import Ledger
 from pricing_nn.books.valuation import Valuation
 
 WORST = 10  # the most scenarios or faults that a long list shows
@@ -34,9 +35,7 @@ def totals(valuation: Valuation) -> pd.DataFrame:
     return table.sort_values("profit", kind="stable")
 
 
-def _far_from_tolerance(valuation: Valuation) -> list[str]:
-    ledger = valuation.ledger
-    tolerance = valuation.router.tolerance_bp
+def _far_from_tolerance(ledger: Ledger, tolerance: float) -> list[str]:
     sentences = []
     for name, overshoot in ledger.overshoot.items():
         far = np.flatnonzero(overshoot > FAR)
@@ -61,7 +60,14 @@ def cautions(valuation: Valuation) -> list[str]:
     """What Python gives as warnings."""
     of_scenarios = valuation.scenarios.cautions(valuation.book) if valuation.scenarios else []
     of_rows = _sentences(valuation.ledger.cautions)
-    return valuation.router.cautions() + of_rows + _far_from_tolerance(valuation) + of_scenarios
+    tolerance = valuation.router.tolerance_bp
+    of_rows += _far_from_tolerance(valuation.ledger, tolerance)
+    of_market = dict.fromkeys(valuation.book.cautions)
+    for name, ledger in valuation.compared.items():
+        of_market |= dict.fromkeys(ledger.book.cautions)
+        if ledger is not valuation.ledger:
+            of_rows += [f"Under {name}: {sentence}" for sentence in _far_from_tolerance(ledger, tolerance)]
+    return [*of_market, *valuation.router.cautions(), *of_rows, *of_scenarios]
 
 
 def _value(valuation: Valuation) -> list[str]:
@@ -83,6 +89,18 @@ def _value(valuation: Valuation) -> list[str]:
     return lines
 
 
+def _compared(valuation: Valuation) -> list[str]:
+    if not valuation.compared:
+        return []
+    priced = np.isfinite([ledger.price for ledger in valuation.compared.values()]).all(0)
+    holding = valuation.book.holding[priced]
+    lines = [f"Value of the {_trades(priced.sum())} priced under all the dynamics:"]
+    for name, ledger in valuation.compared.items():
+        error = ledger.error[priced] @ abs(holding)
+        lines.append(f"  {name:<24} {ledger.price[priced] @ holding:>16,.2f} +- {error:,.2f}")
+    return lines
+
+
 def _profits(valuation: Valuation) -> list[str]:
     if not valuation.scenarios:
         return []
@@ -99,6 +117,8 @@ def _profits(valuation: Valuation) -> list[str]:
 
 def _faults(valuation: Valuation) -> list[str]:
     faults = valuation.book.sheet.faults
+    for name, ledger in valuation.compared.items():
+        faults = {row: f"{fault} (under {name})" for row, fault in ledger.book.sheet.faults.items()} | faults
     lines = [faults[row] for row in sorted(faults)[:WORST]]
     if len(faults) > WORST:
         lines.append(f"The status column has {len(faults) - WORST:,} more reasons.")
@@ -109,10 +129,13 @@ def _unread(valuation: Valuation) -> list[str]:
     sources = {"Columns not read": valuation.book.unread}
     if valuation.scenarios:
         sources["Columns of the scenarios not read"] = valuation.scenarios.unread
-    return [f"{title}: {', '.join(map(repr, headers))}." for title, headers in sources.items() if headers]
+    lines = [f"{title}: {', '.join(map(repr, headers))}." for title, headers in sources.items() if headers]
+    return lines + list(valuation.book.data.notes if valuation.book.data else ())
 
 
 def summary(valuation: Valuation) -> str:
     notes = _unread(valuation) + _sentences(valuation.ledger.notes)
     warnings = [f"Warning: {caution}" for caution in cautions(valuation)]
-    return "\n".join(_value(valuation) + _profits(valuation) + notes + _faults(valuation) + warnings)
+    return "\n".join(
+        _value(valuation) + _compared(valuation) + _profits(valuation) + notes + _faults(valuation) + warnings
+    )

@@ -1,7 +1,8 @@
 """A table of text with named columns. Books, scenarios and labels all come through here."""
 
 import datetime
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
@@ -16,7 +17,9 @@ from pricing_nn.books.formats.text import read_text
 from pricing_nn.books.words import canonical
 from pricing_nn.errors import InvalidInput, missing_extra
 
-__all__ = ["Table", "canonical", "read_table"]
+__all__ = ["Table", "canonical", "read_table", "sheet_titles"]
+
+WORKBOOKS = (".xlsx", ".xlsm")
 
 
 @dataclass(frozen=True)
@@ -64,29 +67,47 @@ class Table:
         return f"{self.name} line {self.lines[row]}"
 
 
-def read_table(source: str | Path | pd.DataFrame, required: Collection[str]) -> Table:
-    """The header is the first row that names every `required` column."""
+def read_table(
+    source: str | Path | pd.DataFrame, required: Collection[str], sheet: str | None = None
+) -> Table:
+    """The header is the first row that names every `required` column. `sheet` is the title of a workbook's."""
     if isinstance(source, pd.DataFrame):
         rows = read_frame(source, required)
         return _table("table", rows, slice(None), len(rows.headers))  # results are joined to every row
     path = Path(source)
-    rows = _read_file(path, required)
+    rows = _read_file(path, required, sheet)
     width = len(rows.headers)
     while not rows.headers[width - 1].strip() and not "".join(rows.cells[:, width - 1]).strip():
         width -= 1
-    return _table(path.name, rows, _has_content(rows), width)
+    return _table(
+        path.name if sheet is None else f"{path.name} sheet {sheet}", rows, _has_content(rows), width
+    )
 
 
-def _read_file(path: Path, required: Collection[str]) -> Rows:
-    try:
-        check_size(path.name, path.stat().st_size, MAX_BYTES, "bytes")
-        if path.suffix.lower() not in (".xlsx", ".xlsm"):
+def sheet_titles(path: Path) -> list[str]:
+    """Of a workbook."""
+    with _readable(path):
+        from pricing_nn.books.formats.workbook import read_titles
+
+        return read_titles(path)
+
+
+def _read_file(path: Path, required: Collection[str], sheet: str | None) -> Rows:
+    with _readable(path):
+        if path.suffix.lower() not in WORKBOOKS:
             return read_text(path, required)
-        if find_spec("openpyxl") is None:
-            raise InvalidInput(missing_extra(f"Reading {path.name}", "excel"))
         from pricing_nn.books.formats.workbook import read_workbook
 
-        return read_workbook(path, required)
+        return read_workbook(path, required, sheet)
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[None]:
+    try:
+        check_size(path.name, path.stat().st_size, MAX_BYTES, "bytes")
+        if path.suffix.lower() in WORKBOOKS and find_spec("openpyxl") is None:
+            raise InvalidInput(missing_extra(f"Reading {path.name}", "excel"))
+        yield
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 

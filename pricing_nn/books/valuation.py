@@ -1,6 +1,6 @@
 """Values a book that has been read: prices first, and from each its Greeks and its profits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
@@ -20,12 +20,25 @@ from pricing_nn.errors import Unsupported
 from pricing_nn.markets.trial import try_market
 
 
+def _side_by_side(results: pd.DataFrame, compared: dict[str, Ledger]) -> pd.DataFrame:
+    """With each price and its error, and the highest less the lowest. A row that lacks one says why."""
+    for name, ledger in compared.items():
+        status = ledger.results()["status"]
+        results.loc[(results["status"] == "ok") & (status != "ok"), "status"] = status + f" (under {name})"
+        results[f"price_{name}"] = ledger.price
+        results[f"error_{name}"] = ledger.error
+    prices = results[[f"price_{name}" for name in compared]]
+    results["price_spread"] = (prices.max(axis=1) - prices.min(axis=1)).where(prices.count(axis=1) > 1)
+    return results
+
+
 @dataclass(frozen=True)
 class Valuation:
     ledger: Ledger
     router: Router
     scenarios: Scenarios | None
     interrupt: KeyboardInterrupt | None  # what stopped the work early, if anything
+    compared: dict[str, Ledger] = field(default_factory=dict)  # the prices under each of several dynamics
 
     @property
     def book(self) -> Book:
@@ -33,7 +46,8 @@ class Valuation:
 
     @cached_property
     def results(self) -> pd.DataFrame:
-        return self.ledger.results()
+        results = self.ledger.results()
+        return _side_by_side(results, self.compared) if self.compared else results
 
     @cached_property
     def profits(self) -> pd.DataFrame:
@@ -77,8 +91,11 @@ class PriceJobs:
             product += " with continuous monitoring"
         if trades.n_assets > 1:
             product += f" on {trades.n_assets} assets"
+        market = part.block.dynamics.name()
+        if type(trades.market) is not part.block.dynamics:
+            market += " with curves, cash dividends or a quanto"
         reason = (
-            f"no engine prices {product} under {trades.market.name()}. "
+            f"no engine prices {product} under {market}. "
             "Book it under other dynamics: docs/markets.md says what each serves."
         )
         self.ledger.abandon(self.ledger.price_due, part.rows[~served], reason)

@@ -30,7 +30,8 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--dynamics",
             metavar="NAME",
-            help="gbm, heston or rough_bergomi, for the rows that name none; by default, that whose numbers a row gives",
+            help="gbm, local_vol, heston or rough_bergomi, for the rows that name none; by default, that whose "
+            "numbers a row has. In price, several with commas between them are put side by side",
         )
         command.add_argument("--device", default="cpu", help="where to compute: cpu (the default) or cuda")
 
@@ -46,6 +47,17 @@ def _parser() -> argparse.ArgumentParser:
 
     price = commands.add_parser("price", help="price a book of trades")
     price.add_argument("book", type=Path, help="a CSV or .xlsx file with a row a trade")
+    price.add_argument(
+        "--market",
+        type=Path,
+        metavar="FOLDER",
+        help="today's spots, curves, volatilities, dividends and correlations; or one workbook",
+    )
+    price.add_argument(
+        "--repair-corr",
+        action="store_true",
+        help="take the nearest valid correlations, if the market's are not positive semidefinite",
+    )
     price.add_argument(
         "--pricer", type=Path, action="append", default=[], metavar="FILE", help="may be repeated"
     )

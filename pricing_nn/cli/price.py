@@ -14,11 +14,12 @@ from pathlib import Path
 
 from pricing_nn.books import output
 from pricing_nn.books.bar import Bar
-from pricing_nn.books.book import Book
+from pricing_nn.books.comparison import Comparison
+from pricing_nn.books.market_data import MarketData
 from pricing_nn.books.routing import Router
 from pricing_nn.books.scenarios import Scenarios
 from pricing_nn.books.summary import summary
-from pricing_nn.books.valuation import Valuation, value_book
+from pricing_nn.books.valuation import Valuation
 from pricing_nn.cli import console
 from pricing_nn.cli.imports import OwnParts
 from pricing_nn.cli.paths import check_output
@@ -31,16 +32,23 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 def run(options: Namespace) -> int:
     target = options.output
     plot = _checked_plot(options)
+    if options.repair_corr and not options.market:
+        raise InvalidInput(
+            "--repair-corr repairs a market folder's correlations. Add --market, or leave it out."
+        )
+    data = options.market and MarketData.load(options.market, options.date, options.repair_corr)
     for path in filter(None, (target, plot)):
-        check_output(path, [options.book, options.scenarios, *options.pricer])
+        check_output(path, [options.book, options.scenarios, *options.pricer, *(data.paths if data else ())])
     bar = Bar(shown=True, lines=not sys.stderr.isatty())
     with _stoppable() as ignore_signals:
         own = OwnParts.of(options)
         pricers = [own.load(path) for path in options.pricer]
         router = Router(pricers, options.tolerance, device=options.device)
         scenarios = options.scenarios and Scenarios.read(options.scenarios)
-        book = Book(options.book, options.date, own.payoffs, options.keep, own.markets, options.dynamics)
-        valuation = value_book(book, router, options.greeks, scenarios, bar)
+        book = Comparison.read(
+            options.book, options.date, own.payoffs, options.keep, own.markets, options.dynamics, data
+        )
+        valuation = book.value(router, options.greeks, scenarios, bar)
         if target or not sys.stdout.isatty():  # a screen full of rows may still be stopped
             ignore_signals()
         _report(valuation, target, plot, bar)

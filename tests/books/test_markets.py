@@ -90,8 +90,8 @@ def test_a_rows_dynamics_come_before_the_default(default, used):
         (HESTON | {"reversion": ""}, "reversion is missing, which heston needs"),
         ({"dynamics": "heston"}, "vol_of_vol and spot_vol_corr are missing"),
         (HESTON | {"dynamics": "gbm"}, "vol is missing, which gbm needs"),
-        ({"dynamics": "local_vol"}, "local volatility is not supported"),
-        ({"dynamics": "sabr"}, "'sabr', which is not known. Write gbm, heston or rough_bergomi"),
+        ({"dynamics": "local_vol"}, "needs today's volatilities. Add --market"),
+        ({"dynamics": "sabr"}, "'sabr', which is not known. Write gbm, heston, rough_bergomi or local_vol"),
         (HESTON | {"variance": 40}, "variance is 40. It is a volatility squared"),
         (HESTON | {"spot_vol_corr": "-0.5|-0.6"}, "spot_vol_corr has 2 entries"),
         ({"vol": "", "v0": 0.04, "kappa": 1, "theta": 0.04, "xi": 0.5, "rho": 0}, "reversion (kappa)"),
@@ -125,7 +125,7 @@ def test_a_result_under_heston_prices_again(tmp_path, capsys):
     result = pd.read_csv(paths[2]).loc[0]
     assert result["dynamics_used"] == "heston" and result["variance_slope"] == result["variance_slope_in"] > 0
     assert main(["price", paths[0], "--dynamics", "local_vol"]) == 2
-    assert "local volatility is not supported" in capsys.readouterr().err
+    assert "Add --market" in capsys.readouterr().err
 
 
 def test_a_shock_may_take_neither_of_hestons_volatilities_below_zero():

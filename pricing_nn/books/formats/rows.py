@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pricing_nn.books.dates import SERIAL_ORIGIN
-from pricing_nn.books.words import canonical
+from pricing_nn.books.words import canonical, in_words
 from pricing_nn.errors import InvalidInput
 
 MAX_ROWS = 2_000_000
@@ -39,12 +39,25 @@ def check_size(name: str, size: int, limit: int, unit: str) -> None:
         raise InvalidInput(f"{name} has {size:,} {unit}, and the limit is {limit:,}. Split it.")
 
 
+class TwoOf(frozenset[str]):
+    """The columns of a square table, whose header need name only two of them."""
+
+
+class NoHeader(InvalidInput):
+    """No row names the required columns."""
+
+
 def is_header(cells: Iterable[object], required: Collection[str]) -> bool:
-    return {canonical(name) for name in required} <= set(map(canonical, cells))
+    wanted = set(map(canonical, required))
+    return len(wanted.intersection(map(canonical, cells))) >= (
+        2 if isinstance(required, TwoOf) else len(wanted)
+    )
 
 
-def no_header(name: str, required: Collection[str]) -> InvalidInput:
-    return InvalidInput(f"{name} has no header row that names the columns {' and '.join(required)}. Add one.")
+def no_header(name: str, required: Collection[str], remark: str = "") -> NoHeader:
+    return NoHeader(
+        f"{name} has no header row that names the columns {in_words(list(required))}. Add one.{remark}"
+    )
 
 
 def unambiguous(number: str) -> str:

@@ -4,8 +4,8 @@ import re
 import warnings
 import zipfile
 from collections import defaultdict
-from collections.abc import Collection
-from contextlib import closing
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
 from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
@@ -36,7 +36,30 @@ _ANY_MAY_UNPACK_TO = 10**7  # bytes
 _RECALCULATE = "Open the workbook in a spreadsheet and save it, or type the value."
 
 
-def read_workbook(path: Path, required: Collection[str]) -> Rows:
+def read_workbook(path: Path, required: Collection[str], title: str | None = None) -> Rows:
+    """From the sheet `title`, hidden or not, or else from the one visible sheet that has the header."""
+    with _opened(path) as (sheets, never_calculated):
+        if title is not None:
+            return _read_table(
+                f"{path.name} sheet {title}",
+                [s for s in sheets if s.title == title],
+                required,
+                never_calculated,
+            )
+        hidden = [sheet.title for sheet in sheets if sheet.sheet_state != "visible"]
+        remark = f" Hidden sheets, such as {hidden[0]!r}, are not read." if hidden else ""
+        visible = [sheet for sheet in sheets if sheet.title not in hidden]
+        return _read_table(path.name, visible, required, never_calculated, remark)
+
+
+def read_titles(path: Path) -> list[str]:
+    with _opened(path) as (sheets, _):
+        return [sheet.title for sheet in sheets]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[list[ReadOnlyWorksheet], bool]]:
+    """Its sheets, and whether its formulas were never calculated."""
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings(
             "ignore", module="openpyxl"
@@ -49,7 +72,7 @@ def read_workbook(path: Path, required: Collection[str]) -> Rows:
             with closing(
                 openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
             ) as book:
-                return _read_table(path.name, book.worksheets, required, never_calculated)
+                yield book.worksheets, never_calculated
         except InvalidInput:
             raise
         except Exception:  # the zip and XML readers each have their own ways to fail
@@ -69,13 +92,15 @@ def _check_unpacked_size(path: Path, archive: zipfile.ZipFile) -> None:
 
 
 def _read_table(
-    name: str, sheets: list[ReadOnlyWorksheet], required: Collection[str], never_calculated: bool
+    name: str,
+    sheets: list[ReadOnlyWorksheet],
+    required: Collection[str],
+    never_calculated: bool,
+    remark: str = "",
 ) -> Rows:
-    """From the one visible sheet that has the header."""
+    """From the one sheet that has the header. If none has, `remark` ends the message."""
     found = []
     for sheet in sheets:
-        if sheet.sheet_state != "visible":
-            continue
         with sheet._get_source() as xml:
             layout = scan(xml, never_calculated)
         top = sheet.iter_rows(max_row=TITLE_ROWS, max_col=MAX_COLUMNS, values_only=True)
@@ -87,9 +112,7 @@ def _read_table(
             "Remove or hide one."
         )
     if not found:
-        hidden = [sheet.title for sheet in sheets if sheet.sheet_state != "visible"]
-        unread = f" Hidden sheets, such as {hidden[0]!r}, are not read." if hidden else ""
-        raise InvalidInput(f"{no_header(name, required)}{unread}")
+        raise no_header(name, required, remark)
     return _read_sheet(name, *found[0])
 
 

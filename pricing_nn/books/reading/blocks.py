@@ -1,17 +1,19 @@
 """Like rows as batches of trades. All that it knows of them comes from the payoff's class and the market's."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pricing_nn.books.market_data.assembly import Request
 from pricing_nn.books.reading.columns import ROLES, Columns, field_keys
 from pricing_nn.books.reading.dynamics import own_fields, own_numbers
 from pricing_nn.books.reading.holdings import Holdings
-from pricing_nn.books.reading.markets import bound_market, market_keys, market_numbers
+from pricing_nn.books.reading.markets import market_keys, market_numbers
 from pricing_nn.books.reading.notes import refuse_unclear_notes
 from pricing_nn.books.reading.products import Product
+from pricing_nn.books.reading.supply import Supply
 from pricing_nn.books.reading.terms import Term, missing_history, read_schedule, read_word
 from pricing_nn.books.reading.times import Calendar
 from pricing_nn.books.sheet import Sheet, alike
@@ -20,6 +22,7 @@ from pricing_nn.contracts import Contract
 from pricing_nn.contracts.dates import is_schedule
 from pricing_nn.contracts.worst_of import Autocallable, WorstOfBarrierPut
 from pricing_nn.errors import InvalidInput, PricingError
+from pricing_nn.markets import Carry, Market
 from pricing_nn.parameters import MAX_ASSETS, kinds_of
 from pricing_nn.problem import Trades
 
@@ -35,6 +38,21 @@ class Block:
     rows: np.ndarray
     trades: Trades
     fixings: Tensor  # (n, d): what the spots were divided by
+    dynamics: type[Market]  # as it was booked: GBM under curves too
+
+
+def _rescaled(block: Block) -> list[Block]:
+    """With the market of the divided spots. Where that depends on the fixings, only rows that share them are alike."""
+    market = block.trades.market
+    if not isinstance(market, Carry) or market.scales_with_spot or (block.fixings == 1).all():
+        return [block]
+    blocks = []
+    for at in alike(np.arange(len(block.rows)), block.fixings.T.numpy()):
+        trades = block.trades[torch.from_numpy(at)]
+        assert isinstance(trades.market, Carry)
+        trades = replace(trades, market=trades.market.rescaled(block.fixings[at[0]].tolist()))
+        blocks.append(Block(block.rows[at], trades, block.fixings[at], block.dynamics))
+    return blocks
 
 
 def refuse_foreign_terms(sheet: Sheet, columns: Columns, product: Product, rows: np.ndarray) -> None:
@@ -56,6 +74,7 @@ class BlockReader:
     sheet: Sheet
     columns: Columns
     calendar: Calendar
+    supply: Supply
     holdings: Holdings
     maturity: np.ndarray
     part_day: np.ndarray
@@ -78,7 +97,7 @@ class BlockReader:
             keys.append(cells != "" if name in self.columns.numeric else cells)
             if is_schedule(name):
                 keys.append(self.part_day[rows])
-        keys += market_keys(self.sheet, product.market, rows)
+        keys += market_keys(self.sheet, product.market, rows) + self.supply.keys(product, rows)
         blocks = []
         for group in alike(rows, keys):
             given = [name for name in own if self.sheet.column(name)[group[0]]]
@@ -131,10 +150,12 @@ class BlockReader:
                     column = "issue_date" if self.sheet.column("issue_date")[row] else "elapsed"
                     self.sheet.refuse([row], f"{column} says that it began before today, and {cause}")
         size = max(1, _BLOCK // d**2)
+        request = self.supply.request(product, rows[0], d)
         blocks = (
-            self._block(product, rows[at : at + size], terms, numeric, d) for at in range(0, len(rows), size)
+            self._block(product, request, rows[at : at + size], terms, numeric, d)
+            for at in range(0, len(rows), size)
         )
-        return [block for block in blocks if block]
+        return [part for block in blocks if block for part in _rescaled(block)]
 
     def _term(self, product: Product, name: str, rows: np.ndarray) -> Term:
         cell = self.sheet.column(name)[rows[0]]
@@ -151,11 +172,17 @@ class BlockReader:
         return dates
 
     def _block(
-        self, product: Product, rows: np.ndarray, terms: dict[str, Term], numeric: list[str], d: int
+        self,
+        product: Product,
+        request: Request | None,
+        rows: np.ndarray,
+        terms: dict[str, Term],
+        numeric: list[str],
+        d: int,
     ) -> Block | None:
         sheet = self.sheet
         kinds = kinds_of(product.payoff, product.market)
-        values, fixings = self._numbers(product, rows, numeric, d)
+        values, fixings = self._numbers(product, request, rows, numeric, d)
         tensors = {name: torch.tensor(value) for name, value in values.items()}
         for name, value in tensors.items():
             for at, message in kinds.faults(name, value).items():
@@ -180,18 +207,24 @@ class BlockReader:
         sound = sheet.sound(rows)
         if not sound.any():
             return None
-        market = bound_market(sheet, product.market, rows[0], tensors, d)
-        trades = Trades.of(contract, market, tensors["spot"], tensors["maturity"])[torch.from_numpy(sound)]
-        return Block(rows[sound], trades, torch.tensor(fixings[sound]))
+        if not sound.all():
+            tensors = {name: value[torch.from_numpy(sound)] for name, value in tensors.items()}
+            contract = Contract.named(
+                product.payoff, product.exercise, terms | {name: tensors[name] for name in numeric}
+            )
+        divisors = torch.tensor(fixings[sound])
+        market = self.supply.market(product, request, rows[sound][0], tensors, divisors)
+        trades = Trades.of(contract, market, tensors["spot"], tensors["maturity"])
+        return Block(rows[sound], trades, divisors, product.market)
 
     def _numbers(
-        self, product: Product, rows: np.ndarray, numeric: list[str], d: int
+        self, product: Product, request: Request | None, rows: np.ndarray, numeric: list[str], d: int
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The trades' numbers by name, with the spots divided by the initial fixings; and those, (n, d)."""
         sheet = self.sheet
         kinds = kinds_of(product.payoff, product.market)
-        values = {"spot": sheet.numbers("spot", rows, d), "maturity": self.maturity[rows]}
-        values |= market_numbers(sheet, product.market, rows, d)
+        values = {"spot": self.supply.spots(request, rows, d), "maturity": self.maturity[rows]}
+        values |= market_numbers(sheet, product.market, rows, d, self.supply.left_out(product, request))
         for name in numeric:
             values[name] = (
                 self.elapsed[rows] if name == "elapsed" else sheet.numbers(name, rows, d, kinds=kinds)

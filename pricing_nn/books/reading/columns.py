@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from pricing_nn.books.reading.dynamics import Dynamics, own_greeks
+from pricing_nn.books.reading.dynamics import QUANTO, Dynamics, own_greeks
 from pricing_nn.books.reading.vocabulary import HESTON_NAMES, OTHER_MODEL, is_label, resemblance
 from pricing_nn.books.sheet import Sheet, alike, say_something
 from pricing_nn.books.table import Table
@@ -39,7 +39,8 @@ ROLES = {
     ),
     "knocked_in": ("knocked_in", "knocked_out", "barrier_hit"),
 }
-_RESULTS = "price|value|method|status|error|dynamicsused|delta|gamma|vega|theta|rho"
+CURRENCY = ("currency", "ccy", "trade_currency")  # of a trade; without market data it is only a note
+_RESULTS = "pricespread|price|value|method|status|error|dynamicsused|delta|gamma|vega|theta|rho"
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,14 @@ class Columns:
 
     @classmethod
     def of(
-        cls, table: Table, payoffs: Collection[type[Payoff]], dynamics: Dynamics, keep: Collection[str] = ()
+        cls,
+        table: Table,
+        payoffs: Collection[type[Payoff]],
+        dynamics: Dynamics,
+        keep: Collection[str] = (),
+        also: Collection[str] = (),
     ) -> "Columns":
-        """`keep` names the columns that are only notes."""
+        """`keep` names the columns that are only notes, and `also` those that the caller reads besides."""
         headers = [header.strip() or f"column {k + 1}" for k, header in enumerate(table.cells.columns)]
         notes = _kept(table, headers, keep) | _profits(table.keys)
         keys = ["" if position in notes else key for position, key in enumerate(table.keys)]
@@ -73,7 +79,7 @@ class Columns:
         }
         roles = {name for names in ROLES.values() for name in names}
         _check_market_fields(dynamics, {*RESERVED, *roles} - {"vol"})
-        read = set(map(canonical, {*RESERVED, *terms, *roles, *dynamics.columns}))
+        read = set(map(canonical, {*RESERVED, *terms, *roles, *dynamics.columns, *also}))
         if "type" not in terms and not _says_put_or_call(table):
             read.remove("type")  # a word for too many things, such as OTC or listed
             table = replace(table, keys=tuple("" if key == "type" else key for key in keys))
@@ -85,7 +91,8 @@ class Columns:
             and (table.cells.columns[position].strip() or table.column_at(position).any())
         }
         slopes = [canonical(name) for market in dynamics.markets.values() for name in own_greeks(market)]
-        result = re.compile(f"(?:{'|'.join([_RESULTS, *slopes])})(?:error)?(?:in)*")
+        compared = [f"(?:price|error){name}" for name in dynamics.markets]
+        result = re.compile(f"(?:{'|'.join([_RESULTS, *slopes, *compared])})(?:error)?(?:in)*")
         doubtful = [p for p in unread if p not in notes and not result.fullmatch(keys[p])]
         lookalikes = {p: meaning for p in doubtful if (meaning := resemblance(headers[p]))}
         unknown = [p for p in doubtful if p not in lookalikes and not is_label(headers[p])]
@@ -105,6 +112,8 @@ class Columns:
             *self.of_markets,
             *filter(is_schedule, self.terms),
             "initial_fixings",
+            "dividend_amounts",
+            *QUANTO,
             *ROLES["position"],
             *ROLES["multiplier"],
             *ROLES["notional"],

@@ -6,13 +6,17 @@ from dataclasses import MISSING, fields, is_dataclass
 from pricing_nn.books.words import canonical, in_words
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import MARKETS, Market
+from pricing_nn.markets.local_vol import LocalVol
 from pricing_nn.parameters import kinds_of
 
 SHARED = ("rate", "dividend", "corr")  # columns that say nothing of a row's dynamics
+CASH_DIVIDENDS = ("dividend_dates", "dividend_amounts")  # nor do these
+QUANTO = ("foreign_rate", "fx_vol", "fx_corr")
 
 
 def own_fields(market: type[Market]) -> list[str]:
-    return [field.name for field in fields(market) if field.name not in SHARED]
+    """Those that are columns. A surface is none: it comes from the market data."""
+    return [] if market is LocalVol else [field.name for field in fields(market) if field.name not in SHARED]
 
 
 def required_fields(market: type[Market]) -> list[str]:
@@ -41,18 +45,16 @@ class Dynamics:
                 raise InvalidInput(
                     f"markets has {market!r:.60}. Give classes: frozen dataclasses that extend pn.Diffusion."
                 )
-        self.markets = {canonical(market.name()): market for market in (*MARKETS.values(), *own)}
+        known: list[type[Market]] = [*MARKETS.values(), LocalVol, *own]
+        self.markets = {canonical(market.name()): market for market in known}
         self.default = None if default is None else self.named(default)
         self.columns = list(dict.fromkeys(name for m in self.markets.values() for name in own_fields(m)))
 
     def named(self, name: str) -> type[Market]:
-        if canonical(name) in self.markets:
-            return self.markets[canonical(name)]
+        key = canonical(name).replace("localvolatility", "localvol")
+        if key in self.markets:
+            return self.markets[key]
         choices = in_words([market.name() for market in self.markets.values()], "or")
-        if canonical(name) in ("localvol", "localvolatility"):
-            raise InvalidInput(
-                f"dynamics is {name!r}, but local volatility is not supported. Write {choices}."
-            )
         raise InvalidInput(
             f"dynamics is {name!r:.40}, which is not known. Write {choices}, "
             "or give your own market, as in --market-class MODULE.CEV, or markets=[CEV] to pn.price_book."

@@ -1,11 +1,13 @@
 """Each row's market, from its `dynamics` or from the columns that it fills, and that market's numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
 
 import numpy as np
 from torch import Tensor
 
+from pricing_nn.books.market_data import MarketData
+from pricing_nn.books.market_data.assembly import MODELS, Request
 from pricing_nn.books.reading.columns import Columns, field_keys
 from pricing_nn.books.reading.dynamics import Dynamics, own_fields, own_numbers, required_fields
 from pricing_nn.books.reading.products import Product
@@ -15,15 +17,20 @@ from pricing_nn.books.sheet import Sheet, alike, say_something
 from pricing_nn.books.words import FILLERS, NOTHING, canonical, in_words
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM, Heston, Market, check_market
+from pricing_nn.markets.local_vol import LocalVol
 from pricing_nn.parameters import as_tensor, kinds_of, parameters_of
 
 
 def read_markets(
-    sheet: Sheet, columns: Columns, dynamics: Dynamics, booked: Mapping[Product, np.ndarray]
+    sheet: Sheet,
+    columns: Columns,
+    dynamics: Dynamics,
+    booked: Mapping[Product, np.ndarray],
+    data: MarketData | None,
 ) -> dict[Product, np.ndarray]:
     """Each product's rows, split by their markets. A row whose market is unclear or incomplete is refused."""
     filled = {name: sheet.filled(name) for name in columns.of_markets}
-    if len(filled) > 1:  # then a row may have a word such as n/a in the columns of the other markets
+    if len(filled) > 1 or data:  # then a row may have a word such as n/a in the columns of the other markets
         filled = {name: say_something(sheet.column(name)) for name in filled}
     cells = sheet.column("dynamics")
     found: dict[Product, list[np.ndarray]] = {}
@@ -33,13 +40,20 @@ def read_markets(
         keys = [filled[name][rows] for name in names]
         if "dynamics" in sheet.table:
             keys.append(cells[rows])
+        if data:
+            keys += [sheet.column(name)[rows] for name in ("underlyings", "dividend_amounts")]
         for group in alike(rows, keys):
             given = [name for name in names if filled[name][group[0]]]
             cell = cells[group[0]]
             try:
                 named = dynamics.default if cell.lower() in NOTHING else dynamics.named(cell)
-                market = named or _implied(dynamics, given, columns)
-                _check_complete([market], given, columns)
+                market = named or _implied(dynamics, given, columns, _request(sheet, data, group[0]))
+                if market is LocalVol and not data:
+                    raise InvalidInput(
+                        "dynamics is local_vol, which needs today's volatilities. Add --market."
+                    )
+                if not (data and market in MODELS):
+                    _check_complete([market], given, columns)
             except InvalidInput as error:
                 sheet.refuse(group, str(error))
             else:
@@ -47,13 +61,26 @@ def read_markets(
     return {product: np.sort(np.concatenate(parts)) for product, parts in found.items()}
 
 
-def _implied(dynamics: Dynamics, given: list[str], columns: Columns) -> type[Market]:
-    """The one market that has all the columns `given`."""
+def _request(sheet: Sheet, data: MarketData | None, row: int) -> Request | None:
+    """With just what settles a row's dynamics. Of its own cash dividends, that is whether it has any."""
+    if data is None:
+        return None
+    amounts = sheet.column("dividend_amounts")[row]
+    own = {} if amounts.lower() in NOTHING else {"cash_dividends": amounts not in FILLERS}
+    return Request.of(data, sheet.column("underlyings")[row], None, own)
+
+
+def _implied(dynamics: Dynamics, given: list[str], columns: Columns, request: Request | None) -> type[Market]:
+    """The one market that has all the columns `given`. With none, it is that of the market data."""
+    if request and not given:
+        return request.default_model()
     if set(given) <= set(own_fields(GBM)):
         return GBM
     markets = dynamics.markets.values()
     fitting = [market for market in markets if set(given) <= set(own_fields(market))]
     complete = [market for market in fitting if set(required_fields(market)) <= set(given)]
+    if request and not complete:
+        complete = list(filter(request.holds, fitting))
     if len(complete or fitting) == 1:
         return (complete or fitting)[0]
     if fitting and not complete:
@@ -92,18 +119,23 @@ def market_keys(sheet: Sheet, market: type[Market], rows: np.ndarray) -> list[np
     return [sheet.filled(name)[rows] for name in optional] + [sheet.column(name)[rows] for name in words]
 
 
-def market_numbers(sheet: Sheet, market: type[Market], rows: np.ndarray, d: int) -> dict[str, np.ndarray]:
-    """Those that like rows give, each (n, ...)."""
+def market_numbers(
+    sheet: Sheet, market: type[Market], rows: np.ndarray, d: int, left_out: Collection[str]
+) -> dict[str, np.ndarray]:
+    """Those that like rows give, each (n, ...). `left_out` names those that the market data are to give."""
     given = [name for name in own_numbers(market) if sheet.column(name)[rows[0]]]
-    values = {name: sheet.numbers(name, rows, d, kinds=kinds_of(market)) for name in (*given, "rate")}
-    names = {field.name for field in fields(market)}
+    read = [name for name in (*given, "rate") if name not in left_out]
+    values = {name: sheet.numbers(name, rows, d, kinds=kinds_of(market)) for name in read}
+    names = {field.name for field in fields(market)}.difference(
+        left_out if d > 1 else set(left_out) - {"corr"}
+    )
     if "dividend" in names:
         empty = None if "dividend" in sheet.table else 0.0
         values["dividend"] = sheet.numbers("dividend", rows, d, empty)
     if "corr" in names:
         values["corr"] = sheet.numbers("corr", rows, d) if d > 1 else np.ones((len(rows), 1, 1))
     refuse_numbers_without_fields(sheet, market, rows, d)
-    if not market.scales_with_spot:
+    if market not in MODELS and not market.scales_with_spot:
         sheet.refuse(
             rows[sheet.filled("initial_fixings")[rows]],
             f"initial_fixings would rescale the spots, on whose size {market.name()} depends. "
