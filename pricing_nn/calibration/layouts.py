@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from pricing_nn.books.formats.rows import NoHeader, is_header, no_header
 from pricing_nn.books.formats.text import _decoded
-from pricing_nn.books.table import Table, read_table
+from pricing_nn.books.table import WORKBOOKS, Table, read_table
 from pricing_nn.books.words import canonical
-from pricing_nn.errors import InvalidInput
 
 # Each column's other names, in order of preference.
 _NAMES = {
@@ -54,15 +54,14 @@ def read_layout(source: str | Path | pd.DataFrame) -> dict[str, Table]:
 
 
 def _read(source: str | Path | pd.DataFrame) -> Table:
-    try:
-        return read_table(source, ["strike"])
-    except InvalidInput as error:
-        if "strike" not in str(error):
-            raise
-        for name in (*_NAMES["strike"], "moneyness"):
-            with suppress(InvalidInput):
-                return read_table(source, [name])
-        raise
+    """Its header is the first row that names the strike, in any of its ways."""
+    names = ("strike", *_NAMES["strike"], "moneyness")
+    if isinstance(source, pd.DataFrame):
+        return read_table(source, [next((name for name in names if is_header(source, [name])), "strike")])
+    for name in names:
+        with suppress(NoHeader):
+            return read_table(source, [name])
+    raise no_header(Path(source).name, ["strike", "bid", "ask"])
 
 
 def _keys_of_side(keys: tuple[str, ...], side: str) -> tuple[str, ...]:
@@ -96,7 +95,7 @@ def cboe_title(source: str | Path | pd.DataFrame, table: Table) -> tuple[str, st
     if isinstance(source, pd.DataFrame):
         return "", ""
     above = int(table.lines[0]) - 1
-    if Path(source).suffix.lower() in (".xlsx", ".xlsm"):
+    if Path(source).suffix.lower() in WORKBOOKS:
         text = pd.read_excel(source, header=None, nrows=above).to_csv(header=False, index=False)
     else:
         text = "\n".join(_decoded(Path(source)).split("\n", above)[:above])

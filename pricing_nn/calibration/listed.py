@@ -10,8 +10,9 @@ from pricing_nn.books.dates import Moment
 
 OPEN = datetime.timedelta(hours=9, minutes=30)  # in New York
 CLOSE = datetime.timedelta(hours=16)
-# These settle on the opening prices. Their twins, such as SPXW, and all stocks settle at the close.
+# These roots settle on the opening prices. Their twins, and all stocks, settle at the close.
 _MORNING_ROOTS = frozenset({"SPX", "NDX", "RUT", "DJX"})
+_TWINS = {"SPXW": "SPX", "NDXP": "NDX", "RUTW": "RUT", "DJXW": "DJX"}
 _SYMBOL = re.compile(r"(?:O:|\.)?([A-Z][A-Z.]{0,5}\d?)\s*(\d{2})(\d{2})(\d{2})([CP])\d{8}")
 _ZONES = {
     name: f"America/{city}"
@@ -31,6 +32,15 @@ class Symbol(NamedTuple):
     def of(cls, text: str) -> "Symbol":
         found = _SYMBOL.fullmatch(text.upper())
         return cls(found[1], f"20{found[2]}-{found[3]}-{found[4]}", found[5]) if found else cls()
+
+
+def is_index(root: str) -> bool:
+    return root in _MORNING_ROOTS or root in _TWINS
+
+
+def underlying_of(root: str) -> str:
+    """A last digit marks a contract that was adjusted."""
+    return _TWINS.get(root, root.rstrip("0123456789"))
 
 
 def settlement(root: str, expiry: Moment) -> Moment:

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pricing_nn.calibration.arbitrage import tradable
 from pricing_nn.calibration.chains import Chain, read_chain
 from pricing_nn.calibration.forwards import Found, Known, find_carry
 from pricing_nn.calibration.parity import STALE_AFTER, pairs_of
 from pricing_nn.calibration.quotes import Carry, Quotes
 from pricing_nn.errors import InvalidInput
+from pricing_nn.markets.quote_arbitrage import arbitrage_in
 from pricing_nn.parameters import KINDS
 
 MAX_EXPIRIES = 200
@@ -27,7 +27,7 @@ REASONS = {
     "repeated": "another line quotes the same option, no more widely",
     "in the money": "those out of the money tell the smile, with narrower spreads",
     "no volatility": "none gives its price or its ask",
-    "stale": f"it has not traded for over {STALE_AFTER} days, and offers an arbitrage against fresher quotes",
+    "stale": f"it has not traded for over {STALE_AFTER} days, and is a leg of a butterfly that pays",
 }
 _STALE_ROUNDS = 5
 _AMERICAN_ROUNDS = 20
@@ -167,16 +167,21 @@ def _mark_in_the_money(options: pd.DataFrame, carry: Carry) -> None:
 
 
 def _stale(quotes: Quotes, idle: np.ndarray) -> np.ndarray:
-    """A mask. Of each arbitrage, the leg that has gone longest without a trade is blamed, if that is long."""
+    """A mask of those long without a trade that are too dear beside the others, or make a fresh neighbour so."""
+    old = idle > STALE_AFTER
     stale = np.zeros(len(quotes), dtype=bool)
-    for _ in range(_STALE_ROUNDS if (idle > STALE_AFTER).any() else 0):
+    for _ in range(_STALE_ROUNDS if old.any() else 0):
         rows = np.flatnonzero(~stale)
-        for arbitrage in tradable(quotes[rows]):
-            legs = rows[list(arbitrage.legs)]
-            oldest = legs[np.nan_to_num(idle[legs]).argmax()]
-            stale[oldest] |= idle[oldest] > STALE_AFTER and not stale[legs].any()
-        if stale.sum() + len(rows) == len(quotes):
+        left = quotes[rows]
+        too_dear = arbitrage_in(left.maturity, left.log_moneyness, left.vol, left.spread).butterfly
+        blamed = too_dear & old[rows]
+        fresh = too_dear & ~old[rows]
+        same_expiry = np.diff(left.maturity) == 0
+        blamed[1:] |= fresh[:-1] & same_expiry & old[rows[1:]]
+        blamed[:-1] |= fresh[1:] & same_expiry & old[rows[:-1]]
+        if not blamed.any():
             break
+        stale[rows[blamed]] = True
     return stale
 
 
