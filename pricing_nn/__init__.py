@@ -24,6 +24,7 @@ _LAZY = {
     "simulation": ["Simulator"],
     "books.market_data": ["MarketData"],
     "books.pricing": ["price_book"],
+    "calibration.pipeline": ["calibrate"],
     "markets": ["GBM", "Curve", "Diffusion", "Dividends", "Heston", "Market", "Quanto", "RoughBergomi"],
     "parameters": ["Kind", "number"],
     "problem": ["Problem"],

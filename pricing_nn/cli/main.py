@@ -82,6 +82,25 @@ def _parser() -> argparse.ArgumentParser:
     )
     price.add_argument("-o", "--output", type=Path, metavar="CSV", help="by default, standard output")
 
+    calibrate = commands.add_parser("calibrate", help="fit an option chain, and write a market folder")
+    calibrate.add_argument(
+        "chain", type=Path, help="Cboe's or yfinance's export, or a table of bids and asks, prices or vols"
+    )
+    calibrate.add_argument("--underlying", required=True, metavar="NAME", help="its name in the folder")
+    calibrate.add_argument("--date", help="of the quotes, such as 2026-03-02; by default, the file's")
+    calibrate.add_argument("--spot", type=float, help="by default, the file's, or from put-call parity")
+    calibrate.add_argument("--rate", type=float, help="a flat zero rate; by default, likewise")
+    calibrate.add_argument("--dividend", type=float, help="a flat yield; by default, likewise")
+    calibrate.add_argument("--currency", help="by default, the file's, or the folder's only one")
+    calibrate.add_argument(
+        "--dynamics", metavar="NAME", help="local_vol (a surface, and the default), heston or rough_bergomi"
+    )
+    calibrate.add_argument("--american", action="store_true", help="the options may be exercised early")
+    calibrate.add_argument("--pricer", type=Path, metavar="FILE", help="fit through this trained pricer")
+    calibrate.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="FOLDER", help="a new market, or one to add to"
+    )
+
     validate = commands.add_parser("validate", help="check a pricer against the classical engines")
     validate.add_argument("pricer", type=Path)
     validate.add_argument("book", type=Path, nargs="?", help="by default, fresh points of the whole domain")
@@ -98,7 +117,7 @@ def _parser() -> argparse.ArgumentParser:
     export = commands.add_parser("export", help="write a pricer as ONNX")
     export.add_argument("pricer", type=Path)
     export.add_argument("-o", "--output", type=Path, metavar="ONNX", help="by default, beside the pricer")
-    for command in (price, validate, info, export):
+    for command in (price, calibrate, validate, info, export):
         add_own_parts(command)
     return parser
 
