@@ -3,6 +3,7 @@
 from pricing_nn.engines.early_exercise.expired import Expired
 from pricing_nn.engines.early_exercise.integral_equation import IntegralEquation
 from pricing_nn.engines.early_exercise.lattice import Lattice
-from pricing_nn.engines.early_exercise.least_squares import LeastSquares
+from pricing_nn.engines.early_exercise.least_squares import LeastSquares, SteppedLeastSquares
 
-EARLY_EXERCISE_ENGINES = (Expired(), IntegralEquation(), Lattice(), LeastSquares())  # best first
+# Best first.
+EARLY_EXERCISE_ENGINES = (Expired(), IntegralEquation(), Lattice(), LeastSquares(), SteppedLeastSquares())

@@ -6,6 +6,7 @@ from pricing_nn.calculus import autograd_greeks
 from pricing_nn.contracts import American, Bermudan
 from pricing_nn.engines.early_exercise.refinement import Solution, bounded
 from pricing_nn.engines.engine import Effort, Engine
+from pricing_nn.markets import GBM, LocalVol
 from pricing_nn.problem import Trades
 from pricing_nn.values import Estimate
 
@@ -19,6 +20,7 @@ class Expired(Engine):
 
     name = "closed_form"
     handles = frozenset([American.trait, Bermudan.trait])
+    markets = (GBM, LocalVol)
 
     def covers(self, trades: Trades) -> Tensor:
         return trades.maturity == 0

@@ -19,10 +19,10 @@ _LEAST_EIGENVALUE = 1e-6  # of the correlations
 _POINTS_A_RAY = 256
 
 
-def regular(trades: Trades) -> Trades:
+def regular(trades: Trades, least_eigenvalue: float = _LEAST_EIGENVALUE) -> Trades:
     """The nearest trades whose spots and correlation factors can be divided by."""
-    corr = trades.gbm.corr
-    blend = (_LEAST_EIGENVALUE - torch.linalg.eigvalsh(corr)[:, :1, None]).relu()
+    corr = trades.values()["corr"]
+    blend = (least_eigenvalue - torch.linalg.eigvalsh(corr)[:, :1, None]).relu()
     return trades.with_values(
         spot=trades.spot.maximum(_LEAST_SPOT * trades.level()[:, None]),
         corr=corr.lerp(torch.eye(trades.n_assets).to(corr), blend),

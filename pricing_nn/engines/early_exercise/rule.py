@@ -6,7 +6,7 @@ the same value with far less noise.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -55,29 +55,41 @@ class Basis:
 
 
 @dataclass(frozen=True)
+class Wait:
+    """From one date to the next."""
+
+    trade: Trades  # in a flat market that has the rates of that time
+    years: float
+    years_left: float  # from its start to maturity
+    drops: Tensor | float = 0.0  # (1, d): what cash dividends take off the forwards
+
+    def features(self, spot: Tensor) -> Features:
+        return features(self.trade, spot, (self.years, self.years_left))
+
+    def claim(self, spot: Tensor) -> tuple[Tensor, Tensor]:
+        """(k,): the payoff over the level at spots (k, d), and where it may be worth taking before the wait."""
+        trade = self.trade
+        claim = trade.payoff(spot[:, None])
+        open_ = worth_stopping(trade, spot[:, None], claim, trade.rows(self.years), self.drops)
+        return claim[:, 0] / trade.level(), open_[:, 0]
+
+
+@dataclass(frozen=True)
 class Decision:
     """What to do on one date. Its coefficients are in units of the trade's level."""
 
+    wait: Wait
     basis: Basis
-    horizons: tuple[float, float]  # years to the next date, and to maturity
     holding: Tensor  # of the value of holding on, which is right only near the boundary
     hedge: Tensor  # (columns, portfolios)
 
-    def __call__(self, trade: Trades, spot: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, spot: Tensor) -> tuple[Tensor, Tensor]:
         """At spots (k, d): whether to stop, and if not the money (k, d) to hold in each asset."""
-        state = features(trade, spot, self.horizons)
+        state = self.wait.features(spot)
         values, sizes = self.basis(state)
-        claim, open_ = _claim(trade, spot, self.horizons[0])
-        return open_ & (claim >= values @ self.holding), self.position(state, sizes) * trade.level()
-
-    def position(self, state: Features, sizes: Tensor) -> Tensor:
-        return ((sizes @ self.hedge)[:, :, None] * state.portfolios).sum(1)
-
-
-def _claim(trade: Trades, spot: Tensor, wait: float) -> tuple[Tensor, Tensor]:
-    """(k,): the payoff over the level, and where it may be worth taking."""
-    claim = trade.payoff(spot[:, None])
-    return claim[:, 0] / trade.level(), worth_stopping(trade, spot[:, None], claim, trade.rows(wait))[:, 0]
+        claim, open_ = self.wait.claim(spot)
+        position = ((sizes @ self.hedge)[:, :, None] * state.portfolios).sum(1)
+        return open_ & (claim >= values @ self.holding), position * self.wait.trade.level()
 
 
 def _regress(columns: Tensor, target: Tensor, weight: Tensor) -> Tensor:
@@ -96,6 +108,39 @@ def _near_the_boundary(values: Tensor, target: Tensor, claim: Tensor, holding: T
     return holding
 
 
+def head_start_for(years: list[float]) -> float:
+    return _HEAD_START * years[(len(years) - 1) // 2]
+
+
+def fit_decision(
+    wait: Wait, spot: Tensor, returns: Tensor, cash: Tensor, rich: bool
+) -> tuple[Decision, Tensor]:
+    """The decision before `wait`, and what each path then collects (k,), less its hedge's gains.
+
+    `spot` (k, d) is on that date, and `returns` (k, d) over the wait have mean zero. `cash` (k,) is what each path
+    collects from the next date on, over the level.
+    """
+    trade = wait.trade
+    cash = cash * trade.market.discount(trade.rows(wait.years))
+    state = wait.features(spot)
+    basis = Basis.of(state, rich)
+    values, sizes = basis(state)
+    gains = (state.portfolios * returns[:, None]).sum(2)
+    columns = torch.cat([values, (sizes[:, :, None] * gains[:, None]).flatten(1)], 1)
+    # Without the weights, a few paths that have soared would decide the fit.
+    growing = unbounded_in(trade)[0].to(trade.spot) / (trade.n_assets * trade.level())
+    coefficients = _regress(columns, cash, (1 + spot @ growing) ** -2)
+    holding, hedge = coefficients.tensor_split([values.shape[1]])
+    cash = cash - columns[:, values.shape[1] :] @ hedge
+
+    claim, open_ = wait.claim(spot)
+    if open_.sum() > 8 * len(holding):
+        holding = _near_the_boundary(values[open_], cash[open_], claim[open_], holding)
+    progress.tick()
+    decision = Decision(wait, basis, holding, hedge.view(sizes.shape[1], -1))
+    return decision, torch.where(open_ & (claim >= values @ holding), claim, cash)
+
+
 def fit_rule(
     trade: Trades, years: list[float], n_paths: int, rng: np.random.Generator, rich: bool
 ) -> list[Decision]:
@@ -107,8 +152,7 @@ def fit_rule(
     market, d = trade.gbm, trade.n_assets
     loadings = market.loadings()[0]
     drift = market.growth() - market.vol.square() / 2
-    head_start = _HEAD_START * years[(len(years) - 1) // 2]
-    growing = unbounded_in(trade)[0].to(trade.spot) / (d * trade.level())
+    head_start = head_start_for(years)
 
     def shocks() -> Tensor:
         return torch.from_numpy(rng.standard_normal((n_paths, d))).to(trade.spot) @ loadings.T
@@ -123,24 +167,6 @@ def fit_rule(
         noise = noise - move
         spot = trade.spot * torch.exp(drift * time + noise)
         returns = torch.expm1(move - market.vol.square() / 2 * step)  # over the forwards
-        cash = cash * market.discount(trade.rows(step))
-
-        horizons = (step, years[-1] - time)
-        state = features(trade, spot, horizons)
-        basis = Basis.of(state, rich)
-        values, sizes = basis(state)
-        gains = (state.portfolios * returns[:, None]).sum(2)
-        columns = torch.cat([values, (sizes[:, :, None] * gains[:, None]).flatten(1)], 1)
-        # Without the weights, a few paths that have soared would decide the fit.
-        coefficients = _regress(columns, cash, (1 + spot @ growing) ** -2)
-        holding, hedge = coefficients.tensor_split([values.shape[1]])
-        decision = Decision(basis, horizons, holding, hedge.view(sizes.shape[1], -1))
-        cash = cash - columns[:, values.shape[1] :] @ hedge
-
-        claim, open_ = _claim(trade, spot, step)
-        if open_.sum() > 8 * len(holding):
-            holding = _near_the_boundary(values[open_], cash[open_], claim[open_], holding)
-        cash = torch.where(open_ & (claim >= values @ holding), claim, cash)
-        rule.append(replace(decision, holding=holding))
-        progress.tick()
+        decision, cash = fit_decision(Wait(trade, step, years[-1] - time), spot, returns, cash, rich)
+        rule.append(decision)
     return rule[::-1]

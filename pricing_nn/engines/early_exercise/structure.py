@@ -7,6 +7,7 @@ from torch import Tensor
 
 from pricing_nn.contracts import American, Extreme, Linear
 from pricing_nn.engines.early_exercise.pathwise import claim_and_exposure
+from pricing_nn.markets import Carry
 from pricing_nn.problem import Trades
 from pricing_nn.values import Estimate
 
@@ -60,14 +61,18 @@ def kink_vol(trades: Trades) -> Tensor:
     return trades.rows(vol, d).clamp(1e-6, 1e6)
 
 
-def worth_stopping(trades: Trades, spot: Tensor, claim: Tensor, wait: Tensor) -> Tensor:
+def worth_stopping(
+    trades: Trades, spot: Tensor, claim: Tensor, wait: Tensor, drops: Tensor | float = 0.0
+) -> Tensor:
     """(..., n): where exercise may beat waiting for `wait` (n,) years, at spots (..., n, d).
 
-    By Jensen's inequality, waiting for a convex payoff is worth at least the payoff of the forwards.
+    By Jensen's inequality, waiting for a convex payoff is worth at least the payoff of the forwards. Cash
+    dividends take `drops` (n, d) off those.
     """
     if not is_convex(trades):
         return claim != 0
-    waiting = trades.market.discount(wait) * trades.payoff(trades.market.forward(spot, wait))
+    forward = (trades.market.forward(spot, wait) - drops).relu()
+    waiting = trades.market.discount(wait) * trades.payoff(forward)
     return (claim > 0) & (claim - waiting > 1e-14 * (claim + spot.sum(-1)))  # more than rounding
 
 
@@ -102,10 +107,12 @@ def within_bounds(trades: Trades, solution: dict[str, Estimate]) -> dict[str, Es
         values["price"] = values["price"].relu()
     if "price" in values and trades.contract.can_be_claimed_today:
         values["price"] = values["price"].maximum(trades.payoff(trades.spot))
-    if "theta" in values and isinstance(trades.contract.exercise, American):
+    # Cash dividends, and a smile that follows the spot, can give theta and gamma either sign.
+    has_signs = not isinstance(trades.market, Carry)
+    if has_signs and "theta" in values and isinstance(trades.contract.exercise, American):
         values["theta"] = values["theta"].clamp(max=0)
-    if "gamma_diagonal" in values and is_convex(trades):
+    if has_signs and "gamma_diagonal" in values and is_convex(trades):
         values["gamma_diagonal"] = values["gamma_diagonal"].relu()
-    if "gamma" in values and is_convex(trades):
+    if has_signs and "gamma" in values and is_convex(trades):
         values["gamma"] = values["gamma"] + (-values["gamma"].diagonal(0, 1, 2)).relu().diag_embed()
     return {name: replace(part, value=values[name]) for name, part in solution.items()}

@@ -17,12 +17,12 @@ def by_row(rows: Tensor, like: Tensor) -> Tensor:
     return rows.view(-1, *[1] * (like.ndim - 1))
 
 
-def exercised_today(trades: Trades, holding: Tensor, wait: Tensor) -> Tensor:
+def exercised_today(trades: Trades, holding: Tensor, wait: Tensor, drops: Tensor | float = 0.0) -> Tensor:
     """(n,), from the value of holding on until the next date, which is `wait` years away."""
     claim = trades.payoff(trades.spot)
     if not trades.contract.can_be_claimed_today:
         return torch.zeros_like(claim, dtype=torch.bool)
-    return (claim >= holding) & worth_stopping(trades, trades.spot, claim, wait)
+    return (claim >= holding) & worth_stopping(trades, trades.spot, claim, wait, drops)
 
 
 def payoff_greeks(trades: Trades, like: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -54,7 +54,7 @@ def walk(
             if time not in rule or not len(rows):
                 continue
             spot = start[rows] * growth[rows]
-            stopping, position = rule[time](trade, spot)
+            stopping, position = rule[time](spot)
             stopping &= time > 0  # today's choice is made on the paths' mean
             stopped = rows[stopping]
             stops.years[stopped] = time

@@ -14,7 +14,7 @@ from pricing_nn.engines.heston.characteristic import Law
 from pricing_nn.engines.heston.fourier import Fourier
 from pricing_nn.engines.heston.periods import periods_of, timeline_of
 from pricing_nn.engines.heston.solver import solve
-from pricing_nn.engines.one_factor.limits import LEAST_LEVELS, at_level, completed, extrapolated
+from pricing_nn.engines.one_factor.limits import LEAST_LEVELS, at_level, clipped, extrapolated, knocked_in
 from pricing_nn.engines.one_factor.settled import by_rows, unless_settled
 from pricing_nn.engines.one_factor.terms import barriers_of, is_solvable
 from pricing_nn.markets import CurveHeston, Heston, Market
@@ -85,7 +85,7 @@ def _solution(names: tuple[str, ...], trades: Trades, effort: Effort) -> Solutio
     """The price, or else Greeks."""
     solved = partial(unless_settled, names, partial(_on_meshes, names, effort))
     european_option = partial(_by_fourier, names, effort) if isinstance(trades.market, Heston) else solved
-    return completed(trades, solved(trades), european_option)
+    return clipped(trades, knocked_in(trades, solved(trades), european_option))
 
 
 class FiniteDifferences(Engine):

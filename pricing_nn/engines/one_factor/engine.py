@@ -1,6 +1,6 @@
 """Europeans, Americans, Bermudans and barriers on one asset, from its PDE on finer and finer meshes."""
 
-from dataclasses import replace
+from collections.abc import Collection
 from functools import partial
 
 from torch import Tensor
@@ -9,39 +9,52 @@ from pricing_nn.contracts import PATH_DEPENDENT, American, Bermudan, Contract
 from pricing_nn.engines.early_exercise.refinement import Solution, refine
 from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.engines.one_factor.layout import SPOTS
-from pricing_nn.engines.one_factor.limits import LEAST_LEVELS, at_level, completed, extrapolated
-from pricing_nn.engines.one_factor.settled import unless_settled
+from pricing_nn.engines.one_factor.limits import LEAST_LEVELS, at_level, clipped, extrapolated, knocked_in
+from pricing_nn.engines.one_factor.settled import by_rows, exact, is_settled
 from pricing_nn.engines.one_factor.solver import solve, timeline_of
-from pricing_nn.engines.one_factor.terms import is_solvable, knock_in_whole
-from pricing_nn.markets import CurveGBM, Market
+from pricing_nn.engines.one_factor.terms import is_solvable
+from pricing_nn.markets import CurveGBM, LocalVol, Market
 from pricing_nn.problem import Trades
 from pricing_nn.values import Estimate
 
 LEVELS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
-_WORK_A_PATH = 2  # the nodes times steps of one solve that each of `max_paths` buys, up to
+_WORK_A_PATH = 2  # the nodes times steps that each of `max_paths` buys, up to
 _MOST_WORK = 2**23  # which takes about half a second
+_AMERICAN_WORK = 4  # times that of a step without exercise
+
+
+def _solve_whole(names: Collection[str], trades: Trades, level: int) -> Solution:
+    """A knock-in's two parts are refined as one, since their difference may be far smaller than either."""
+    return knocked_in(trades, solve(names, trades, level), lambda european: solve(names, european, level))
 
 
 def _refined(names: tuple[str, ...], effort: Effort, trades: Trades) -> Solution:
     longest = trades[trades.maturity.argmax()[None]]
-    work = SPOTS * timeline_of(longest, 2).times.size / 2
+    work = SPOTS * timeline_of(longest, 2).times.size / 2 * len(names)
+    if isinstance(trades.contract.exercise, American):
+        work *= _AMERICAN_WORK
     most = min(_WORK_A_PATH * effort.max_paths, _MOST_WORK)
     levels = LEVELS[: max(LEAST_LEVELS, sum(work * level**2 <= most for level in LEVELS))]
-    return refine(partial(at_level, solve, names, effort), levels, extrapolated, trades, effort, LEAST_LEVELS)
+    return refine(
+        partial(at_level, _solve_whole, names, effort), levels, extrapolated, trades, effort, LEAST_LEVELS
+    )
 
 
 def _solution(names: tuple[str, ...], trades: Trades, effort: Effort) -> Solution:
     """The price, or else Greeks."""
-    if knock_in_whole(trades):  # its two parts share the error
-        effort = replace(effort, tolerance=effort.tolerance / 2, greek_tolerance=effort.greek_tolerance / 2)
-    solved = partial(unless_settled, names, partial(_refined, names, effort))
-    return completed(trades, solved(trades), solved)
+
+    def without_mesh(known: Trades) -> Solution:
+        return knocked_in(known, exact(names, known), lambda european: _solution(names, european, effort))
+
+    settled = is_settled(trades)
+    ways = [(settled, without_mesh), (~settled, partial(_refined, names, effort))]
+    return clipped(trades, by_rows(names, trades, ways))
 
 
 class OneFactor(Engine):
     name = "finite_differences"
     handles = frozenset([American.trait, Bermudan.trait, PATH_DEPENDENT])
-    markets = (CurveGBM,)
+    markets = (CurveGBM, LocalVol)
     cost = 1
     batch_size = 256
 

@@ -13,7 +13,6 @@ from pricing_nn.engines.early_exercise.structure import within_bounds
 from pricing_nn.engines.engine import Effort
 from pricing_nn.engines.one_factor.settled import formula_without_vol
 from pricing_nn.engines.one_factor.terms import barriers_of, knock_in_whole
-from pricing_nn.markets import Carried
 from pricing_nn.problem import Trades
 from pricing_nn.values import Estimate
 
@@ -62,17 +61,20 @@ def at_level(
     }
 
 
-def completed(trades: Trades, solution: Solution, european: Callable[[Trades], Solution]) -> Solution:
-    """Within its bounds, and for a knock-in taken from its `european` option's."""
-    if (contract := knock_in_whole(trades)) is not None:
-        whole = european(replace(trades, contract=contract))
-        solution = {
-            name: Estimate(whole[name].value - part.value, whole[name].stderr + part.stderr)
-            for name, part in solution.items()
-        }
+def knocked_in(trades: Trades, part: Solution, european: Callable[[Trades], Solution]) -> Solution:
+    """For a knock-in, its `european` option less the knock-out `part`. For any other trade, that part."""
+    contract = knock_in_whole(trades)
+    if contract is None:
+        return part
+    whole = european(replace(trades, contract=contract))
+    return {
+        name: Estimate(whole[name].value - own.value, whole[name].stderr + own.stderr)
+        for name, own in part.items()
+    }
+
+
+def clipped(trades: Trades, solution: Solution) -> Solution:
+    """Within the bounds that the true values keep."""
     if barriers_of(trades) and "price" in solution:
         return solution | {"price": replace(solution["price"], value=solution["price"].value.relu())}
-    # Cash dividends, and a smile that follows the spot, can give theta and gamma either sign.
-    if isinstance(trades.market, Carried) and "price" not in solution:
-        return solution
     return within_bounds(trades, solution)

@@ -74,14 +74,12 @@ def crowded(low: Floats, high: Floats, centres: Floats, scales: Floats, size: in
     alone = centres + scales * np.sinh(ends[..., :1] + np.diff(ends) * np.linspace(0, 1, 17))
     table = np.sort(np.concatenate(list(alone), 1))
     start, end = ends.sum(0).T[..., None]
-    wanted = start + (end - start) * np.linspace(0, 1, size)
+    wanted = start + (end - start) * np.linspace(0, 1, size)[1:-1]
     nodes = linear(np.arcsinh((table - centres) / scales).sum(0), table, wanted)
     for _ in range(2):
         offsets = (nodes - centres) / scales
         nodes -= (np.arcsinh(offsets).sum(0) - wanted) / (1 / (scales * np.sqrt(1 + offsets**2))).sum(0)
-    nodes[:, 0] = low
-    nodes[:, -1] = high
-    return nodes
+    return np.concatenate([low[:, None], nodes, high[:, None]], 1)
 
 
 def stencils(spots: Floats) -> tuple[Floats, Floats]:

@@ -30,8 +30,8 @@ def _first_look(trades: Trades) -> Tensor:
     return trades.rows(trades.times(grid)[:, grid.columns(dates)[0]])
 
 
-def _is_settled(trades: Trades) -> Tensor:
-    """(n,)."""
+def is_settled(trades: Trades) -> Tensor:
+    """(n,): whether what will be paid is known today. For a knock-in, whether its knock-out part is."""
     spot = trades.spot[:, 0]
     settled = (trades.maturity == 0) | (spot < 1e-12 * trades.level())
     for barrier in barriers_of(trades):
@@ -64,7 +64,7 @@ def _settled_price(trades: Trades) -> Tensor:
     return price
 
 
-def _exact(names: Collection[str], trades: Trades) -> Solution:
+def exact(names: Collection[str], trades: Trades) -> Solution:
     def error(name: str, value: Tensor) -> Tensor:
         return 100 * rounding(trades, value) if name == "price" else greek_rounding(name, value, trades)
 
@@ -82,5 +82,5 @@ def by_rows(
 
 def unless_settled(names: Collection[str], solve: Callable[[Trades], Solution], trades: Trades) -> Solution:
     """The price or Greeks of those names. `solve` gets the rows that are still open."""
-    settled = _is_settled(trades)
-    return by_rows(names, trades, [(settled, lambda known: _exact(names, known)), (~settled, solve)])
+    settled = is_settled(trades)
+    return by_rows(names, trades, [(settled, lambda known: exact(names, known)), (~settled, solve)])

@@ -19,6 +19,7 @@ from pricing_nn.engines.one_factor.timeline import (
     stacked,
     stepped,
 )
+from pricing_nn.markets import LocalVol
 from pricing_nn.problem import Trades
 
 _BUMP = 1e-5  # on fixed nodes the solution is smooth enough for so small a step to one side
@@ -34,7 +35,7 @@ def timeline_of(trades: Trades, level: int, later: Trades | None = None) -> Time
 
 def _follows_spot(trades: Trades) -> bool:
     """Whether the local volatility is taken afresh when today's spot moves."""
-    return getattr(trades.market, "sticky", None) == "strike"
+    return isinstance(trades.market, LocalVol) and trades.market.sticky == "strike"
 
 
 def _solve_block(names: Collection[str], trades: Trades, level: int) -> dict[str, Floats]:

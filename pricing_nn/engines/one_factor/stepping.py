@@ -18,7 +18,7 @@ from pricing_nn import progress
 from pricing_nn.engines.one_factor.mesh import Flags, Floats, as_array, stencils, times_bands
 from pricing_nn.engines.one_factor.payments import Payments
 from pricing_nn.engines.one_factor.timeline import Timeline
-from pricing_nn.markets import CurveGBM
+from pricing_nn.markets import CurveGBM, LocalVol
 from pricing_nn.problem import Trades
 
 _STAGE = 1 - math.sqrt(0.5)  # the share of a step that each stage takes implicitly
@@ -31,7 +31,7 @@ def _coefficients(trades: Trades, spots: Floats, times: Floats) -> tuple[Floats,
     n_steps = times.shape[1] - 1
     each_step = trades[torch.arange(len(trades), device=trades.spot.device).repeat(n_steps)]
     market = each_step.market
-    assert isinstance(market, CurveGBM)
+    assert isinstance(market, CurveGBM | LocalVol)
     ends = torch.from_numpy(times).to(trades.spot)
     middle = (ends[:, 1:] + ends[:, :-1]).T.flatten() / 2
     middle = middle.where(middle > 0, 1.0)  # of a step that has no length: a local variance has none today
@@ -95,7 +95,7 @@ def _stage_with_exercise(bands: Floats, start: Floats, claim: Floats, exercised:
         values[rows] = found
         # On a node of exercise this is what exercise adds; on another, what it would add.
         gain = np.where(chosen, times_bands(bands, found) - start, claim - found)
-        changed = np.where(chosen, -gain, gain) > 1e-13 * np.abs(start)  # by more than rounding
+        changed = np.where(chosen, -gain, gain) > 1e-13 * np.abs(bands[1] * start)  # by more than rounding
         unsettled = changed.any(1)
         if not unsettled.any():
             break
