@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from pricing_nn.contracts import dates
+from pricing_nn.markets import curves
 from pricing_nn.networks import dense
 
 CARD = torch.device("cuda", 0)
@@ -153,6 +154,7 @@ def install(monkeypatch):
     monkeypatch.setitem(globals(), "MARKED", set())
     # Dates are cached by device, and this card's must not reach another test's, least of all a real one.
     monkeypatch.setattr(dates, "_on_device", lru_cache(dates._on_device.__wrapped__))
+    monkeypatch.setattr(curves, "_pieces", curves._pieces.__wrapped__)
     answers = {
         "is_available": True,
         "device_count": 1,

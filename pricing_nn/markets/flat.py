@@ -17,8 +17,8 @@ class Flat(Market):
     """
 
     with_curves: ClassVar[str]
-    cash_dividends: InitVar[Dividends | list[Dividends | None] | None] = None
-    quanto: InitVar[Quanto | list[Quanto | None] | None] = None
+    cash_dividends: InitVar[Any] = None  # Dividends, or a list with one or None for each asset
+    quanto: InitVar[Any] = None  # likewise a Quanto
 
     def __new__(cls, *numbers: Any, cash_dividends: Any = None, quanto: Any = None, **named: Any) -> Any:
         if cash_dividends is None and quanto is None and not any(map(has_curve, (*numbers, *named.values()))):

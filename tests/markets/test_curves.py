@@ -168,6 +168,18 @@ def test_a_dividend_after_maturity_leaves_the_formula():
     assert found[0] == flat[0] and found[1] < flat[1] - 2
 
 
+def test_curves_stay_on_the_card(card):
+    contract, spots = pn.Contract(pn.MaxCall(100.0)), torch.tensor([100.0, 95.0])
+    there, here = (pn.classical_greeks(contract, two_assets(), spot, 1) for spot in (spots.to("cuda"), spots))
+    assert there.theta.is_cuda and there.theta.item() == pytest.approx(here.theta.item())
+    dividends = pn.Dividends([0.3], [2])
+    for market in (
+        pn.GBM([pn.Curve(TIMES, RISING), 0.2], RATE, cash_dividends=dividends, quanto=QUANTO),
+        pn.Heston(**HESTON, rate=RATE, cash_dividends=dividends, quanto=QUANTO),
+    ):
+        assert pn.Simulator(market, [100, 95], [0.5], device="cuda", steps_a_year=2).paths(2).is_cuda
+
+
 @pytest.mark.parametrize(
     ("work", "words"),
     [
