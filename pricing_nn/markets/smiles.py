@@ -173,7 +173,7 @@ class Smiles:
         if self.flat:
             return cubics
         # A parabola's slopes. A cubic rises throughout if those at its ends are between 0 and 3 times its chord's.
-        slopes = np.gradient(totals, times, axis=0, edge_order=min(2, len(self.times)))
+        slopes = np.gradient(totals, times, axis=0, edge_order=2 if len(times) > 2 else 1)
         slopes[0] = forward[0] * self._short_end_ratio()
         before = np.vstack([forward[0], forward[:-1]])
         gentler = np.minimum(before, forward)
