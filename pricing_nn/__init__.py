@@ -25,7 +25,9 @@ _LAZY = {
     "books.market_data": ["MarketData"],
     "books.pricing": ["price_book"],
     "calibration.pipeline": ["calibrate"],
-    "markets": ["GBM", "Curve", "Diffusion", "Dividends", "Heston", "Market", "Quanto", "RoughBergomi"],
+    "markets": [
+        "GBM", "Curve", "Diffusion", "Dividends", "Heston", "LocalVol", "Market", "Quanto", "RoughBergomi", "Surface",
+    ],
     "parameters": ["Kind", "number"],
     "problem": ["Problem"],
     "pricer": ["Pricer", "classical_greeks", "classical_price"],
