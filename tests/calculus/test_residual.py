@@ -7,7 +7,7 @@ from pricing_nn.calculus import forward_residual, residual
 from pricing_nn.engines.closed_form import CLOSED_FORMS
 from pricing_nn.networks import row_jacobian
 from pricing_nn.problem import sample, stream
-from pricing_nn.surrogates import PlainSurrogate, smoothed_forms
+from pricing_nn.surrogates import Gated, PlainSurrogate, smoothed_forms
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,8 @@ def test_the_residual_vanishes_on_closed_forms_and_only_on_them(payoff, d):
 def surrogate_for(payoff, d, activation="tanh", plain=False):
     torch.manual_seed(0)
     problem = ranged(payoff, d)
-    form = PlainSurrogate if plain else smoothed_forms(problem)[0]
+    additive = [form for form in smoothed_forms(problem) if form.combine is Gated.combine]
+    form = PlainSurrogate if plain else additive[0]
     return form(problem, {"width": 5, "depth": 2, "activation": activation})
 
 

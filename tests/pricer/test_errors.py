@@ -30,8 +30,10 @@ def digital():
 
 @pytest.fixture(scope="module")
 def american():
+    """In the smooth form, whose gamma is wrong beside the boundary."""
     problem = pn.Problem(pn.Contract(pn.Put(), pn.American()), pn.GBM(0.2, 0.06))
-    return quick_fit(problem, steps=40, optimizer={"batch_size": 1000}, test_points=400)
+    smooth = {"name": "pinn", "form": "american"}
+    return quick_fit(problem, smooth, steps=40, optimizer={"batch_size": 1000}, test_points=400)
 
 
 def untrained(problem, form=None):

@@ -80,6 +80,7 @@ RANGED = {
     "kink": ranged(pn.BasketCall(), 2),
     "jump": ranged(pn.CashOrNothingPut(), 1),
     "rainbow": ranged(pn.MaxCall(), 2),
+    "free_boundary": pn.Problem(pn.Contract(pn.Call(), pn.American()), HESTON_RANGES),
     "american": ranged(pn.Contract(pn.Put(), pn.American()), 1),
     "plain": ranged(pn.SpreadPut(pn.Range(-0.3, 0.3)), 2),
 }
