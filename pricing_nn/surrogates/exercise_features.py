@@ -168,3 +168,10 @@ def exercise_points(problem: Problem, n: int, rng: np.random.Generator, device: 
     near = trades.level() * (put.sign * (depth + put.width * widths).clamp(-8, 8)).exp()
     is_near = as_tensor(rng.random(n)) < 0.75
     return trades.with_values(spot=torch.where(is_near, near, anywhere)[:, None])
+
+
+def hardest(trades: Trades, n: int, rng: np.random.Generator) -> Trades:
+    """`n` of these trades under Heston, drawn more often where the variance is restless and exercise earns much."""
+    shape = outline(trades)
+    odds = (0.05 + shape.wobble * shape.width)[:, 0] ** 0.7 * (1 + 20 * Put.of(trades).earnings())
+    return trades[(odds.log() + odds.new_tensor(rng.gumbel(size=len(trades)))).topk(n).indices]

@@ -14,7 +14,7 @@ from pricing_nn.networks import MAX_NETWORK_SIZE
 from pricing_nn.normal import cdf
 from pricing_nn.problem import Problem, Trades
 from pricing_nn.surrogates.american import AmericanSurrogate, complementarity, price_scale
-from pricing_nn.surrogates.exercise_features import LEAST_GATE, Put, exercise_parts, exercise_points
+from pricing_nn.surrogates.exercise_features import LEAST_GATE, Put, exercise_parts, exercise_points, hardest
 from pricing_nn.surrogates.gated import Gated, Parts, Residual
 from pricing_nn.surrogates.size import Size, fitted
 
@@ -22,8 +22,8 @@ _LEAST_LAYER = 0.15  # gates. A thinner layer could hide a kink between the trai
 _LEAST_MARGIN = -0.99  # the join has a pole at -1
 _FADE = 16  # the power of (1 + margin) with which the equation fades out past the boundary
 _OBSTACLE_WEIGHT = 30.0  # of the time value, against the residual
-_BOUNDARY_WEIGHT = 0.15  # of the equation on the boundary, where an error has the least time to act
-_LARGE_RESIDUAL = 2e-3  # past which the loss grows only linearly
+_BOUNDARY_WEIGHT = 0.2  # of the equation on the boundary, where an error has the least time to act
+_LARGE_RESIDUAL = 6e-3  # past which the loss grows only linearly
 
 
 class Holding(NamedTuple):
@@ -66,13 +66,15 @@ class FreeBoundarySurrogate(Gated):
     def default_size(cls, problem: Problem, model: str) -> Size:
         is_fixed = problem.ranges.keys() <= {"spot", "maturity", "strike"}
         if type(problem.market) is GBM:
-            return fitted(16, 3, 2000, 60, 2) if is_fixed else fitted(20, 3, 4000, 120, 2)
-        return fitted(18, 3, 4000, 120, 2) if is_fixed else fitted(26, 3, 10_000, 200, 2)
+            return fitted(16, 3, 2000, 60, 2) if is_fixed else fitted(18, 3, 3000, 100, 2)
+        return fitted(16, 3, 3000, 100, 1) if is_fixed else fitted(26, 3, 8000, 200, 1)
 
     def raw_parts(self, trades: Trades) -> Parts:
         return exercise_parts(trades)
 
     def training_points(self, n: int, rng: np.random.Generator) -> Trades:
+        if self.has_smile:
+            return hardest(exercise_points(self.problem, 3 * n, rng, self.device), n, rng)
         return exercise_points(self.problem, n, rng, self.device)
 
     def error_scale(self, trades: Trades) -> Tensor:
