@@ -140,3 +140,12 @@ def test_the_mlp_keeps_its_plain_form_and_is_refused_under_heston():
     assert model.surrogate.form == "plain"
     with pytest.raises(pn.Unsupported, match=r"under Heston\. Use model=pinn"):
         build_model(problem_of(pn.BarrierPut, "down_out", HESTON), {"name": "mlp"}, {}, {}, 0)
+
+
+def test_the_stored_pricer_keeps_its_price():
+    """The price is the file's own, when it was written. It was trained for a few steps only."""
+    market = {"variance": 0.04, "mean_variance": 0.05, "reversion": 1.5, "vol_of_vol": 0.6, "rate": 0.03}
+    trade = {"spot": 0.95, "maturity": 0.5, "barrier": 0.75, "rebate": 0.02, "spot_vol_corr": -0.7}
+    pricer = pn.Pricer.load(STORED)
+    assert pricer.surrogate.form == "barrier"
+    assert pricer.price(**trade, **market) == pytest.approx(0.025497707041110547, abs=1e-9)

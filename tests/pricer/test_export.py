@@ -77,6 +77,7 @@ RANGED = {
         pn.Contract(pn.Put()),
         pn.RoughBergomi(pn.Range(0.01, 0.16), pn.Range(0.03, 0.3), 1.9, -0.9, RANGES.rate),
     ),
+    "barrier": ranged(pn.BarrierPut(barrier=pn.Range(0.6, 0.95), monitoring="continuous"), 1),
     "kink": ranged(pn.BasketCall(), 2),
     "jump": ranged(pn.CashOrNothingPut(), 1),
     "rainbow": ranged(pn.MaxCall(), 2),
