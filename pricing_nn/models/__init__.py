@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from pricing_nn.contracts.barrier import BARRIERS, is_continuous_barrier
+from pricing_nn.contracts.european import BasketCall, BasketPut
 from pricing_nn.errors import Unsupported, choose
-from pricing_nn.markets import GBM, MARKETS
+from pricing_nn.markets import GBM, MARKETS, Heston
 from pricing_nn.markets.trial import try_market
 from pricing_nn.models.hybrid import Hybrid
 from pricing_nn.models.least_squares import LeastSquares
@@ -57,6 +58,12 @@ def _check_able(method: type[Model], problem: Problem) -> None:
         cause = ", whose barrier is watched on dates"
         if isinstance(problem.market, BarrierSurrogate.markets):
             advice += ", or give asset.monitoring=continuous"
+    if (
+        method is PINN
+        and isinstance(problem.market, Heston)
+        and isinstance(contract.payoff, BasketCall | BasketPut)
+    ):
+        cause += ", unless it is European, with no negative weight and a positive strike"
     raise Unsupported(f"model={method.name} cannot price asset={contract.product}{cause}. {advice}.")
 
 

@@ -73,6 +73,7 @@ class CEV(pn.Diffusion):
 RANGED = {
     "diffusion": pn.Problem(pn.Contract(pn.Put()), CEV(RANGES.vol, RANGES.rate, RANGES.dividend)),
     "smile": pn.Problem(pn.Contract(pn.Put()), HESTON_RANGES),
+    "basket_smile": pn.Problem(pn.Contract(pn.BasketCall()), HESTON_RANGES, n_assets=2),
     "rough_smile": pn.Problem(
         pn.Contract(pn.Put()),
         pn.RoughBergomi(pn.Range(0.01, 0.16), pn.Range(0.03, 0.3), 1.9, -0.9, RANGES.rate),
