@@ -45,7 +45,7 @@ class BasketSmileSurrogate(ImpliedSurrogate):
         has_ranged_market = bool(
             problem.ranges.keys() - {"spot", "maturity", "strike", "rate", "dividend", "weights"}
         )
-        return fitted(17, 3, 6000, 160, 2) if has_ranged_market else fitted(14, 3, 3500, 80, 2)
+        return fitted(19, 3, 7000, 260, 2) if has_ranged_market else fitted(14, 3, 3500, 80, 2)
 
     @property
     def row_size(self) -> int:
