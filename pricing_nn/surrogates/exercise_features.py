@@ -89,7 +89,7 @@ def exercise_parts(trades: Trades) -> Parts:
     if type(trades.market) is GBM:
         guess = width
         core = width
-        own_features = []
+        own_features: list[Tensor] = []
     else:
         guess, core, own_features = _heston_view(trades, put.sign, forward_gap, ceiling_gap)
     distance = ceiling_gap / core
