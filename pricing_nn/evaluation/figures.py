@@ -20,9 +20,9 @@ from pricing_nn.evaluation.points import (
 )
 from pricing_nn.evaluation.slices import slice_figure, slices
 from pricing_nn.pricer import Pricer
+from pricing_nn.pricer.history import History
 from pricing_nn.problem import Trades
 
-History = list[dict[str, float]]  # a row for each validation: step, seconds, losses and errors
 MOST_DOTS = 8000
 
 

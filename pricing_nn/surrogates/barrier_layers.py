@@ -9,7 +9,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pricing_nn.calculus.jet import Jet
 from pricing_nn.markets import Heston
 from pricing_nn.normal import cdf, pdf
 from pricing_nn.problem import Trades
@@ -121,7 +120,7 @@ def _european_layer(trades: Trades, gap: Tensor, life: Life) -> Layer:
     def black(outputs: Tensor) -> Tensor:
         width = guess * outputs[:, 0, _EUROPEAN].exp()
         d1 = kink_distance(gap, width) + width / 2
-        return sign * (forward * _cdf(sign * d1) - strike * _cdf(sign * (d1 - width)))
+        return sign * (forward * cdf(sign * d1) - strike * cdf(sign * (d1 - width)))
 
     return black
 
@@ -136,10 +135,3 @@ def _faded(amount: Tensor, size: Tensor, distance: Tensor, outputs: Tensor) -> T
     stretched = (distance * stretch.exp()).clamp(max=25)
     profile = 2 * (-stretched * (1.6 + 0.05 * stretched.square())).sigmoid()
     return profile * (amount + size * stretched.tanh() * outputs[:, 1])
-
-
-def _cdf(x: Tensor) -> Tensor:
-    if isinstance(x, Jet):
-        density = pdf(x.value)
-        return x.chain(cdf(x.value), density, -x.value * density)
-    return cdf(x)

@@ -16,6 +16,7 @@ from pricing_nn.surrogates.smoothing import floored
 
 _AGEING_STEPS = 3
 _CANDIDATES = 2  # for each training point
+_OUTLIER = 6e-3  # a residual past which the loss grows only as a logarithm
 _WINGS_WEIGHT = 5e-4
 
 
@@ -45,7 +46,7 @@ class BasketSmileSurrogate(ImpliedSurrogate):
         has_ranged_market = bool(
             problem.ranges.keys() - {"spot", "maturity", "strike", "rate", "dividend", "weights"}
         )
-        return fitted(19, 3, 7000, 260, 2) if has_ranged_market else fitted(14, 3, 3500, 80, 2)
+        return fitted(18, 3, 6000, 240, 2) if has_ranged_market else fitted(14, 3, 3500, 80, 2)
 
     @property
     def row_size(self) -> int:
@@ -97,7 +98,13 @@ class BasketSmileSurrogate(ImpliedSurrogate):
         """
         of_width = super().pde(trades, forward)
         features = self.parts(trades).features
-        return lambda: of_width() * (2 * self.network(features)[:, 0, 0]).exp()
+
+        def evaluate() -> Tensor:
+            cubed = of_width() * (2 * self.network(features)[:, 0, 0]).exp()
+            # A rare basket with extreme features would otherwise outweigh its whole batch.
+            return _OUTLIER * (cubed / _OUTLIER).asinh()
+
+        return evaluate
 
     def width_weight(self, trades: Trades) -> Tensor:
         forward, strike, moments = _basket(trades)

@@ -139,5 +139,5 @@ def test_ddp_in_a_sweep_is_refused(capsys):
     + ["hydra/launcher=slurm"],
 )
 def test_every_preset_makes_a_run(choice):
-    asset = ["asset=call"] if choice.startswith("market=heston") else []  # under which a PINN takes one asset
+    asset = ["asset=call", "model=mlp"] if choice.startswith(("market=heston", "market=rough")) else []
     assert Run(recipe_for(choice, *asset)).model.stages
