@@ -73,13 +73,16 @@ class CEV(pn.Diffusion):
 RANGED = {
     "diffusion": pn.Problem(pn.Contract(pn.Put()), CEV(RANGES.vol, RANGES.rate, RANGES.dividend)),
     "smile": pn.Problem(pn.Contract(pn.Put()), HESTON_RANGES),
+    "basket_smile": pn.Problem(pn.Contract(pn.BasketCall()), HESTON_RANGES, n_assets=2),
     "rough_smile": pn.Problem(
         pn.Contract(pn.Put()),
         pn.RoughBergomi(pn.Range(0.01, 0.16), pn.Range(0.03, 0.3), 1.9, -0.9, RANGES.rate),
     ),
+    "barrier": ranged(pn.BarrierPut(barrier=pn.Range(0.6, 0.95), monitoring="continuous"), 1),
     "kink": ranged(pn.BasketCall(), 2),
     "jump": ranged(pn.CashOrNothingPut(), 1),
     "rainbow": ranged(pn.MaxCall(), 2),
+    "free_boundary": pn.Problem(pn.Contract(pn.Call(), pn.American()), HESTON_RANGES),
     "american": ranged(pn.Contract(pn.Put(), pn.American()), 1),
     "plain": ranged(pn.SpreadPut(pn.Range(-0.3, 0.3)), 2),
 }
