@@ -61,6 +61,7 @@ class Chain:
     date_source: str  # in words
     spot: float | None
     currency: str | None
+    american: bool
 
 
 def read_chain(
@@ -90,9 +91,10 @@ def read_chain(
         except ValueError as error:
             raise InvalidInput(f"{table.name}: the spot in its title {error}.") from None
     currency = _only(table, "currency", list(file.names("currency")[where & file.filled("currency")]))
-    return Chain(
-        table.name, options, has_prices, today, date_source, spot, currency or ("USD" if is_listed else None)
-    )
+    currency = currency or ("USD" if is_listed else None)
+    styles = {canonical(cell) for name in ("style", "type") for cell in file.sheet.column(name)[where]}
+    american = has_prices and any(style == "a" or style.startswith("american") for style in styles)
+    return Chain(table.name, options, has_prices, today, date_source, spot, currency, american)
 
 
 def _check_columns(table: Table) -> None:

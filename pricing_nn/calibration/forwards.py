@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pricing_nn.calibration.chains import Chain
-from pricing_nn.calibration.parity import Line, parity_lines, zero_rates
+from pricing_nn.calibration.parity import Line, parity_lines, rate_doubt, zero_rates
 from pricing_nn.calibration.quotes import Carry, total
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets.curves import Curve, Dividends
@@ -15,6 +15,7 @@ from pricing_nn.parameters import KINDS
 PARITY = "put-call parity"
 _YIELD_SCATTER = 0.05  # by which the yields to short expiries usually differ from the rest
 _IN_STEP = 0.01  # a spot this near parity's is of the same day
+_VAGUE = 0.02  # a rate with this standard error is not known
 _SOON = 8 / 365
 
 
@@ -44,8 +45,8 @@ def find_carry(chain: Chain, options: pd.DataFrame, known: Known) -> Found:
     rate = known.folder_rate or own_rate
     if rate is None:
         raise InvalidInput(
-            f"{chain.name} does not tell the interest rate: it has no column zero_rate or discount, and too few "
-            "calls and puts at the same strikes. Add --rate, or write to a folder that has the currency's curve."
+            f"{chain.name} does not tell the interest rate: it has no column zero_rate or discount, and put-call "
+            "parity needs more pairs or later expiries. Add --rate, or write to a folder that has the curve."
         )
     if known.folder_rate:
         rate_source = _kept_rates(known.folder_rate, own_rate, rate_source)
@@ -119,9 +120,12 @@ def _own_rate(
     rates = (-np.log(options["discount"]) / options["maturity"]).fillna(options["zero_rate"])
     curve = _column(chain, options.assign(rate=rates), "rate")
     source = "the file"
-    if curve is None and (implied := zero_rates(lines)) is not None:
-        curve = _curve(np.array([line.maturity for line in lines]), implied)
+    doubt = rate_doubt(lines)
+    if curve is None and doubt < _VAGUE:
+        curve = _curve(np.array([line.maturity for line in lines]), zero_rates(lines))
         source = PARITY
+        if doubt > _VAGUE / 10:
+            source += f", which tells them only to about {doubt:.1%}: add --rate for later maturities"
     if curve:
         curve.check(f"The curve of rates from {source}", "rate")
     return curve, source
@@ -132,7 +136,7 @@ def _kept_rates(kept: Curve, own: Curve | None, source: str) -> str:
         return "the folder's curve"
     times = np.array(own.times)
     most = abs(total(kept, times) / times - own.values).max()
-    return f"the folder's curve, which is kept; those from {source} differ by up to {1e4 * most:.0f} bp"
+    return f"the folder's curve, which is kept; those from {source.split(',')[0]} differ by up to {1e4 * most:.0f} bp"
 
 
 def _from_yields(
@@ -175,12 +179,14 @@ def _spot(chain: Chain, known: Known, implied: float, times: np.ndarray) -> tupl
     spot = known.spot or chain.spot
     source = "--spot" if known.spot else "the file"
     if spot is None:
-        if known.folder_spot and abs(np.log(known.folder_spot / implied)) < 1e-3 + _YIELD_SCATTER * times[0]:
+        # The folder's may be of another day.
+        if known.folder_spot and abs(np.log(known.folder_spot / implied)) < 0.002 + 0.01 * times[0]:
             return known.folder_spot, f"the folder; the forwards point to {implied:.6g}"
         return implied, "the forwards, drawn back to today"
     gap = abs(np.log(spot / implied))
     # An index stops at the close and its options trade on. Over a day or two, no yield could bridge that.
-    if not known.spot and times[0] < _SOON and max(2e-4, 2 * _YIELD_SCATTER * times[0]) < gap < _IN_STEP:
+    out_of_step = max(2e-4, 2 * _YIELD_SCATTER * times[0]) < gap < _IN_STEP and times[0] < _SOON
+    if out_of_step and not known.spot and not chain.american:  # a stock's gap may be its dividend
         return implied, f"the forwards, since the file's {spot:.8g} is out of step with the first expiry"
     if gap > _IN_STEP + _YIELD_SCATTER * times[0]:
         source += f", though the forwards point to {implied:.6g}"

@@ -21,6 +21,7 @@ _NAMES = {
     "days": ("dte", "days_to_expiry", "days_to_expiration"),
     "type": ("option_type", "put_call", "call_put", "cp_flag", "cp", "right", "product"),
     "symbol": ("contract_symbol", "option_symbol", "contract_name", "contract"),
+    "style": ("exercise", "exercise_style"),
     "root": (),
     "underlying": ("ticker", "underlying_symbol"),
     "bid": ("best_bid", "bid_price"),

@@ -20,7 +20,6 @@ _TUKEY = 4.685  # in standard deviations
 _NOISE = 0.1  # of its slack, by which a pair's mids usually miss the line
 _TICKS = (1, 0.5, 0.25, 0.1, 0.05, *(10.0**-digits for digits in range(2, 9)))
 _RATE_DRIFT = 0.01  # by which forward rates are expected to differ a year apart
-_VAGUE = 0.02  # a rate with this error is not known
 
 
 @dataclass(frozen=True)
@@ -107,16 +106,20 @@ def _follows(line: Line, sure: list[Line]) -> bool:
     return abs(line.forward(0) - expected) < 4 * line.gap_error + expected * (0.002 + 0.03 * abs(apart))
 
 
-def zero_rates(lines: list[Line]) -> np.ndarray | None:
-    """A rate for each line, or None if they do not tell.
+def rate_doubt(lines: list[Line]) -> float:
+    """The standard error of one rate for them all, at best: if every pair errs on its own."""
+    precision = sum(line.n_pairs / line.rate_error**2 for line in lines)
+    return precision**-0.5 if precision else math.inf
+
+
+def zero_rates(lines: list[Line]) -> np.ndarray:
+    """A rate for each line, of which some must have one.
 
     A discount a day away says next to nothing of a rate. So these are the likeliest rates, given each line's
     error, if the forward rate is a random walk across the maturities. A vague one then follows its neighbours.
     """
-    enough = min(_ENOUGH, max((line.n_pairs for line in lines), default=0))
+    enough = min(_ENOUGH, max(line.n_pairs for line in lines))
     errors = np.array([line.rate_error if line.n_pairs >= enough else math.inf for line in lines])
-    if np.sum(errors**-2.0) < _VAGUE**-2:
-        return None
     rates = np.nan_to_num([line.rate for line in lines])
     times = np.array([line.maturity for line in lines])
     spans = np.diff(times, prepend=0)

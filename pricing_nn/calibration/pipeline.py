@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from pricing_nn.books.words import canonical
-from pricing_nn.calibration.american import to_european
 from pricing_nn.calibration.chains import read_chain
 from pricing_nn.calibration.fit_table import fit_table
 from pricing_nn.calibration.folder import NO_CURRENCY, Folder
@@ -52,15 +51,13 @@ def calibrate(
     >>> result = calibrate("chain.csv", "ACME", output="market")  # doctest: +SKIP
     >>> pn.classical_price(contract, result.market, result.spot, maturity=1)  # doctest: +SKIP
     """
-    if pricer is not None:
-        if not isinstance(pricer, Pricer):
-            raise InvalidInput(f"pricer is {pricer!r:.60}. Give a pricer, as from pn.Pricer.load.")
-        check_pricer(pricer, american)
-    dynamics = _dynamics(dynamics, pricer)
     known = _checked(Known(spot, rate, dividend, cash_dividends=cash_dividends))
     quoted = read_chain(chain, date, underlying)
     if american and not quoted.has_prices:
         raise InvalidInput(f"{quoted.name} holds volatilities, and --american is for prices. Leave it out.")
+    american = american or quoted.american
+    quoted = replace(quoted, american=american)
+    dynamics = _dynamics(dynamics, pricer, american)
     folder = None if output is None else Folder(Path(output), underlying, quoted.today)
     sources = {"date": f"{quoted.today}, from {quoted.date_source}"} if quoted.today else {}
     if folder:
@@ -76,7 +73,7 @@ def calibrate(
     if known.cash_dividends:
         sources["cash dividends"] = f"{len(known.cash_dividends.times)} to come"
 
-    screened = screen(quoted, known, to_european if american else None)
+    screened = screen(quoted, known)
     quotes = screened.quotes
     model = _fit(quotes, dynamics, pricer, american)
     table = fit_table(underlying, screened, model, quoted.has_prices, american)
@@ -100,7 +97,11 @@ def _fit(quotes: Quotes, dynamics: str, pricer: Pricer | None, american: bool) -
     return ModelFit(LocalVol(surface), {}, {}, vol, left_out=np.full(len(quotes), ""), evaluations=0)
 
 
-def _dynamics(name: str | None, pricer: Pricer | None) -> str:
+def _dynamics(name: str | None, pricer: Pricer | None, american: bool) -> str:
+    if pricer is not None:
+        if not isinstance(pricer, Pricer):
+            raise InvalidInput(f"pricer is {pricer!r:.60}. Give a pricer, as from pn.Pricer.load.")
+        check_pricer(pricer, american)
     trained = pricer.problem.market.name() if pricer else None
     by_key = {canonical(known): known for known in DYNAMICS} | {"surface": "local_vol"}
     name = name or trained or "local_vol"

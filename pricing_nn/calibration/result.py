@@ -78,11 +78,23 @@ class Calibration:
         if self.dynamics == "local_vol" and (
             within < _POOR_SHARE or (np.isnan(within) and rms > _POOR_POINTS)
         ):
-            advice = "" if self.american else " If they are American, add --american."
-            found.append(f"The surface misses most quotes. Check their date and units.{advice}")
+            found.append("The surface misses most quotes. Check their date, their units and their columns.")
+        if not self.american and self._look_american():
+            found.append(
+                "The quotes look American, as a stock's are: deep in the money, none falls below the value of "
+                "exercising now. If they are, the rates and volatilities are wrong: add --american."
+            )
         if outside := (self.fit["reason"] == OUTSIDE).sum():
             found.append(f"{outside:,} quotes lie outside the pricer's domain, and were not fitted.")
         return [*found, *self.model.notes]
+
+    def _look_american(self) -> bool:
+        """Where rates are not 0, Europeans that are deep in the money are worth less than their exercise now."""
+        fit = self.fit[(self.fit["maturity"] > 0.2) & (self.fit["price"] > 0)]
+        exercise = np.where(fit["type"] == "put", -1, 1) * (self.spot - fit["strike"])
+        deep = (exercise > 0) & (fit["price"] < exercise + 0.01 * fit["maturity"] * self.spot)
+        below = fit["ask"].fillna(fit["price"]) < exercise - 1e-4 * self.spot
+        return bool(deep.sum() >= 4 and below[deep].mean() < 0.1)
 
     def summary(self) -> dict[str, str]:
         rms, most, within = errors(self.used)

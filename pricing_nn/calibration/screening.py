@@ -1,13 +1,13 @@
 """From a chain to the quotes that are fitted, with a reason for each that is not. No rule here sees a fit."""
 
 import datetime
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from pricing_nn.calibration.american import to_european
 from pricing_nn.calibration.chains import Chain, read_chain
 from pricing_nn.calibration.forwards import Found, Known, find_carry
 from pricing_nn.calibration.parity import STALE_AFTER, pairs_of
@@ -33,8 +33,6 @@ _STALE_ROUNDS = 5
 _AMERICAN_ROUNDS = 20
 _AMERICAN_PAIRS = 10  # of each expiry, for its forward
 
-ToEuropean = Callable[[Quotes], Quotes]
-
 
 @dataclass(frozen=True)
 class Screened:
@@ -50,12 +48,11 @@ class Screened:
 def read_quotes(
     source: str | Path | pd.DataFrame, date: datetime.date | str | None = None, spot: float | None = None
 ) -> Quotes:
-    """The European quotes of a chain that would be fitted."""
+    """The quotes of a chain that would be fitted."""
     return screen(read_chain(source, date), Known(spot)).quotes
 
 
-def screen(chain: Chain, known: Known, to_european: ToEuropean | None = None) -> Screened:
-    """`to_european` is for American quotes."""
+def screen(chain: Chain, known: Known) -> Screened:
     options = chain.options.assign(reason="")
     bid, ask, mid = ("bid", "ask", "price") if chain.has_prices else ("bid_vol", "ask_vol", "implied_vol")
     if options["strike"].isna().any():
@@ -76,12 +73,12 @@ def screen(chain: Chain, known: Known, to_european: ToEuropean | None = None) ->
         )
 
     found = find_carry(chain, sound, known)
-    if to_european:
-        found = _with_early_exercise(chain, sound, known, found, to_european)
+    if chain.american:
+        found = _with_early_exercise(chain, sound, known, found)
     _mark_in_the_money(options, found.carry)
     wanted = _left(chain.name, options)
     quoted = as_quotes(wanted, found.carry, chain.has_prices)
-    quotes = to_european(quoted) if to_european else quoted
+    quotes = to_european(quoted) if chain.american else quoted
     has_vol = (quotes.vol > 0) & (quotes.vol <= KINDS["vol"].high)
     if quotes.spread is not None:
         has_vol &= np.isfinite(quotes.spread)
@@ -185,9 +182,7 @@ def _stale(quotes: Quotes, idle: np.ndarray) -> np.ndarray:
     return stale
 
 
-def _with_early_exercise(
-    chain: Chain, options: pd.DataFrame, known: Known, found: Found, to_european: ToEuropean
-) -> Found:
+def _with_early_exercise(chain: Chain, options: pd.DataFrame, known: Known, found: Found) -> Found:
     """Parity holds once the premiums for early exercise are gone, and those depend on the curves that it gives."""
     pairs = pairs_of(options)
     nearest = (
