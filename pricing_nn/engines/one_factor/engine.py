@@ -6,7 +6,7 @@ from functools import partial
 from torch import Tensor
 
 from pricing_nn.contracts import PATH_DEPENDENT, American, Bermudan, Contract
-from pricing_nn.engines.early_exercise.refinement import Solution, refine
+from pricing_nn.engines.early_exercise.refinement import Solution, bounded, refine
 from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.engines.one_factor.layout import SPOTS
 from pricing_nn.engines.one_factor.limits import LEAST_LEVELS, at_level, clipped, extrapolated, knocked_in
@@ -20,12 +20,20 @@ from pricing_nn.values import Estimate
 LEVELS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 _WORK_A_PATH = 2  # the nodes times steps that each of `max_paths` buys, up to
 _MOST_WORK = 2**23  # which takes about half a second
+_TABLE_BP = (
+    0.3  # allowed for reading smiles from their table, which is done where the tolerance is well above it
+)
 _AMERICAN_WORK = 4  # times that of a step without exercise
 
 
-def _solve_whole(names: Collection[str], trades: Trades, level: int) -> Solution:
+def _solve_whole(names: Collection[str], trades: Trades, level: int, tabled: bool) -> Solution:
     """A knock-in's two parts are refined as one, since their difference may be far smaller than either."""
-    return knocked_in(trades, solve(names, trades, level), lambda european: solve(names, european, level))
+    solved = partial(solve, names, level=level, tabled=tabled)
+    solution = knocked_in(trades, solved(trades), solved)
+    if tabled:
+        price = solution["price"]
+        solution["price"] = bounded(price.value, price.error + _TABLE_BP * trades.basis_point())
+    return solution
 
 
 def _refined(names: tuple[str, ...], effort: Effort, trades: Trades) -> Solution:
@@ -35,9 +43,11 @@ def _refined(names: tuple[str, ...], effort: Effort, trades: Trades) -> Solution
         work *= _AMERICAN_WORK
     most = min(_WORK_A_PATH * effort.max_paths, _MOST_WORK)
     levels = LEVELS[: max(LEAST_LEVELS, sum(work * level**2 <= most for level in LEVELS))]
-    return refine(
-        partial(at_level, _solve_whole, names, effort), levels, extrapolated, trades, effort, LEAST_LEVELS
+    tabled = isinstance(trades.market, LocalVol) and (
+        "price" not in names or effort.tolerance > 3 * _TABLE_BP
     )
+    solver = partial(at_level, partial(_solve_whole, tabled=tabled), names, effort)
+    return refine(solver, levels, extrapolated, trades, effort, LEAST_LEVELS)
 
 
 def _solution(names: tuple[str, ...], trades: Trades, effort: Effort) -> Solution:

@@ -23,7 +23,7 @@ from pricing_nn.markets import LocalVol
 from pricing_nn.problem import Trades
 
 _BUMP = 1e-5  # on fixed nodes the solution is smooth enough for so small a step to one side
-_SPOT_BUMP = 0.02  # of the log spot's typical move, to each side
+_SPOT_BUMP = 0.07  # of the spot's typical move until the first kink or jump
 _NODES_TOGETHER = 2**14  # so that a step's arrays stay in the cache
 
 
@@ -38,12 +38,28 @@ def _follows_spot(trades: Trades) -> bool:
     return isinstance(trades.market, LocalVol) and trades.market.sticky == "strike"
 
 
-def _solve_block(names: Collection[str], trades: Trades, level: int) -> dict[str, Floats]:
+def _spot_differences(prices: list[Floats], bump: Floats) -> tuple[Floats, Floats]:
+    """Delta and gamma with their doubts, (2, n) each, from the prices (n,) at -2, -1, 0, 1 and 2 bumps.
+
+    The gap between the differences over one bump and over two corrects their bias, and is the doubt.
+    """
+
+    def corrected(narrow: Floats, wide: Floats) -> Floats:
+        bias = (wide - narrow) / 3
+        return np.stack([narrow - bias, np.abs(bias)])
+
+    far_down, down, middle, up, far_up = prices
+    delta = corrected((up - down) / (2 * bump), (far_up - far_down) / (4 * bump))
+    gamma = corrected((up - 2 * middle + down) / bump**2, (far_up - 2 * middle + far_down) / (2 * bump) ** 2)
+    return delta, gamma
+
+
+def _solve_block(names: Collection[str], trades: Trades, level: int, tabled: bool) -> dict[str, Floats]:
     """Each name's value and doubt, (2, n)."""
     line = timeline_of(trades, level)
     wait = first_wait(line, has_sharp_drops(trades))
     payments = Payments(trades, *nodes_of(trades, line, wait, level))
-    values = march(trades, payments, line)
+    values = march(trades, payments, line, tabled)
 
     spot = as_array(trades.spot[:, 0])
     yearly_move = spot * as_array(trades.typical_vol())[:, 0]
@@ -58,18 +74,24 @@ def _solve_block(names: Collection[str], trades: Trades, level: int) -> dict[str
         )
 
     def slope_to(bumped: Trades) -> Floats:
-        return read((march(bumped, payments, line) - values) / _BUMP, 1 / 2)
+        return read((march(bumped, payments, line, tabled) - values) / _BUMP, 1 / 2)
+
+    def price_at(moved: Floats) -> Floats:
+        shifted = trades.with_values(spot=torch.from_numpy(moved[:, None]).to(trades.spot))
+        there = SpotReader(payments.spots, moved)
+        near = np.take_along_axis(march(shifted, payments, line, tabled)[:, 0], there.columns, 1)
+        return (there.weights[0] * near).sum(1)
 
     found = {"price": read(values, 1 / 16), "delta": read(values, 1 / 4, 1), "gamma": read(values, 1, 2)}
     if _follows_spot(trades) and {"delta", "gamma", "gamma_diagonal"} & set(names):
-        # V(S; s) has the local volatility for today's spot s. Delta is V_S + V_s; gamma is V_SS + 2 V_Ss + V_ss.
-        bump = (_SPOT_BUMP * yearly_move * np.sqrt(line.times[:, -1])).clip(1e-6 * spot, 0.01 * spot)
-        move = torch.from_numpy(bump[:, None]).to(trades.spot)
-        up, down = (march(trades.with_values(spot=trades.spot + s * move), payments, line) for s in (1, -1))
-        slope = (up - down) / (2 * bump[:, None, None])
-        bend = (up - 2 * values + down) / bump[:, None, None] ** 2
-        found["delta"] += read(slope, 1 / 2)
-        found["gamma"] += 2 * read(slope, 1, 1) + read(bend, 1 / 2)
+        room = np.minimum(spot - payments.spots[:, 0], payments.spots[:, -1] - spot)
+        bump = np.minimum(
+            (_SPOT_BUMP * yearly_move * np.sqrt(wait)).clip(1e-5 * spot, 0.02 * spot), room / 2.5
+        )
+        prices = [price_at(spot + count * bump) if count else found["price"][0] for count in range(-2, 3)]
+        for name, differenced in zip(("delta", "gamma"), _spot_differences(prices, bump)):
+            differenced[1] += found[name][1]
+            found[name] = differenced
     if "vega" in names:
         found["vega"] = slope_to(trades.with_vol_shifted(trades.spot.new_full((1, 1), _BUMP)))
     for greek, name in (("rho", "rate"), ("dividend_rho", "dividend")):
@@ -79,7 +101,7 @@ def _solve_block(names: Collection[str], trades: Trades, level: int) -> dict[str
         # Ageing parts events that coincide, which adds a step. So both ends of the difference are aged.
         years = ageing(line)
         aged = [trades.aged(torch.from_numpy(count * years).to(trades.spot)) for count in (1, 2)]
-        sooner, later = (march(one, payments, timeline_of(trades, level, one)) for one in aged)
+        sooner, later = (march(one, payments, timeline_of(trades, level, one), tabled) for one in aged)
         found["theta"] = read((later - sooner) / years[:, None, None], 1 / 2)
     found["gamma_diagonal"] = found["gamma"]
     found["corr_delta"] = np.zeros((2, len(trades)))
@@ -95,9 +117,10 @@ def as_solution(trades: Trades, found: dict[str, Floats]) -> Solution:
     }
 
 
-def solve(names: Collection[str], trades: Trades, level: int) -> Solution:
+def solve(names: Collection[str], trades: Trades, level: int, tabled: bool = False) -> Solution:
     """The price or Greeks of those names, each with the part of its error that no comparison of levels shows."""
     blocks = [
-        _solve_block(names, block, level) for block in trades.chunks(_NODES_TOGETHER // (SPOTS * level))
+        _solve_block(names, block, level, tabled)
+        for block in trades.chunks(_NODES_TOGETHER // (SPOTS * level))
     ]
     return as_solution(trades, {name: np.concatenate([block[name] for block in blocks], 1) for name in names})

@@ -26,7 +26,9 @@ _COEFFICIENTS_TOGETHER = 2**15  # steps times nodes, so that a lone trade asks i
 _MOST_TRIES = 30  # at the nodes of exercise; two or three are usual
 
 
-def _coefficients(trades: Trades, spots: Floats, times: Floats) -> tuple[Floats, Floats, Floats]:
+def _coefficients(
+    trades: Trades, spots: Floats, times: Floats, tabled: bool
+) -> tuple[Floats, Floats, Floats]:
     """v, mu and the integral of r over each step between `times` (n, k + 1), each (k, n, i or 1)."""
     n_steps = times.shape[1] - 1
     each_step = trades[torch.arange(len(trades), device=trades.spot.device).repeat(n_steps)]
@@ -36,14 +38,17 @@ def _coefficients(trades: Trades, spots: Floats, times: Floats) -> tuple[Floats,
     middle = (ends[:, 1:] + ends[:, :-1]).T.flatten() / 2
     middle = middle.where(middle > 0, 1.0)  # of a step that has no length: a local variance has none today
     levels = torch.from_numpy(np.maximum(spots, 1e-9 * spots[:, 1:2])).to(ends).repeat(n_steps, 1)
-    variance = market.spot_variance(each_step.spot, middle, levels)
+    if tabled and isinstance(market, LocalVol):
+        variance = market.local_vols(each_step.spot, middle[:, None], levels[:, None, None])[:, 0, 0].square()
+    else:
+        variance = market.spot_variance(each_step.spot, middle, levels)
     growth = market.spot_growth(each_step.spot, middle, levels)
     interest = trades.market.accrued(ends).diff().T.reshape(-1, 1)
     variance, growth, interest = (part.unflatten(0, (n_steps, -1)) for part in (variance, growth, interest))
     return as_array(variance), as_array(growth), as_array(interest)
 
 
-def _matrices(trades: Trades, payments: Payments, times: Floats) -> Iterator[Floats]:
+def _matrices(trades: Trades, payments: Payments, times: Floats, tabled: bool) -> Iterator[Floats]:
     """Each step's implicit matrix, back from maturity: its bands (3, n, i) below, on and above the diagonal."""
     spots = payments.spots
     alive = ~payments.absorbing[:, 0]
@@ -54,7 +59,7 @@ def _matrices(trades: Trades, payments: Payments, times: Floats) -> Iterator[Flo
     size = max(1, _COEFFICIENTS_TOGETHER // spots.size)
     for end in range(times.shape[1], 1, -size):
         ends = times[:, max(end - size - 1, 0) : end]
-        variance, growth, interest = _coefficients(trades, spots, ends)
+        variance, growth, interest = _coefficients(trades, spots, ends, tabled)
         years = np.diff(ends).T[..., None]
         # Where the drift outruns the noise across a cell, just enough is added to keep wiggles out.
         noise = np.maximum(variance, np.maximum(growth * up, -growth * down)) * (years / 2)
@@ -107,15 +112,17 @@ def _stage_with_exercise(bands: Floats, start: Floats, claim: Floats, exercised:
     return values
 
 
-def march(trades: Trades, payments: Payments, line: Timeline) -> Floats:
-    """Today's values (n, 1, i)."""
+def march(trades: Trades, payments: Payments, line: Timeline, tabled: bool) -> Floats:
+    """Today's values (n, 1, i). If `tabled`, smiles are read from their stored table, which is ten times as quick."""
     values = payments.final
     claim = payments.claim[:, 0]
     # Where a payoff that is never negative pays nothing, there is no choice to make.
     claim = np.where((claim == 0) & (claim.min(1, keepdims=True) >= 0), -np.inf, claim)
     exercised = values[:, 0] <= claim
     has_event = (line.is_date | (line.drops > 0)).any(0)
-    for column, bands in zip(range(len(has_event) - 1, 0, -1), _matrices(trades, payments, line.times)):
+    for column, bands in zip(
+        range(len(has_event) - 1, 0, -1), _matrices(trades, payments, line.times, tabled)
+    ):
         if has_event[column]:
             values = payments.before_events(values, line.is_date[:, column], line.drops[:, column])
             exercised = values[:, 0] <= claim
