@@ -29,12 +29,17 @@ ROWS = [
     {"product": "american_put", "maturity": 0},
     HESTON | {"maturity": 0.02},
     HESTON | BERMUDAN | {"maturity": 0.1},
+    HESTON | PAIR | {"product": "basket_put", "maturity": 0.02},
+    {"vol": "", "variance": 0.04, "hurst": 0.1, "vol_of_vol": 1.5, "spot_vol_corr": -0.7, "maturity": 0.02},
+    BERMUDAN | {"dividend_dates": 0.05, "dividend_amounts": 1, "maturity": 0.1},
+    {"underlyings": "ACME", "vol": ""},
 ]
+DATA = pn.MarketData.load(ROOT / "tests/data/market", "2026-03-02")
 
 
 def served_by(engine):
     for row in ROWS:
-        trades = Book(book(row), None).blocks[0].trades
+        trades = Book(book(row), None, data=DATA if "underlyings" in row else None).blocks[0].trades
         if engine.serves(trades.contract, trades.market) and engine.covers(trades).all():
             return trades
     pytest.fail("add a row that this engine serves")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pricing_nn.books.market_data.correlations import pair
 from pricing_nn.books.market_data.data import MarketData, missing
 from pricing_nn.books.market_data.source import symbol
 from pricing_nn.books.reading.dynamics import QUANTO, SHARED, Dynamics, own_numbers
@@ -202,14 +203,15 @@ class Request:
         if rate is None:
             rate = self._rate(own, name, "foreign_rate")
         if fx_vol is None:
-            exchange, _ = data.exchange(own, self.currency, data.vols)
+            exchange, _ = data.exchange(own, self.currency, data.vols.__contains__)
             if exchange not in data.vols:
                 raise missing(
                     data.vols, "volatility", f"{exchange}, which a quanto on {name} needs", "fx_vol"
                 )
             fx_vol = data.vol_curve(exchange)
         if fx_corr is None:
-            partners = {other for key in data.correlations if name in key for other in key}
-            exchange, sign = data.exchange(own, self.currency, partners)
+            exchange, sign = data.exchange(
+                own, self.currency, lambda other: pair(name, other) in data.correlations
+            )
             fx_corr = sign * data.correlation(name, exchange, "fx_corr")
         return Quanto(rate, fx_vol, fx_corr)

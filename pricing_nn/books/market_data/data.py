@@ -2,7 +2,7 @@
 # ruff: noqa: RUF009  (`Entries` are frozen, so they may be defaults)
 
 import datetime
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
@@ -151,8 +151,8 @@ class MarketData:
     def cash_dividends(self, name: str) -> Dividends | None:
         return self.dividends.get(symbol(name))
 
-    def exchange(self, foreign: str, domestic: str, known: Container[str]) -> tuple[str, int]:
-        """This exchange rate's name among those `known`, or else in the spots; and -1 if that is its inverse, or 1."""
+    def exchange(self, foreign: str, domestic: str, is_known: Callable[[str], bool]) -> tuple[str, int]:
+        """This exchange rate's name as `is_known` has it, or else the spots; and -1 if that is its inverse, or 1."""
         foreign = symbol(foreign)
         domestic = symbol(domestic)
         spellings = [
@@ -160,14 +160,14 @@ class MarketData:
             for base, quote, sign in ((foreign, domestic, 1), (domestic, foreign, -1))
             for joint in ("", "/", "-", "_", ".", " ")
         ]
-        found = (spelling for names in (known, self.spots) for spelling in spellings if spelling[0] in names)
+        found = (each for has in (is_known, self.spots.__contains__) for each in spellings if has(each[0]))
         return next(found, spellings[0])
 
     def exchange_rate(self, foreign: str, domestic: str) -> float:
         """The price of one unit of `foreign` in `domestic`."""
         if symbol(foreign) == symbol(domestic):
             return 1.0
-        name, sign = self.exchange(foreign, domestic, self.spots)
+        name, sign = self.exchange(foreign, domestic, self.spots.__contains__)
         return self.spot(name) ** sign
 
     def correlation(self, name: str, other: str, column: str = "corr") -> float:

@@ -35,7 +35,9 @@ def read_spots(source: Source) -> Entries[str, Spot]:
         (row,) = file.distinct(rows, [np.zeros(len(price))], [price, currency])
         return Spot(float(price[row]), str(currency[row]))
 
-    return file.entries("underlying", build)
+    spots = file.entries("underlying", build)
+    source.listed = {*spots, *currency} - {""}
+    return spots
 
 
 def read_curves(source: Source) -> Entries[str, float | Curve]:

@@ -56,13 +56,19 @@ class Entries(Generic[K, T]):
 
 
 class MarketFile:
-    """A table's columns as numbers and times. `numeric` names those that settle the decimal mark."""
+    """A table's columns as numbers and times. `numeric` names those that settle the decimal mark.
 
-    def __init__(self, table: Table, numeric: Collection[str], today: Moment | None) -> None:
+    `listed` has the underlyings and currencies of the spots, as they are spelt there.
+    """
+
+    def __init__(
+        self, table: Table, numeric: Collection[str], today: Moment | None, listed: Collection[str] = ()
+    ) -> None:
         self.table = table
         self.sheet = Sheet(table, numeric)
         self.rows = np.arange(len(table))
         self.today = today
+        self.listed = listed
         self.read: set[str] = set()
         dated = {cell for name in ("maturity", "expiry", "ex_date", "date") for cell in table.column(name)}
         self.moment = cache(DateStyle.of(dated, table.serial_origin).moment)
@@ -145,8 +151,14 @@ class MarketFile:
         self.require_names(column, names)
         values: dict[str, T] = {}
         faults: dict[str, str] = {}
+        spellings = {canonical(name): name for name in self.listed}
         for rows in alike(self.rows, [names]):
             name = names[rows[0]]
+            if name not in self.listed and (meant := spellings.get(canonical(name))):
+                where = self.table.where(rows[0])
+                faults[meant] = (
+                    f"{where}: {name!r} is spelt almost as {meant}. Spell them alike, or remove it."
+                )
             try:
                 if self.sheet.sound(rows).all():
                     values[name] = build(rows)
@@ -182,6 +194,7 @@ class Source:
         self._titles: dict[str, str] = {}
         self._opened: list[MarketFile] = []
         self.unread: list[str] = []
+        self.listed: set[str] = set()  # the names and currencies of the spots, once those are read
         known = {canonical(name).removesuffix("s"): name for name in FILES}
         for title, stem in self._listing().items():
             name = known.get(canonical(stem).removesuffix("s"))
@@ -227,7 +240,7 @@ class Source:
         return read_table(self._path / self._titles[name], required)
 
     def open(self, name: str, required: Collection[str], numeric: Collection[str]) -> MarketFile:
-        self._opened.append(MarketFile(self.table(name, required), numeric, self.today))
+        self._opened.append(MarketFile(self.table(name, required), numeric, self.today, self.listed))
         return self._opened[-1]
 
     def notes(self) -> list[str]:
