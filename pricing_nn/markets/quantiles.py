@@ -10,14 +10,12 @@ held as the log of its mass under q, and as means under q, so that nothing under
 """
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from pricing_nn import black
-from pricing_nn.markets.tails import Reading, Tails, with_jump
 from pricing_nn.normal import unit_quadrature
 
 # 0.22 apart at the money, and out to 31.6. Stored smiles depend on them.
@@ -28,6 +26,15 @@ N_NODES = (
 N_DECAYS = 24.0  # a cell's integral stops once q has fallen by exp(-this)
 MAX_WIDTH = 25.0  # q peaks near the width, and must stay within the knots
 LOG_ROOT_TWO_PI = math.log(black.ROOT_TWO_PI)
+
+
+class Reading(NamedTuple):
+    """A smile at n strikes, and how it moves in each of r directions."""
+
+    width: Tensor  # (n,): implied vol x sqrt(maturity)
+    skew: Tensor  # (n,): its slope in the log strike
+    density: Tensor  # (n,): over that of a flat smile of the same width; the denominator of Dupire's formula
+    moves: Tensor  # (n, r): of the width
 
 
 class _Quadratics(NamedTuple):
@@ -115,16 +122,8 @@ class Slices:
         self.tail_prices = means[..., 0]
         self.tail_moves = means[..., 1:] - mean_move
 
-    def read(self, k: Tensor, slices: Tensor, jump_sizes: Tensor, fall_chance: float) -> Reading:
-        """At the log strikes `k` (n,), each on the slice that `slices` (n,) numbers.
-
-        With a `fall_chance` above 0, X also makes a jump of `jump_sizes` (slices, 1): see `with_jump`.
-        """
-        tails_at = partial(self._tails, slices=slices)
-        tails = with_jump(tails_at, k, jump_sizes[slices, 0], fall_chance) if fall_chance else tails_at(k)
-        return tails.implied(k)
-
-    def _tails(self, k: Tensor, slices: Tensor) -> Tails:
+    def read(self, k: Tensor, slices: Tensor) -> Reading:
+        """At the log strikes `k` (n,), each on the slice that `slices` (n,) numbers."""
         sign = black.wing(-k)
         side = (k < 0).long()
         distance = sign * k
@@ -148,6 +147,11 @@ class Slices:
             offset + near.first, offset * (offset + 2 * near.first) + near.second
         )
         move = torch.lerp(self.tail_moves[beyond], near_move, share[:, None])
-        mass = log_mass.exp()
-        # No price falls as widths grow, but for rounding.
-        return Tails(log_pdf, mass * price, black.mills(score), 1 / slope, mass[:, None] * move.clamp(min=0))
+        move = move.clamp(min=0)  # no price falls as widths grow, but for rounding
+
+        log_share = torch.where(k < 0, 0.0, k) + log_pdf + log_mass + price.log()
+        width = black.implied_width_of_log(-k, log_share)
+        mass_over_vega = black.price_over_vega(-k, width) / price
+        pdf_ratio = mass_over_vega / log_mass.exp()  # pdf(score) / pdf(Black's d2)
+        skew = sign * (black.mills(distance / width + sign * width / 2) - pdf_ratio * black.mills(score))
+        return Reading(width, skew, pdf_ratio * width / slope, mass_over_vega[:, None] * move)

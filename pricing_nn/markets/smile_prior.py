@@ -1,14 +1,12 @@
 """What the fit of `Smiles` expects: how noisy quotes are, how smooth forward variances are, and where to start.
 
-The fit's `logs` are (expiries, columns): the logs of the forward variances at the knots, and then of any jump's.
+The fit's `logs` are (expiries, knots): those of the forward variances.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-
-from pricing_nn.markets.quantiles import KNOTS
 
 TABLE_NOISE = 2e-5  # the least noise of a quote, in vols
 SPREAD_NOISE = 0.25  # and in spreads
@@ -19,11 +17,8 @@ TILT = 0.05  # first differences
 LEVEL_OFF = 1.0  # the same, for each squared cell beyond the quotes, so that the wings level off
 RESHAPE = 1.0  # changes in the first differences from one expiry to the next
 SHIFT = 0.02  # changes in the logs themselves
-JUMP_PULL = 0.1  # the jump's distance from JUMP_SHARE of the forward variance at the money
 
-JUMP_SHARE = 0.02
 BODY = 2.5  # the wings do not level off before this score, however few the quotes
-MIDDLE = len(KNOTS) // 2
 
 
 class Targets(NamedTuple):
@@ -57,36 +52,21 @@ class Targets(NamedTuple):
         return np.split(values, np.flatnonzero(np.diff(self.expiry)) + 1)
 
 
-class Roughness(NamedTuple):
-    """(x - smoothest)' matrix (x - smoothest) / 2, in the flattened logs x."""
-
-    matrix: sparse.csr_array
-    smoothest: np.ndarray
-
-    @classmethod
-    def of(cls, quotes: Targets, knots: np.ndarray, jumps: bool) -> "Roughness":
-        columns = np.eye(len(knots) + jumps)
-        at_knots = columns[: len(knots)]
-        tilts = np.diff(at_knots, axis=0)
-        each = np.eye(len(quotes.times))
-        changes = np.diff(each, axis=0) / np.sqrt(np.diff(np.log(quotes.times)) + 0.1)[:, None]
-        terms = [  # a combination of expiries, one of columns, and the weight of its square
-            (each, np.diff(tilts, axis=0), BEND),
-            (each, tilts, TILT + LEVEL_OFF * _cells_beyond(quotes, knots).ravel() ** 2),
-            (changes, tilts, RESHAPE),
-            (changes, at_knots, SHIFT),
-            (each, columns[len(knots) :] - at_knots[len(knots) // 2], JUMP_PULL),
-        ]
-        rows = sparse.vstack([sparse.kron(sparse.coo_array(a), sparse.coo_array(b)) for a, b, _ in terms])
-        weights = np.concatenate([np.broadcast_to(weight, len(a) * len(b)) for a, b, weight in terms])
-        smoothest = np.tile(np.log(JUMP_SHARE) * (1 - at_knots.sum(0)), len(each))
-        return cls(sparse.csr_array(rows.T @ sparse.diags(weights) @ rows), smoothest)
-
-    def value(self, logs: np.ndarray) -> float:
-        return float((logs.ravel() - self.smoothest) @ self.gradient(logs)) / 2
-
-    def gradient(self, logs: np.ndarray) -> np.ndarray:
-        return self.matrix @ (logs.ravel() - self.smoothest)
+def roughness_of(quotes: Targets, knots: np.ndarray) -> sparse.csr_array:
+    """R, for a roughness of x' R x / 2 in the flattened logs x."""
+    each_knot = np.eye(len(knots))
+    tilts = np.diff(each_knot, axis=0)
+    each_expiry = np.eye(len(quotes.times))
+    changes = np.diff(each_expiry, axis=0) / np.sqrt(np.diff(np.log(quotes.times)) + 0.1)[:, None]
+    terms = [  # combinations of expiries, and of knots, and the weights of their squares
+        (each_expiry, np.diff(tilts, axis=0), BEND),
+        (each_expiry, tilts, TILT + LEVEL_OFF * _cells_beyond(quotes, knots).ravel() ** 2),
+        (changes, tilts, RESHAPE),
+        (changes, each_knot, SHIFT),
+    ]
+    rows = sparse.vstack([sparse.kron(sparse.coo_array(a), sparse.coo_array(b)) for a, b, _ in terms])
+    weights = np.concatenate([np.broadcast_to(weight, len(a) * len(b)) for a, b, weight in terms])
+    return sparse.csr_array(rows.T @ sparse.diags(weights) @ rows)
 
 
 def _cells_beyond(quotes: Targets, knots: np.ndarray) -> np.ndarray:
@@ -108,14 +88,3 @@ def first_logs(quotes: Targets, knots: np.ndarray) -> np.ndarray:
     forward = np.diff(totals, axis=0, prepend=0.0) / quotes.periods
     average = totals / quotes.times[:, None]
     return np.log(forward.clip(0.3 * average, 3 * average))
-
-
-def first_logs_with_jump(logs: np.ndarray, fall_chance: float) -> np.ndarray:
-    """From a fit with none. The jump starts in the period that looks most like an event's, which is calmed."""
-    variances = np.exp(logs[:, MIDDLE - 8 : MIDDLE + 9]).mean(1)  # within a score of 2
-    event = variances.argmax()
-    calm = np.tile(logs[-1] if event < len(logs) - 1 else logs[0] - np.log(2), (len(logs), 1))
-    jump = calm[:, MIDDLE] + np.log(JUMP_SHARE)
-    excess = max(variances[event] - np.exp(calm[event, MIDDLE]), variances[event] / 3)
-    jump[event] = np.log(excess / (fall_chance * (1 - fall_chance)))
-    return np.column_stack([calm, jump])

@@ -35,8 +35,7 @@ class Smiles:
     The spot over its forward is exp(g(Z, t)), with Z standard normal. At each of some fixed values of Z, the square of
     g's slope grows at a positive `forward_variances[expiry][knot]`, on average, up to each of the `times`. A slope above
     0 rules out butterfly arbitrage, and one that grows rules out calendar arbitrage. With one number an expiry there is
-    no smile, and w is linear between the times, as in a `Curve`. With a `fall_chance`, the spot also makes one
-    independent jump, down or up, and a last column holds the growth of its squared size.
+    no smile, and w is linear between the times, as in a `Curve`.
 
     `k` and `t` broadcast, and the results are differentiable in both. Each distinct time costs as much as 50 strikes.
 
@@ -47,18 +46,14 @@ class Smiles:
 
     times: tuple[float, ...]
     forward_variances: tuple[tuple[float, ...], ...]
-    fall_chance: float = 0.0
 
     def __post_init__(self) -> None:
         times = as_tensor("The smiles' times", self.times).flatten()
         variances = as_tensor("The smiles' forward variances", self.forward_variances)
-        if not 0 <= self.fall_chance < 1:
-            raise InvalidInput(f"The smiles' fall_chance is {self.fall_chance:g}. Give from 0 to under 1.")
-        columns = [len(KNOTS) + 1] if self.fall_chance else [1, len(KNOTS)]
-        if not len(times) or variances.shape not in [(len(times), count) for count in columns]:
+        if not len(times) or variances.shape not in [(len(times), 1), (len(times), len(KNOTS))]:
             raise InvalidInput(
                 f"The smiles have {len(times)} times and forward variances of shape {tuple(variances.shape)}. "
-                f"Give a row of {columns[-1]} for each time, or call Smiles.fit."
+                f"Give a row of 1 or {len(KNOTS)} for each time, or call Smiles.fit."
             )
         if not (times.isfinite().all() and times[0] > 0 and (times.diff() > 0).all()):
             raise InvalidInput("The smiles' times do not rise from above 0. List each once, in rising order.")
@@ -92,8 +87,7 @@ class Smiles:
             return cls(tuple(times), tuple(map(tuple, forward.clip(min=0))))
         flat = level or np.array_equal(k, k[is_first][expiry])
         _check_size(quotes, flat)
-        forward, fall_chance = fit_forward_variances(quotes, flat)
-        return cls(tuple(times), tuple(map(tuple, forward)), fall_chance)
+        return cls(tuple(times), tuple(map(tuple, fit_forward_variances(quotes, flat))))
 
     @property
     def flat(self) -> bool:
@@ -142,13 +136,11 @@ class Smiles:
         parts = []
         for group, group_times in zip(groups, times.split(N_SLICES)):
             totals, rates = self._totals(group_times)
-            widths, jump_sizes = totals.sqrt().tensor_split([len(KNOTS)], 1)
-            width_rates, jump_rates = (rates / (2 * totals.sqrt())).tensor_split([len(KNOTS)], 1)
-            laws = Slices(widths, width_rates[..., None])
+            widths = totals.sqrt()
+            laws = Slices(widths, (rates / (2 * widths))[..., None])
             for points in group.split(N_POINTS):
-                own = slices[points] % N_SLICES
-                width, skew, density, moves = laws.read(k[points], own, jump_sizes, self.fall_chance)
-                w_t = 2 * width * (moves[:, 0] + (moves[:, 1:2] * jump_rates[own]).sum(1))
+                width, skew, density, moves = laws.read(k[points], slices[points] % N_SLICES)
+                w_t = 2 * width * moves[:, 0]
                 straight = (1 - k[points] * skew / width).square() - skew.square() * (1 + width.square() / 4)
                 w_kk = 2 * (density - straight)
                 parts.append(torch.stack([width.square(), 2 * width * skew, w_kk, w_t, w_t / density]))
@@ -184,11 +176,8 @@ class Smiles:
     def _short_end_ratio(self) -> float:
         """Scales today's forward variances, so that the vol at the money starts at that of the first expiry."""
         times = torch.tensor([self.times[0], MIN_TIME], dtype=torch.float64)
-        totals = times[:, None] * times.new_tensor(self.forward_variances[0])
-        widths, jump_sizes = totals.sqrt().tensor_split([len(KNOTS)], 1)
-        reading = Slices(widths, widths[..., None]).read(
-            0 * times, torch.arange(2), jump_sizes, self.fall_chance
-        )
+        widths = (times[:, None] * times.new_tensor(self.forward_variances[0])).sqrt()
+        reading = Slices(widths, widths[..., None]).read(0 * times, torch.arange(2))
         first, today = (reading.width.square() / times).tolist()
         return first / today
 

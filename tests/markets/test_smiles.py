@@ -52,15 +52,14 @@ def by_autograd(variance, k, t):
     return w, w_k, torch.autograd.grad(w_k.sum(), k)[0], w_t
 
 
-def random_smiles(seed, fall_chance):
-    logs = np.random.default_rng(seed).normal(-3.5, 1, (4, len(KNOTS) + bool(fall_chance)))
-    return Smiles((0.01, 0.5, 0.55, 3), np.exp(logs), fall_chance)
+def random_smiles(seed):
+    logs = np.random.default_rng(seed).normal(-3.5, 1, (4, len(KNOTS)))
+    return Smiles((0.01, 0.5, 0.55, 3), np.exp(logs))
 
 
-@pytest.mark.parametrize("fall_chance", [0, 0.2])
 @pytest.mark.parametrize("seed", range(3))
-def test_any_numbers_give_prices_with_no_arbitrage(seed, fall_chance):
-    smiles = random_smiles(seed, fall_chance)
+def test_any_numbers_give_prices_with_no_arbitrage(seed):
+    smiles = random_smiles(seed)
     t = torch.tensor(np.geomspace(1e-4, 100, 60))[:, None]
     k = torch.linspace(-6, 6, 151, dtype=torch.float64).sinh() / 40
     w = smiles.variance(k, t)
@@ -72,9 +71,8 @@ def test_any_numbers_give_prices_with_no_arbitrage(seed, fall_chance):
     assert (smiles.local_variance(k, t) > 0).all()
 
 
-@pytest.mark.parametrize("fall_chance", [0, 0.2])
-def test_the_derivatives_are_those_of_the_variance(fall_chance):
-    smiles = random_smiles(3, fall_chance)
+def test_the_derivatives_are_those_of_the_variance():
+    smiles = random_smiles(3)
     t, k = grid([0.001, 0.3, 0.52, 20], [-4, -0.5, -0.01, 0, 0.02, 0.3, 2])
     expected = by_autograd(smiles.variance, k, t)
     for found, wanted in zip(smiles.derivatives(k, t), expected):
@@ -122,7 +120,7 @@ def test_a_wild_surface_stays_finite_for_a_century():
 
 
 def test_results_keep_the_shape_and_type_of_their_arguments():
-    smiles = random_smiles(0, 0)
+    smiles = random_smiles(0)
     t = torch.linspace(2, 0.1, 600)  # more than are read at once
     found = smiles.variance(torch.tensor([[-0.1], [0.1]]), t)
     assert found.shape == (2, 600) and found.dtype == torch.float32
@@ -158,19 +156,6 @@ def test_one_strike_an_expiry_is_a_curve():
     t, k = grid([0, 0.1, 0.25, 0.6, 2, 9], [-1, 0.3])
     torch.testing.assert_close(smiles.variance(k, t), curve.total(t, 2), rtol=1e-14, atol=0)
     torch.testing.assert_close(smiles.local_variance(k, t), curve.slope(t, 2), rtol=0, atol=1e-15)
-
-
-def test_earnings_are_fitted_with_a_jump():
-    t, k = grid([0.01, 0.03, 0.08, 0.25], np.linspace(-1, 1, 11))
-    k = k * t.sqrt()
-    price = 0
-    for chance, factor in [(0.4, 0.91), (0.6, 1.06)]:
-        intrinsic = (black.wing(-k) * (factor * (-k).exp() - 1)).relu()
-        price += chance * (black.otm_price(math.log(factor) - k, 0.35 * t.sqrt()) + intrinsic)
-    vol = black.implied_width(-k, price) / t.sqrt()
-    smiles = Smiles.fit(t, k, vol)
-    assert (vols(smiles, k, t) - vol).abs().max() < 1e-4
-    assert smiles.fall_chance == pytest.approx(0.4, abs=0.01)
 
 
 def test_a_mistyped_quote_is_named_and_does_not_bend_the_rest():

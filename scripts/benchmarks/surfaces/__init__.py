@@ -78,15 +78,12 @@ def reproduce(name, truth, quotes):
         at_most(rms(fitted - truth(quotes.k, quotes.maturity)), 0.01) if quotes.spread is None else "",
         rms(vols(smiles, k, t) - truth(k, t)),
         rms(vols(reloaded, k, t) - vols(smiles, k, t)),
-        smiles.fall_chance or "",
     )
 
 
 def main(options):
     with one_thread():
-        header(
-            "made-up table", "quotes", "seconds", "at the quotes", "between", "fitted again", "fall chance"
-        )
+        header("made-up table", "quotes", "seconds", "at the quotes", "between", "fitted again")
         for name, (truth, quotes) in tables.made_up().items():
             if wanted(options, name):
                 reproduce(name, truth, quotes)
