@@ -112,9 +112,9 @@ def stated_errors(seed: int, count: int = 60) -> None:
     up, down = rng.uniform(100.5, 160, count), rng.uniform(50, 99.5, count)
     vol, maturity = (np.exp(rng.uniform(*np.log(ends), count)) for ends in ((0.03, 1), (0.005, 10)))
     numbers = {
-        "vol": vol[:, None],
+        "vol": vol,
         "rate": rng.uniform(0, 0.1, count),
-        "dividend": rng.uniform(0, 0.08, (count, 1)),
+        "dividend": rng.uniform(0, 0.08, count),
     }
     effort = Effort(greeks=("delta", "gamma", "vega", "theta", "rho"))
     header("product", "prices and Greeks", "outside their errors", "largest miss over its error")
@@ -124,8 +124,7 @@ def stated_errors(seed: int, count: int = 60) -> None:
         pn.Contract(pn.BarrierCall(strike, up, "up_out", rebate, "continuous")),
         pn.Contract(pn.BarrierPut(strike, down, "down_in", rebate, "continuous")),
     ):
-        spot = np.full((count, 1), 100.0)
-        ours, exact = (trades_of(contract, kind(**numbers), spot, maturity) for kind in (CurveGBM, pn.GBM))
+        ours, exact = (trades_of(contract, kind(**numbers), 100.0, maturity) for kind in (CurveGBM, pn.GBM))
         found = [OneFactor().price(ours, effort), *OneFactor().greeks(ours, effort).values()]
         known = [reference_price(exact), *reference_greeks(exact, effort).values()]
         ratios = torch.cat(
