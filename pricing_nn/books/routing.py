@@ -11,7 +11,7 @@ from pricing_nn.books.sheet import alike
 from pricing_nn.contracts import American
 from pricing_nn.devices import checked_device
 from pricing_nn.engines import Effort, assign
-from pricing_nn.engines.selection import ENGINES
+from pricing_nn.engines.selection import engines_for
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Trades
 from pricing_nn.settings import check_number
@@ -44,7 +44,7 @@ def objection(pricer: Pricer) -> str | None:
 def has_engine(trades: Trades) -> Tensor:
     """(n,): the trades that some engine can price."""
     found = torch.zeros(len(trades), dtype=torch.bool)
-    engines = [engine for engine in ENGINES if engine.serves(trades.contract, trades.market)]
+    engines = engines_for(trades)
     # Where dates are listed, each maturity has its own grid.
     keys = [trades.maturity.numpy()] if trades.contract.has_listed_dates else []
     for rows in map(torch.from_numpy, alike(np.arange(len(trades)), keys)):
