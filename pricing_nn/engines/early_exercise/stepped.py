@@ -245,8 +245,9 @@ class SteppedSimulation(Simulation):
             slope = (
                 self._collected(bumped, self._spots(bumped, normals, self.grid), stops) - collected
             ) / bump
-            samples[name][:, :, *assets] = slope
-            samples[name][:, :, *assets[::-1]] = slope
+            by_assets = samples[name].movedim((0, 1), (-2, -1))
+            by_assets[assets] = slope
+            by_assets[assets[::-1]] = slope
         if (
             self._is_curved()
         ):  # the crude rule's bump is larger, so that its difference shows the bump's bias too

@@ -33,7 +33,7 @@ def _staged(events: Timeline, sharp_drops: bool) -> Timeline:
     ends = events.times[is_end]
     cuts = ends[:-1, None] + np.diff(ends)[:, None] * _STAGES
     times = np.union1d(events.times, cuts[np.diff(ends) > _SHORTEST_STAGED * ends[-1]])
-    drops = np.bincount(np.searchsorted(times, events.times), events.drops, len(times))
+    drops = np.bincount(np.searchsorted(times, events.times), events.drops, len(times)).astype(float)
     return Timeline(times, drops, np.zeros(len(times), bool))
 
 

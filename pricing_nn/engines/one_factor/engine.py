@@ -57,8 +57,8 @@ def _solution(names: tuple[str, ...], trades: Trades, effort: Effort) -> Solutio
         return knocked_in(known, exact(names, known), lambda european: _solution(names, european, effort))
 
     settled = is_settled(trades)
-    ways = [(settled, without_mesh), (~settled, partial(_refined, names, effort))]
-    return clipped(trades, by_rows(names, trades, ways))
+    solution = by_rows(names, trades, [(settled, without_mesh), (~settled, partial(_refined, names, effort))])
+    return clipped(trades, solution)
 
 
 class OneFactor(Engine):

@@ -46,7 +46,7 @@ def cubic(spots: Floats, values: Floats, at: Floats) -> Floats:
     nodes = [_take(spots, first + offset) for offset in range(4)]
     # A cell that begins at 0 is far wider than the next, so a curve through it would swing.
     is_straight = (above == 1) & (spots[:, :1] == 0)
-    straight = [1 - at / nodes[1], at / nodes[1], 0.0, 0.0]
+    straight: list[Floats | float] = [1 - at / nodes[1], at / nodes[1], 0.0, 0.0]
     total = np.zeros((*values.shape[:2], at.shape[1]))
     for offset, node in enumerate(nodes):
         factors = [(at - other) / (node - other) for other in nodes if other is not node]
@@ -132,7 +132,7 @@ class SpotReader:
         self.step = np.diff(self.spots)[:, _POINTS_READ // 2 - 1]
         self.weights = polynomial_weights(self.spots, spot)
 
-    def read(self, near: Floats, order: int, beside: Floats, too_soon: Flags) -> Floats:
+    def read(self, near: Floats, order: int, beside: np.ndarray, too_soon: Flags) -> Floats:
         """(2, n): the value or a derivative of it, and the part of its error that finer meshes may share.
 
         An American's curvature jumps at the exercise boundary, whose place is known only to a node or so: `beside`

@@ -65,7 +65,7 @@ def _solve_block(names: Collection[str], trades: Trades, level: int, tabled: boo
     yearly_move = spot * as_array(trades.typical_vol())[:, 0]
     reader = SpotReader(payments.spots, spot)
     exercised = np.take_along_axis(payments.exercise_region(values)[:, 0], reader.columns[:, 1:-1], 1)
-    beside = exercised.any(1) & ~exercised.all(1)
+    beside = np.asarray(exercised.any(1) & ~exercised.all(1))
     too_soon = (wait < line.times[:, -1]) & (reader.step > 2 * yearly_move * np.sqrt(wait))
 
     def read(field: Floats, share: float, order: int = 0) -> Floats:

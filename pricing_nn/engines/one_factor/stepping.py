@@ -119,7 +119,7 @@ def march(trades: Trades, payments: Payments, line: Timeline, tabled: bool) -> F
     # Where a payoff that is never negative pays nothing, there is no choice to make.
     claim = np.where((claim == 0) & (claim.min(1, keepdims=True) >= 0), -np.inf, claim)
     exercised = values[:, 0] <= claim
-    has_event = (line.is_date | (line.drops > 0)).any(0)
+    has_event = np.asarray((line.is_date | (line.drops > 0)).any(0))
     for column, bands in zip(
         range(len(has_event) - 1, 0, -1), _matrices(trades, payments, line.times, tabled)
     ):

@@ -45,7 +45,7 @@ def _merged(maturity: float, dates: Floats, ex_dates: Floats, amounts: Floats, k
     def columns(moments: Floats) -> np.ndarray:
         return np.searchsorted(times, moments - slack).clip(1, len(times) - 1)
 
-    drops = np.bincount(columns(ex_dates[due]), amounts[due], len(times))
+    drops = np.bincount(columns(ex_dates[due]), amounts[due], len(times)).astype(float)
     return Timeline(times, drops, np.bincount(columns(dates[dates > 0]), minlength=len(times)) > 0)
 
 
