@@ -156,7 +156,7 @@ def _read_side(
 
     words = [side or symbol.type or cell for symbol, cell in zip(symbols, file.sheet.column("type"))]
     options["is_put"] = [_IS_PUT.get(_STYLE.sub("", canonical(word)), np.nan) for word in words]
-    for row in np.flatnonzero(where & options["is_put"].isna().to_numpy() & has_prices):
+    for row in np.flatnonzero(where & options["is_put"].isna().to_numpy() & has_prices).tolist():
         said = f"type is {words[row]!r:.40}" if words[row] else "type is missing"
         if "symbol" in file.table:
             said += ", and the symbol is not one like SPX260417C05000000"

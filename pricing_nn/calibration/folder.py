@@ -74,7 +74,7 @@ class Folder:
         currency = symbol(currency or NO_CURRENCY)
         if not re.fullmatch(r"\w+", currency) or currency == name:
             raise InvalidInput(
-                f"The currency of {self.underlying} is {currency!r}. Give a code, such as USD."
+                f"The currency is {currency!r}. Give a code such as USD, other than the underlying's name."
             )
         rate = data.rate(currency)
         if rate is not None and known.rate is not None and rate != known.rate:

@@ -146,7 +146,7 @@ def _from_yields(
     spots = {"--spot": known.spot, "the file": chain.spot, "the folder": known.folder_spot}
     spot_source, spot = next(((name, spot) for name, spot in spots.items() if spot), ("", None))
     if spot is None:
-        raise InvalidInput(f"{chain.name} has no spot, and no forwards that would tell it. Add --spot.")
+        raise InvalidInput(f"{chain.name} has no spot. Add --spot.")
     yields = {
         "--dividend": None if known.dividend is None else Curve.of(known.dividend),
         "the file's yields": _column(chain, options, "dividend"),

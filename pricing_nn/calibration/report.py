@@ -67,7 +67,7 @@ def _encoded(picture: bytes) -> str:
 
 
 def _by_expiry(used: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    expiries = {}
+    expiries: dict[str, pd.DataFrame] = {}
     for _, rows in used.groupby("maturity"):
         title = _title(rows.iloc[0])
         expiries[title if title not in expiries else f"{title} ({len(expiries) + 1})"] = rows

@@ -177,3 +177,15 @@ def test_american_quotes_give_their_volatility_and_their_curves(tmp_path, has_ra
     assert result.quotes.vol[result.quotes.maturity < 0.3] == pytest.approx(0.3, abs=1e-3)
     assert not result.warnings
     assert result.used["model_price"].between(result.used["bid"], result.used["ask"]).all()
+
+
+def test_a_limit_and_a_quote_that_heston_leaves_out_are_reported(tmp_path):
+    """No correlation above -1 gives so steep a skew with so little curve, and the last call is worth nothing."""
+    strikes = np.array([80, 90, 100, 105, 110, 115, 300])
+    table = pd.DataFrame(
+        {"maturity": 0.5, "strike": strikes, "vol": [0.3, 0.25, 0.19, 0.15, 0.1, 0.05, 0.05]}
+    )
+    result = pn.calibrate(table, "ABC", output=tmp_path, spot=100, rate=0, dynamics="heston")
+    assert pd.read_csv(tmp_path / "fit.csv")["reason"].fillna("").tolist() == [""] * 6 + ["too cheap"]
+    assert pn.MarketData.load(tmp_path).heston.get("ABC") == result.numbers
+    assert "spot_vol_corr ended on its lower limit" in (tmp_path / "report.html").read_text()
