@@ -6,17 +6,18 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from pricing_nn.calibration.heston_offsets import vol_offsets
 from pricing_nn.calibration.model_fit import (
     Model,
     ModelFit,
     Numbers,
+    Optimum,
     doubts,
     market_of,
     minimise,
     money_variances,
     of_all,
     time_values,
-    vols_of,
 )
 from pricing_nn.calibration.quotes import Quotes
 from pricing_nn.contracts import Contract
@@ -24,7 +25,6 @@ from pricing_nn.contracts.european import Put
 from pricing_nn.engines.heston.fourier import fourier_price
 from pricing_nn.errors import choose
 from pricing_nn.markets import Heston
-from pricing_nn.pricer.classical import classical_price
 from pricing_nn.problem import Trades
 
 LIMITS = {
@@ -39,8 +39,8 @@ TOO_CHEAP = (
 )
 
 _LEAST_VALUE = 1e-10  # of the strike: the integral's rounding would swamp the slopes of a smaller one
-_CHECKED = 4  # strikes of each expiry that finite differences price, under cash dividends
-_CHECKED_REACH = 2.5  # their standard deviations from the forward, at most
+_MOST_ROUNDS = 6  # of correction by finite differences
+_SETTLED = 1.5e-4  # in vols: the rms change of that correction
 
 
 def fit_heston(quotes: Quotes, start: Mapping[str, float] | None = None) -> ModelFit:
@@ -49,22 +49,16 @@ def fit_heston(quotes: Quotes, start: Mapping[str, float] | None = None) -> Mode
     Each miss is divided by its quote's spread, if there are spreads. `start` overrules any of the first guesses.
     A quote whose time value is under 1e-10 of its strike is left out, as `TOO_CHEAP`.
 
-    Cash dividends leave no characteristic function. The fit then takes an approximation, and is made again once
-    finite differences have measured its error.
+    The Fourier price only approximates cash dividends, and the premiums that `to_european` took off are not Heston's.
+    With either, finite differences measure the error and the fit is made again, until it settles.
     """
     for name in start or {}:
         choose("start", name, LIMITS)
     kept = time_values(quotes) > _LEAST_VALUE
     used = quotes[kept]
     model = fourier_model(used)
-    doubt = doubts(used)
-    found = minimise(model, used, first_guess(quotes) | dict(start or {}), LIMITS, doubt, _LEAST_VALUE)
-    if pays_cash(used):
-        error = _dividend_error(used, found.numbers, found.vol)
-        again = minimise(
-            model, replace(used, vol=used.vol + error), found.numbers, LIMITS, doubt, _LEAST_VALUE
-        )
-        found = replace(again, vol=again.vol - error, evaluations=found.evaluations + again.evaluations)
+    found = minimise(model, used, first_guess(quotes) | dict(start or {}), LIMITS, doubts(used), _LEAST_VALUE)
+    found = _corrected(model, used, found)
     remarks = {
         name: f"ended on its {end} limit, {LIMITS[name][end == 'upper']:g}"
         for name, end in found.ends.items()
@@ -76,7 +70,34 @@ def fit_heston(quotes: Quotes, start: Mapping[str, float] | None = None) -> Mode
         of_all(kept, found.vol),
         np.where(kept, "", TOO_CHEAP),
         found.evaluations,
-        found.notes,
+        found.notes + few_expiries(used),
+    )
+
+
+def _corrected(model: Model, quotes: Quotes, found: Optimum) -> Optimum:
+    """Fitted again until the offsets are those of the fit. Anderson's (1965) mixing of two rounds hastens that."""
+    doubt = doubts(quotes)
+    weights = doubt**-2 / (doubt**-2).sum()
+    evaluations = found.evaluations
+    used = np.zeros(len(quotes))
+    last = last_change = used
+    for count in range(_MOST_ROUNDS + 1):
+        offsets = vol_offsets(quotes, market_of(Heston, found.numbers, quotes), found.vol)
+        change = offsets - used
+        settled = bool(weights @ change**2 < _SETTLED**2)
+        if settled or count == _MOST_ROUNDS:
+            break
+        gain = change - last_change
+        share = np.clip(weights @ (change * gain) / (weights @ gain**2), -3, 0.5) if count else 0.0
+        used = offsets - share * (offsets - last)
+        last = offsets
+        last_change = change
+        found = minimise(
+            model, replace(quotes, vol=quotes.vol + used), found.numbers, LIMITS, doubt, _LEAST_VALUE
+        )
+        evaluations += found.evaluations
+    return replace(
+        found, vol=found.vol - offsets, evaluations=evaluations, converged=found.converged and settled
     )
 
 
@@ -91,11 +112,12 @@ def first_guess(quotes: Quotes) -> Numbers:
     }
 
 
-def pays_cash(quotes: Quotes) -> bool:
-    """Whether a cash dividend falls before the last expiry."""
-    cash = quotes.cash_dividends
-    last = quotes.maturity.max(initial=0)
-    return cash is not None and any(time <= last and amount for time, amount in zip(cash.times, cash.amounts))
+def few_expiries(quotes: Quotes) -> tuple[str, ...]:
+    if len(np.unique(quotes.maturity)) > 1:
+        return ()
+    return (
+        "One expiry cannot tell variance, mean_variance and reversion apart. Do not rely on them at others.",
+    )
 
 
 def fourier_model(quotes: Quotes) -> Model:
@@ -127,24 +149,3 @@ def _late_dividends(quotes: Quotes) -> np.ndarray:
     moments = np.cumsum([0.0, *(dates * quotes.cash_dividends.amounts / quotes.growth(dates))])
     paid = np.searchsorted(dates, quotes.maturity, side="right")
     return moments[paid] * quotes.growth(quotes.maturity) / quotes.maturity
-
-
-def _dividend_error(quotes: Quotes, numbers: Numbers, vol: np.ndarray) -> np.ndarray:
-    """(n,): the approximation's `vol` less the true one, found at a few strikes and interpolated between them."""
-    error = np.zeros(len(quotes))
-    market = market_of(Heston, numbers, quotes)
-    distance = quotes.log_moneyness / (np.maximum(vol, 1e-4) * np.sqrt(quotes.maturity))
-    for maturity in np.unique(quotes.maturity):
-        rows = np.flatnonzero(quotes.maturity == maturity)
-        near = rows[abs(distance[rows]) < _CHECKED_REACH]
-        if not pays_cash(quotes[near]):
-            continue
-        near = near[np.argsort(quotes.strike[near])]
-        picked = near[np.unique(np.linspace(0, len(near) - 1, _CHECKED).round().astype(int))]
-        few = quotes[picked]
-        puts = classical_price(
-            Contract(Put(few.strike)), market, quotes.spot, maturity, tolerance_bp=0.2
-        ).value
-        values = np.asarray(puts) / (few.discount * few.strike) - np.maximum(1 - few.forward / few.strike, 0)
-        error[rows] = np.interp(quotes.strike[rows], few.strike, vol[picked] - vols_of(few, values))
-    return error

@@ -56,13 +56,18 @@ class Optimum:
     def notes(self) -> tuple[str, ...]:
         if self.converged:
             return ()
-        return (
-            f"The fit was still improving after {_MOST_STEPS} steps: the quotes hardly tell its numbers.",
-        )
+        return ("The fit had not settled when it was stopped, so other numbers may serve as well or better.",)
 
 
 def market_of(kind: Callable[..., Market], numbers: Numbers, quotes: Quotes) -> Market:
     return kind(**numbers, rate=quotes.rate, dividend=quotes.dividend, cash_dividends=quotes.cash_dividends)
+
+
+def pays_cash(quotes: Quotes) -> bool:
+    """Whether a cash dividend falls before the last expiry."""
+    cash = quotes.cash_dividends
+    last = quotes.maturity.max(initial=0)
+    return cash is not None and any(time <= last and amount for time, amount in zip(cash.times, cash.amounts))
 
 
 def time_values(quotes: Quotes) -> np.ndarray:

@@ -4,7 +4,13 @@ import numpy as np
 import torch
 
 from pricing_nn.calibration.american_tree import Tree
-from pricing_nn.calibration.heston import LIMITS, TOO_CHEAP, first_guess, fourier_model, pays_cash
+from pricing_nn.calibration.heston import (
+    LIMITS,
+    TOO_CHEAP,
+    few_expiries,
+    first_guess,
+    fourier_model,
+)
 from pricing_nn.calibration.model_fit import (
     Limits,
     Model,
@@ -16,14 +22,15 @@ from pricing_nn.calibration.model_fit import (
     minimise,
     money_variances,
     of_all,
+    pays_cash,
     time_values,
     vegas,
 )
-from pricing_nn.calibration.quotes import Carry, Quotes, total
+from pricing_nn.calibration.quotes import Quotes, total
 from pricing_nn.contracts import American
 from pricing_nn.contracts.european import Call, Put
 from pricing_nn.errors import InvalidInput, OutOfDomain, Unsupported
-from pricing_nn.markets import Curve, Heston, RoughBergomi
+from pricing_nn.markets import Heston, RoughBergomi
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Trades
 
@@ -63,7 +70,7 @@ def fit_through(pricer: Pricer, quotes: Quotes, american: bool = False) -> Model
         kept = reasons == ""
         if kept.sum() < len(limits) or not (kept & flat.served).any():
             raise OutOfDomain(flat.why_too_few(numbers, reasons))
-        found = _fit(flat, kept, numbers, held, limits, error)
+        found = _fit(flat, kept, held, limits, error)
         numbers = found.numbers
         evaluations += found.evaluations
         now, error = flat.reasons(numbers)
@@ -72,13 +79,13 @@ def fit_through(pricer: Pricer, quotes: Quotes, american: bool = False) -> Model
         if ((now == "") == kept).all():
             break
         reasons = now
-    remarks = {name: "was not fitted, since the pricer was trained at that value alone" for name in held}
+    remarks = dict.fromkeys(held, "was not fitted, since the pricer was trained at that value alone")
     for name, end in found.ends.items():
         remarks[name] = (
             f"ended on the {end} limit of the pricer's domain, {limits[name][end == 'upper']:g}, "
             "and the best fit may lie outside it"
         )
-    notes = found.notes
+    notes = found.notes + (few_expiries(quotes[kept]) if type(problem.market) is Heston else ())
     if others := (kept & ~flat.served).sum():
         own, other = ("puts", "calls") if flat.of_puts else ("calls", "puts")
         notes += (
@@ -136,14 +143,15 @@ def _first_numbers(pricer: Pricer, quotes: Quotes, limits: Limits) -> Numbers:
     return {name: float(np.clip(guess[name], *ends)) for name, ends in limits.items()}
 
 
-def _fit(
-    flat: "_FlatQuotes", kept: np.ndarray, start: Numbers, held: Numbers, limits: Limits, error: np.ndarray
-) -> Optimum:
+def _fit(flat: "_FlatQuotes", kept: np.ndarray, held: Numbers, limits: Limits, error: np.ndarray) -> Optimum:
     used = flat.quotes[kept]
     doubt = doubts(used)
     if used.spread is not None:
         doubt = np.hypot(doubt, error[kept] / vegas(used, used.vol))
     floor = np.maximum(error[kept] / 2, 1e-10)
+    start = _first_numbers(
+        flat.pricer, used, limits
+    )  # afresh: quotes now left out may have misled the last fit
     return minimise(flat.model(kept, held), used, start, limits, doubt, floor)
 
 
@@ -181,21 +189,9 @@ class _FlatQuotes:
             self.served = quotes.is_put == self.of_puts
             gaps = np.maximum(abs(rate - self.zero["rate"]), abs(dividend - self.zero["dividend"]))
             self.near_carry = gaps <= _CARRY_SLACK
-            self.rest += self._premiums()
-
-    def _premiums(self) -> np.ndarray:
-        quotes = self.quotes
-        premium = np.zeros(len(quotes))
-        for maturity in np.unique(quotes.maturity[self.served]):
-            rows = np.flatnonzero(self.served & (quotes.maturity == maturity))
-            rate, dividend = (Curve.of(float(self.inputs[name][rows[0]])) for name in ("rate", "dividend"))
-            spot = self.inputs["spot"][rows]
-            tree = Tree(Carry(1.0, rate, dividend), maturity)
-            american, european = tree.prices(
-                self.inputs["strike"][rows] / spot, quotes.is_put[rows], quotes.vol[rows]
-            )
-            premium[rows] = spot * (american - european)
-        return premium
+            tree = Tree.of(quotes).flattened(rate, dividend)[self.served]
+            american, european = tree.prices(quotes.vol[self.served])
+            self.rest[self.served] += (american - european) * strike / tree.strike
 
     def trades(self, rows: np.ndarray, numbers: dict[str, np.ndarray]) -> Trades:
         """The quotes of the mask `rows`, once for each set of numbers."""
@@ -252,10 +248,11 @@ class _FlatQuotes:
             return f"{opening} beside its measured error. Give more quotes, or train it for longer."
         row = int(np.argmax(reasons == OUTSIDE))
         trade = self._at(numbers)[torch.tensor([row])]
-        values = trade.values() | {
+        values = domain.rescale(trade.values())[0] | {
             name: torch.full_like(trade.values()[name], zero[row])
             for name, zero in self.zero.items()
             if not self.near_carry[row]
         }
-        name = next(name for name, breach in domain.breaches(values) if breach.any())
+        breached = [name for name, breach in domain.breaches(values) if breach.any()]
+        name = next((name for name in breached if name != "spot"), "spot")
         return f"{opening}. For one, {domain.explain(name, values[name][0])}. Train on a wider domain."
