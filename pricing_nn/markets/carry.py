@@ -24,7 +24,7 @@ from pricing_nn.values import Parameter
 T = TypeVar("T")
 
 SOONEST = 1e-9  # years: a mean over no time is that over so long
-_SAME_DATE = 1e-6  # relative, so that an ex-date stays on a date that float32 has rounded
+SAME_DATE = 1e-6  # relative, so that an ex-date stays on a date that float32 has rounded
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -243,7 +243,7 @@ class Carried(Carry, Diffusion):
 def _sums_up_to(dates: Tensor, values: Tensor, times: Tensor) -> Tensor:
     """(n or 1, d, k): the sums of `values` (n or 1, d, j) over the `dates` (n or 1, j) up to and on each time."""
     n = max(len(dates), len(values), len(times))
-    reach = (times.detach() * (1 + _SAME_DATE)).expand(n, -1).contiguous()
+    reach = (times.detach() * (1 + SAME_DATE)).expand(n, -1).contiguous()
     counts = torch.searchsorted(dates.detach().to(reach).expand(n, -1).contiguous(), reach, right=True)
     sums = torch.nn.functional.pad(values.cumsum(2), (1, 0)).expand(n, -1, -1)
     return sums.gather(2, counts[:, None].expand(-1, sums.shape[1], -1))

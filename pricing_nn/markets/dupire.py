@@ -4,7 +4,7 @@ The spot is S = (F - D) X + D, as in `Surface`, and y is log X. Times `t` are (n
 and broadcast with it. All is in float64.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -70,7 +70,17 @@ class MovedSurface:
             return value if len(value) == 1 else value[rows]
 
         numbers = {name: pick(value) for name, value in parameters_of(self.carry).items()}
-        return replace(self, carry=replace(self.carry, **numbers), spot=pick(self.spot), shift=pick(self.shift))
+        return replace(
+            self, carry=replace(self.carry, **numbers), spot=pick(self.spot), shift=pick(self.shift)
+        )
+
+    def inputs(self) -> tuple[Hashable, ...]:
+        """All that `dupire` and the quanto's drift depend on. Where the local volatility is held, the spot is not."""
+        carry = self.carry
+        terms = (carry.dividend_curves, carry.cash_dividends, carry.quantos)
+        own = (carry.for_assets(each)[self.index] for each in terms)  # type: ignore[arg-type]
+        numbers = (carry.rate, carry.dividend[:, self.index], carry.age, self.shift)
+        return self.surface, None if self.holds_local_vol else self.spot, carry.rate_curve, *own, *numbers
 
     def log_growth(self, t: Tensor) -> Tensor:
         return self.carry.log_growth(t.flatten(1))[:, self.index].unflatten(1, t.shape[1:])

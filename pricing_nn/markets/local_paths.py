@@ -12,6 +12,7 @@ from torch import Tensor
 from pricing_nn.kernels import kernel
 from pricing_nn.markets.dupire import MovedSurface
 from pricing_nn.markets.local_steps import step_terms
+from pricing_nn.markets.remembered import remembered
 from pricing_nn.markets.smile_table import even_reach, k_at, place_of
 
 N_CELLS = 128  # across the log spots of one step
@@ -25,12 +26,18 @@ class StepTable:
     Begin with y = 0, of shape (n, d, paths); call `step` for each step, and `spots` where they are wanted.
     """
 
-    cells: Tensor  # (k, 6, distinct rows x d x nodes): the `step_terms` on a node, and their rises to the next
+    cells: (
+        Tensor  # (k, 6, distinct rows x d x nodes): the `step_terms` on a node, and their rises to the next
+    )
     first_cell: Tensor  # (n, d, 1)
     reach: Tensor  # (k, n, d, 1)
     offset: Tensor  # (k, n, d, 1)
     pure_forward: Tensor  # (k + 1, n, d, 1): F - D
     floor: Tensor  # (k + 1, n, d, 1): D
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in vars(self).values())
 
     def step(self, index: int, y: Tensor, z: Tensor) -> Tensor:
         """y (n, d, paths) after the step `index`, from normals z (n or 1, d, paths) that are already correlated."""
@@ -67,9 +74,7 @@ def _step(cells: Tensor, first_cell: Tensor, reach: Tensor, offset: Tensor, y: T
 
 def distinct_rows(assets: Sequence[MovedSurface], times: Tensor, n: int) -> tuple[Tensor, Tensor]:
     """A trade for each row that the table needs, and each trade's row (n,)."""
-    carry = assets[0].carry
-    parts = [times, carry.rate, carry.dividend, carry.age, *(asset.shift for asset in assets)]
-    parts += [asset.spot for asset in assets if not asset.holds_local_vol]
+    parts = [times, *(part for asset in assets for part in asset.inputs() if isinstance(part, Tensor))]
     keys = torch.cat([part.reshape(len(part), -1).expand(n, -1) for part in parts], 1)
     if (keys == keys[0]).all():
         row = torch.zeros(n, dtype=torch.long, device=keys.device)
@@ -78,33 +83,39 @@ def distinct_rows(assets: Sequence[MovedSurface], times: Tensor, n: int) -> tupl
     return row.new_empty(len(distinct)).scatter_(0, row, torch.arange(n, device=row.device)), row
 
 
+def _reach(asset: MovedSurface, times: Tensor) -> Tensor:
+    return even_reach(asset.surface.smiles, times[:, 1:].clamp(min=1e-12))
+
+
+def _node_terms(asset: MovedSurface, times: Tensor, dtype: torch.dtype) -> Tensor:
+    """(3, n, k, nodes). They are remembered apart from the table, since a bump moves one asset of several."""
+
+    def make() -> Tensor:
+        places = torch.linspace(-1, 1, N_CELLS + 1).to(times).clamp(-1 + 1 / N_CELLS, 1 - 1 / N_CELLS)
+        return step_terms(asset, times, k_at(places, _reach(asset, times)[..., None])).to(dtype)
+
+    return remembered(make, times, dtype, *asset.inputs())
+
+
 def step_table(assets: Sequence[MovedSurface], times: Tensor, n: int, dtype: torch.dtype) -> StepTable:
     leaders, row = distinct_rows(assets, times, n)
-    ends = times[:, 1:].clamp(min=1e-12)
-    reaches = [even_reach(asset.surface.smiles, ends).expand(n, -1) for asset in assets]
-    places = torch.linspace(-1, 1, N_CELLS + 1).to(times).clamp(-1 + 1 / N_CELLS, 1 - 1 / N_CELLS)
+    blocks = leaders.split(max(1, _NODES_AT_ONCE // (N_CELLS * times.shape[1])))
 
-    def on_nodes(asset: MovedSurface, reach: Tensor) -> Tensor:
-        """(3, rows, k, nodes)."""
-        blocks = leaders.split(max(1, _NODES_AT_ONCE // (N_CELLS * times.shape[1])))
-        terms = [
-            step_terms(asset[rows], times.expand(n, -1)[rows], k_at(places, reach[rows, :, None]))
-            for rows in blocks
-        ]
-        return torch.cat(terms, 1).to(dtype)
+    def on_nodes(asset: MovedSurface) -> Tensor:
+        return torch.cat([_node_terms(asset[rows], times.expand(n, -1)[rows], dtype) for rows in blocks], 1)
 
     def by_time(columns: Sequence[Tensor]) -> Tensor:
         """d of (n or 1, k) -> (k, n, d, 1)."""
         return torch.stack([own.expand(n, -1).T for own in columns], 2)[..., None].to(dtype).contiguous()
 
-    terms = torch.stack(list(map(on_nodes, assets, reaches)), 2)
+    terms = torch.stack(list(map(on_nodes, assets)), 2)
     cells = torch.cat([terms, terms.diff(append=terms[..., -1:])])
     first_row = row[:, None] * len(assets) + torch.arange(len(assets), device=row.device)
     middle = (times[:, 1:] + times[:, :-1]) / 2
     return StepTable(
         cells.permute(3, 0, 1, 2, 4).flatten(2).contiguous(),
         (first_row * (N_CELLS + 1)).int()[..., None],
-        by_time(reaches),
+        by_time([_reach(asset, times) for asset in assets]),
         by_time([asset.held_offset(middle) for asset in assets]),
         *map(by_time, zip(*(asset.parts(times) for asset in assets))),
     )

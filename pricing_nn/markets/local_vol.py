@@ -3,9 +3,8 @@
 Shapes: n is trades (or 1), d assets, k times.
 """
 
-from collections.abc import Hashable, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import lru_cache
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import torch
@@ -16,6 +15,7 @@ from pricing_nn.markets.carry import Carried
 from pricing_nn.markets.curves import Curve, Quanto, each_asset, root
 from pricing_nn.markets.dupire import MovedSurface, settling_time
 from pricing_nn.markets.local_paths import N_CELLS, StepTable, distinct_rows, paths_without_table, step_table
+from pricing_nn.markets.remembered import remembered
 from pricing_nn.markets.smile_table import exact_reading, stored_reading
 from pricing_nn.markets.surface import Surface, level_surface
 from pricing_nn.parameters import Kind, number, parameters_of
@@ -155,7 +155,9 @@ class LocalVol(Carried):
         """Likewise the drift of dS / S, with the quanto's and without the cash dividends."""
         if not self.quantos:
             return self.growth_rate(t) + torch.zeros_like(levels)
-        return self.growth_rate(t) - self.quanto_covariance(t) * self.spot_variance(spot_today, t, levels).sqrt()
+        return (
+            self.growth_rate(t) - self.quanto_covariance(t) * self.spot_variance(spot_today, t, levels).sqrt()
+        )
 
     def _vols_at(self, t: Tensor, x: Tensor) -> Tensor:
         """(..., n, d)."""
@@ -185,9 +187,12 @@ class LocalVol(Carried):
         return normals if normals.shape[-2] == 1 else self.factor().to(normals) @ normals
 
     def table(self, spot: Tensor, times: Tensor) -> StepTable:
-        """For steps between `times` (n or 1, k + 1) from `spot` (n, d), in its dtype. The last few are remembered."""
-        contents = map(_content, (spot, times, *parameters_of(self).values()))
-        return _remembered_table(_Request((*self.terms().values(), *contents), self, spot, times))
+        """For steps between `times` (n or 1, k + 1) from `spot` (n, d), in its dtype. Each chunk of paths asks again."""
+
+        def make() -> StepTable:
+            return step_table(self.assets(spot), times.double(), len(spot), spot.dtype)
+
+        return remembered(make, spot, times, *vars(self).values())
 
     def simulate(self, spot: Tensor, times: Tensor, normals: Tensor, kept: list[int]) -> Tensor:
         normals = normals if normals.ndim == 4 else normals[None]
@@ -209,28 +214,6 @@ class LocalVol(Carried):
         if kept[:1] == [0]:  # to the last digit, since today's spot may lie on a barrier
             found[0] = spot[..., None]
         return found.to(spot).permute(3, 1, 0, 2)
-
-
-@dataclass(frozen=True)
-class _Request:
-    """The arguments of `LocalVol.table`, which are compared by `content` alone."""
-
-    content: Hashable
-    market: LocalVol = field(compare=False)
-    spot: Tensor = field(compare=False)
-    times: Tensor = field(compare=False)
-
-
-@lru_cache(64)  # each chunk of paths asks again, for each bump of a Greek
-@torch.inference_mode(False)  # so that a compiled step sees one kind of tensor
-@torch.no_grad()
-def _remembered_table(request: _Request) -> StepTable:
-    spot = request.spot
-    return step_table(request.market.assets(spot), request.times.double(), len(spot), spot.dtype)
-
-
-def _content(tensor: Tensor) -> Hashable:
-    return tensor.shape, tensor.dtype, tensor.device, tensor.detach().cpu().numpy().tobytes()
 
 
 def _cycled(terms: tuple[Any, ...], count: int) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pricing_nn.black import ROOT_TWO_PI, implied_width_of_log, price_over_vega
 from pricing_nn.errors import InvalidInput
-from pricing_nn.markets.carry import _SAME_DATE
+from pricing_nn.markets.carry import SAME_DATE
 from pricing_nn.markets.curves import Curve, Dividends
 from pricing_nn.markets.smiles import MAX_K, MAX_VARIANCE, MIN_TIME, Smiles, checked_quotes
 from pricing_nn.parameters import KINDS, as_tensor, kinds_of
@@ -134,7 +134,7 @@ class Surface:
         dates = times.new_tensor(self.cash_dividends.times)
         worth = times.new_tensor(self.cash_dividends.amounts) * torch.exp(-self.log_growth(dates))
         to_come = torch.nn.functional.pad(worth.flip(0).cumsum(0).flip(0), (0, 1))
-        return to_come[torch.bucketize((times.detach() * (1 + _SAME_DATE)).contiguous(), dates, right=True)]
+        return to_come[torch.bucketize((times.detach() * (1 + SAME_DATE)).contiguous(), dates, right=True)]
 
     @property
     def pure_spot(self) -> float:
