@@ -53,6 +53,11 @@ def test_the_tutorial(run_python, tmp_path):
     )
 
 
+def test_the_page_on_local_volatility(run_python):
+    final = run_python("docs/local_volatility.md")["final"]
+    assert final.mean(2)[:, 0].tolist() == pytest.approx([100 * math.exp(0.02), 85 * math.exp(0.02)], 0.02)
+
+
 def test_the_guide(run_python):
     names = run_python("docs/guide.md")
     assert names["lower"].value < names["upper"].value

@@ -44,9 +44,12 @@ def step_terms(asset: MovedSurface, times: Tensor, y: Tensor) -> Tensor:
         return bounded_ratio(growth + missed, density).unflatten(2, y.shape[2:-1])
 
     so_far = (variance(y).mean(3, keepdim=True) * elapsed).clamp(max=_MOST_VARIANCE)
+    quanto_totals = asset.carry.quanto_totals(times)[:, asset.index]
+    covariance = quanto_totals.diff()[..., None] / years[..., 0].clamp(min=1e-30)
+    mean = y - so_far / 2 - covariance[..., None] * root(so_far * elapsed)
     points = times.new_tensor(_POINTS)[:, None]
     weights = times.new_tensor(_WEIGHTS)[:, None] / len(_MOMENTS)
-    variances = variance((y - so_far / 2)[..., None, :] + root(so_far)[..., None, :] * points)
+    variances = variance(mean[..., None, :] + root(so_far)[..., None, :] * points)
     totals = (variances * years[..., None]).clamp(max=_MOST_VARIANCE)
     total = (weights * totals).sum((3, 4))
     width = root(total)
@@ -56,7 +59,7 @@ def step_terms(asset: MovedSurface, times: Tensor, y: Tensor) -> Tensor:
     c = (lean / (2 * width.clamp(min=1e-15))).clamp(-most, most)
     b = root((1 - 2 * c) * total - 2 * c.square())
     a = torch.log1p(-2 * c) / 2 - b.square() / (2 - 4 * c)
-    if asset.carry.quantos:
-        covariance = asset.carry.quanto_totals(times)[:, asset.index].diff()
-        a = a - covariance[..., None] * (weights * root(variances)).sum((3, 4))
+    if asset.carry.quantos:  # its drift -covariance x s has a slope in y too, which stretches the step
+        a = a - covariance * years[..., 0] * (weights * root(variances)).sum((3, 4))
+        b = b * (1 - covariance * c * years[..., 0].sqrt() / width.clamp(min=1e-15))
     return torch.stack(torch.broadcast_tensors(a, b, c))
