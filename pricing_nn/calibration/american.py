@@ -1,6 +1,6 @@
 """American quotes, as the Europeans that they imply."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -34,7 +34,9 @@ def to_european(quotes: Quotes) -> Converted:
     rows = quotes.price > tree.least() + _ROUNDING * quotes.spot
     premium[rows] = _premiums(tree[rows], quotes[rows])
     european = quotes.repriced(quotes.bid - premium, quotes.ask - premium, quotes.price - premium)
-    return Converted(**vars(european) | {"premium": premium})
+    return Converted(
+        **{entry.name: getattr(european, entry.name) for entry in fields(Quotes)}, premium=premium
+    )
 
 
 def _premiums(tree: Tree, quotes: Quotes) -> np.ndarray:

@@ -79,8 +79,8 @@ def time_values(quotes: Quotes) -> np.ndarray:
 def vols_of(quotes: Quotes, values: np.ndarray) -> np.ndarray:
     """The inverse of `time_values`."""
     gap = torch.tensor(-quotes.log_moneyness)
-    values = torch.tensor(values).relu().minimum(_LARGEST_SHARE * black.upper_bound(gap))
-    return black.implied_width(gap, values).numpy() / np.sqrt(quotes.maturity)
+    bounded = torch.tensor(values).relu().minimum(_LARGEST_SHARE * black.upper_bound(gap))
+    return black.implied_width(gap, bounded).numpy() / np.sqrt(quotes.maturity)
 
 
 def vegas(quotes: Quotes, vol: np.ndarray) -> np.ndarray:
