@@ -17,6 +17,7 @@ from pricing_nn.markets.smile_table import LEAST_VOL, Reading, straight_density
 from pricing_nn.markets.smiles import MIN_TIME, Smiles
 from pricing_nn.markets.surface import Surface
 from pricing_nn.parameters import parameters_of
+from pricing_nn.values import Parameter
 
 MOST_VARIANCE = 100.0  # a year, of log X
 LEAST_DENSITY = (
@@ -69,7 +70,9 @@ class MovedSurface:
         def pick(value: Tensor) -> Tensor:
             return value if len(value) == 1 else value[rows]
 
-        numbers = {name: pick(value) for name, value in parameters_of(self.carry).items()}
+        numbers: dict[str, Parameter] = {
+            name: pick(value) for name, value in parameters_of(self.carry).items()
+        }
         return replace(
             self, carry=replace(self.carry, **numbers), spot=pick(self.spot), shift=pick(self.shift)
         )

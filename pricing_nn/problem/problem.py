@@ -63,6 +63,12 @@ class Problem:
                 raise InvalidInput(
                     f"{name} is {level:g}, far from the spots of {self.spot}. Give both in one currency."
                 )
+        for surface in self.market.surface if isinstance(self.market, LocalVol) else ():
+            if isinstance(surface, Surface) and not self.spot.low / 5 < surface.spot < 5 * self.spot.high:
+                raise InvalidInput(
+                    f"A surface was quoted at a spot of {surface.spot:g}, far from the spots of {self.spot}. "
+                    "Give the strike and spots in its currency, or use market.rescaled(fixings)."
+                )
 
     @property
     def parameters(self) -> dict[str, Parameter]:

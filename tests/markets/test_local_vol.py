@@ -158,6 +158,7 @@ def test_fixings_rescale_the_market(paying):
         (lambda: pn.LocalVol(RATE, rate=0, sticky="delta"), "sticky"),
         (lambda: pn.LocalVol(RATE, rate=0, cash_dividends=DIVIDENDS), "only a curve"),
         (lambda: fitted(cash_dividends=pn.Dividends([1], [90])), "two thirds"),
+        (lambda: pn.Problem(pn.Contract(pn.Call()), pn.LocalVol(fitted())), "quoted at a spot of 100"),
         (lambda: pn.Surface.fit(spot=0, maturity=1, strike=1, vol=0.2), "spot is 0"),
         (lambda: pn.Surface.fit(spot=1, maturity=1, strike=-1, vol=0.2), "strikes above 0"),
     ],
