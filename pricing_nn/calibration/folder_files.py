@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from pricing_nn.books.formats.rows import unambiguous
-from pricing_nn.books.formats.text import _decoded, _find_header
+from pricing_nn.books.formats.text import decoded, find_header
 from pricing_nn.books.market_data.source import Source, symbol
 from pricing_nn.books.sheet import Sheet
 from pricing_nn.books.table import WORKBOOKS, read_table
@@ -33,8 +33,8 @@ class MarketText:
         if not path.exists():
             return
         table = read_table(path, required)
-        text = _decoded(path)
-        skipped, self._separator = _find_header(path.name, text, required)
+        text = decoded(path)
+        skipped, self._separator = find_header(path.name, text, required)
         *title, body = text.split("\n", skipped)
         self._title = "".join(f"{line}\n" for line in title)
         self._header, *self._lines = csv.reader(

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from pricing_nn.books.formats.rows import NoHeader, is_header, no_header
-from pricing_nn.books.formats.text import _decoded
+from pricing_nn.books.formats.text import decoded
 from pricing_nn.books.table import WORKBOOKS, Table, read_table
 from pricing_nn.books.words import canonical
 
@@ -99,7 +99,7 @@ def cboe_title(source: str | Path | pd.DataFrame, table: Table) -> tuple[str, st
     if Path(source).suffix.lower() in WORKBOOKS:
         text = pd.read_excel(source, header=None, nrows=above).to_csv(header=False, index=False)
     else:
-        text = "\n".join(_decoded(Path(source)).split("\n", above)[:above])
+        text = "\n".join(decoded(Path(source)).split("\n", above)[:above])
     spot = re.search(r"(?i)\bLast:\s*(\d[\d.,]*\d)", text)
     time = re.search(r'(?i)\bDate:\s*([^"\n;\t]+?)\s*(?:["\n;\t]|,\s*(?:Bid|,)|$)', text)
     return spot[1] if spot else "", time[1] if time else ""

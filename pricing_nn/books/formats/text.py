@@ -25,9 +25,9 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference: nearly any
 
 
 def read_text(path: Path, required: Collection[str]) -> Rows:
-    text = _decoded(path)
+    text = decoded(path)
     check_size(path.name, text.count("\n"), MAX_ROWS + TITLE_ROWS, "lines")
-    skipped, separator = _find_header(path.name, text, required)
+    skipped, separator = find_header(path.name, text, required)
     body = text.split("\n", skipped)[-1].encode()
     del text
     mark = separator.encode()
@@ -66,7 +66,7 @@ def read_text(path: Path, required: Collection[str]) -> Rows:
     return Rows(grid[0].tolist(), grid[1:], lines[1:], "." if separator == "," else "", faults=faults)
 
 
-def _decoded(path: Path) -> str:
+def decoded(path: Path) -> str:
     # A table of numbers and symbols looks like noise beside prose, so no threshold of noise is set.
     matches = charset_normalizer.from_bytes(
         path.read_bytes(), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
@@ -79,7 +79,7 @@ def _decoded(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _find_header(name: str, text: str, required: Collection[str]) -> tuple[int, str]:
+def find_header(name: str, text: str, required: Collection[str]) -> tuple[int, str]:
     """The number of lines above it, and its separator."""
     for skipped, line in enumerate(text[:1_000_000].split("\n", TITLE_ROWS)[:TITLE_ROWS]):
         for separator in ",;\t":
