@@ -105,7 +105,6 @@ def test_every_link_leads_somewhere():
         for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
             assert (page.parent / target).exists(), (page.name, target)
             if anchor:
-                assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text().lower(), (
-                    page.name,
-                    anchor,
-                )
+                headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text().lower(), re.M)
+                anchors = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+                assert anchor in anchors, (page.name, anchor)

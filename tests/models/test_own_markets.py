@@ -180,7 +180,7 @@ def test_a_rule_that_no_engine_can_check_is_judged_by_its_bounds(tmp_path):
         (
             {"name": "pinn"},
             pn.Problem(pn.Contract(pn.BasketPut(), pn.American()), HESTON, n_assets=2),
-            "american_basket_put under Heston. Use model=stopping",
+            "american_basket_put under Heston.* Use model=stopping",
         ),
         (
             {"name": "pinn"},

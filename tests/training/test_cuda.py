@@ -140,16 +140,17 @@ BUILT_IN = sorted(file for file in STORED.parent.glob("format_*/*.pricer") if fi
 @pytest.mark.parametrize("file", BUILT_IN, ids=lambda file: file.stem)
 def test_prices_errors_and_greeks_on_the_card_are_those_on_the_host(file, card):
     pricer = pn.Pricer.load(file)
-    maturity = pricer.problem.longest
+    values = sample(pricer.problem, 2, stream(0, "test")).values()
+    trade = {name: values[name].numpy() for name in pricer.problem.ranges}
+    spot = trade.pop("spot")
 
     def results(spot):
-        greeks = pricer.greeks(spot=spot, maturity=maturity)
-        prices = [pricer.price(spot=spot, maturity=maturity)]
+        greeks = pricer.greeks(spot=spot, **trade)
+        prices = [pricer.price(spot=spot, **trade)]
         if "error_bars_bp" in pricer.evidence:  # a rule that no engine could check has only its bounds
-            prices.append(pricer.error(spot=spot, maturity=maturity))
+            prices.append(pricer.error(spot=spot, **trade))
         return [*prices, *greeks.known.values(), *greeks.errors.values()]
 
-    spot = spots_for(pricer)
     for there, here in zip(results(on_card(spot)), results(spot), strict=True):
         assert there.is_cuda
         assert there.detach().cpu().numpy() == pytest.approx(here, rel=1e-8, abs=1e-12)
