@@ -83,7 +83,7 @@ def test_a_replay_gives_the_same_bits(problem):
 def test_every_stored_form_gives_the_same_prices_in_a_loop(path):
     pricer = pn.Pricer.load(path, markets=[OwnHeston])
     middles = {name: span.middle for name, span in pricer.problem.ranges.items()}
-    for spot in np.linspace(1, 1.1, CALLS_BEFORE_RECORDING + 3):
+    for spot in pricer.problem.spot.middle * np.linspace(1, 1.05, CALLS_BEFORE_RECORDING + 3):
         trade = middles | {"spot": spot, "maturity": 1}
         assert pricer.price(**trade) == ordinary(pricer.price, trade)
 
