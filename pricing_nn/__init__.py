@@ -16,6 +16,7 @@ _LAZY = {
         "BasketCall", "BasketPut", "Call", "Exchange", "MaxCall", "MaxPut", "MinCall", "MinPut", "Put",
         "SpreadCall", "SpreadPut",
     ],
+    "contracts.hedges": ["Forward", "Stock"],
     "contracts.lookback": [
         "FixedLookbackCall", "FixedLookbackPut", "FloatingLookbackCall", "FloatingLookbackPut",
     ],

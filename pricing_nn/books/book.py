@@ -25,6 +25,7 @@ from pricing_nn.books.sheet import Sheet
 from pricing_nn.books.table import Table, read_table
 from pricing_nn.contracts import Payoff
 from pricing_nn.contracts.dates import is_schedule
+from pricing_nn.contracts.hedges import Stock
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import Market
 
@@ -92,10 +93,11 @@ class Book:
         holdings = read_holdings(sheet, columns, booked)
 
         calendar = Calendar(sheet, [*filter(is_schedule, columns.terms), "dividend_dates"], today)
-        maturity, part_day = read_maturities(sheet, calendar)
-        remembers = np.zeros(len(sheet.table), dtype=bool)
+        undated, remembers = np.zeros((2, len(sheet.table)), dtype=bool)
         for product, rows in booked.items():
+            undated[rows] = product.payoff is Stock
             remembers[rows] = product.payoff.path_dependent or "elapsed" in field_keys(product.payoff)
+        maturity, part_day = read_maturities(sheet, calendar, undated)
         elapsed = read_elapsed(sheet, calendar, part_day, remembers)
 
         supply = Supply(sheet, calendar, data)

@@ -11,6 +11,7 @@ from pricing_nn.engines.conditional import Conditional
 from pricing_nn.engines.early_exercise import EARLY_EXERCISE_ENGINES
 from pricing_nn.engines.engine import Effort, Engine, gathered
 from pricing_nn.engines.flat import ThroughFlat, through_flat
+from pricing_nn.engines.hedges import Hedges
 from pricing_nn.engines.heston import HESTON_ENGINES
 from pricing_nn.engines.monte_carlo import ConditionalMonteCarlo, MonteCarlo, Sobol, SteppedMonteCarlo
 from pricing_nn.engines.one_factor.engine import OneFactor
@@ -23,6 +24,7 @@ from pricing_nn.values import Estimate
 
 ENGINES: tuple[Engine, ...] = (
     ClosedForm(),
+    Hedges(),
     OffSurface(),
     Johnson(),
     Conditional(),

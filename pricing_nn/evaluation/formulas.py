@@ -15,6 +15,8 @@ class Formula(NamedTuple):
 _ON_FINAL_SPOTS = {
     "call": "max(S(T) - strike, 0)",
     "put": "max(strike - S(T), 0)",
+    "stock": "S(T)",
+    "forward": "S(T) - strike",
     "exchange": "max(quantities_1 S_1(T) - quantities_2 S_2(T), 0)",
     "basket_call": "max(sum_i weights_i S_i(T) - strike, 0)",
     "basket_put": "max(strike - sum_i weights_i S_i(T), 0)",

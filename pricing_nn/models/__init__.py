@@ -5,6 +5,7 @@ from typing import Any
 
 from pricing_nn.contracts.barrier import BARRIERS, is_continuous_barrier
 from pricing_nn.contracts.european import BasketCall, BasketPut
+from pricing_nn.contracts.hedges import Stock
 from pricing_nn.errors import Unsupported, choose
 from pricing_nn.markets import GBM, MARKETS, Carry, Heston
 from pricing_nn.markets.trial import try_market
@@ -49,6 +50,10 @@ def _has_flat(problem: Problem) -> bool:
 def _check_able(method: type[Model], problem: Problem) -> None:
     """Refuses a contract or a market that the model cannot handle, and names the models that can."""
     contract = problem.contract
+    if type(contract.payoff) is Stock:
+        raise Unsupported(
+            f"model={method.name} cannot price asset=stock, whose price is its spot. A book needs no pricer for it."
+        )
     able = [other for other in MODELS.values() if _serves(other, problem)]
     if method in able:  # `stopping` has its own words for a contract with no early exercise
         return

@@ -9,6 +9,7 @@ from torch import Tensor
 from pricing_nn.books.market_data.assembly import Request
 from pricing_nn.books.reading.columns import ROLES, Columns, field_keys
 from pricing_nn.books.reading.dynamics import own_fields, own_numbers
+from pricing_nn.books.reading.hedges import idle_numbers
 from pricing_nn.books.reading.holdings import Holdings
 from pricing_nn.books.reading.markets import market_keys, market_numbers
 from pricing_nn.books.reading.notes import refuse_unclear_notes
@@ -20,6 +21,7 @@ from pricing_nn.books.sheet import Sheet, alike
 from pricing_nn.books.words import FILLERS, canonical, in_words
 from pricing_nn.contracts import Contract
 from pricing_nn.contracts.dates import is_schedule
+from pricing_nn.contracts.hedges import Stock
 from pricing_nn.contracts.worst_of import Autocallable, WorstOfBarrierPut
 from pricing_nn.errors import InvalidInput, PricingError
 from pricing_nn.markets import Carry, Market
@@ -224,7 +226,10 @@ class BlockReader:
         sheet = self.sheet
         kinds = kinds_of(product.payoff, product.market)
         values = {"spot": self.supply.spots(request, rows, d), "maturity": self.maturity[rows]}
-        values |= market_numbers(sheet, product.market, rows, d, self.supply.left_out(product, request))
+        left_out = self.supply.left_out(product, request)
+        values |= idle_numbers(product, len(rows), left_out)
+        if product.payoff is not Stock:
+            values |= market_numbers(sheet, product.market, rows, d, left_out)
         for name in numeric:
             values[name] = (
                 self.elapsed[rows] if name == "elapsed" else sheet.numbers(name, rows, d, kinds=kinds)

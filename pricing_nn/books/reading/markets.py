@@ -10,11 +10,13 @@ from pricing_nn.books.market_data import MarketData
 from pricing_nn.books.market_data.assembly import MODELS, Request
 from pricing_nn.books.reading.columns import Columns, field_keys
 from pricing_nn.books.reading.dynamics import Dynamics, own_fields, own_numbers, required_fields
+from pricing_nn.books.reading.hedges import may_lack_vol
 from pricing_nn.books.reading.products import Product
 from pricing_nn.books.reading.terms import Term, read_word
 from pricing_nn.books.reading.vocabulary import HESTON_NAMES, HESTON_SYMBOLS
 from pricing_nn.books.sheet import Sheet, alike, say_something
 from pricing_nn.books.words import FILLERS, NOTHING, canonical, in_words
+from pricing_nn.contracts.hedges import Stock
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM, Heston, Market, check_market
 from pricing_nn.markets.local_vol import LocalVol
@@ -35,6 +37,9 @@ def read_markets(
     cells = sheet.column("dynamics")
     found: dict[Product, list[np.ndarray]] = {}
     for product, rows in booked.items():
+        if product.payoff is Stock:  # no market moves its price
+            found[product] = [rows]
+            continue
         # A payoff's field of the same name takes the column over.
         names = [name for name in filled if canonical(name) not in field_keys(product.payoff)]
         keys = [filled[name][rows] for name in names]
@@ -52,7 +57,7 @@ def read_markets(
                     raise InvalidInput(
                         "dynamics is local_vol, which needs today's volatilities. Add --market."
                     )
-                if not (data and market in MODELS):
+                if not (data and market in MODELS) and not may_lack_vol(replace(product, market=market)):
                     _check_complete([market], given, columns)
             except InvalidInput as error:
                 sheet.refuse(group, str(error))

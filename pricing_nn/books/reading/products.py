@@ -31,7 +31,8 @@ _FEATURES = {
 }
 _NEUTRAL = {"option", "options", "opt", "vanilla", "plain", "style", "otc", "listed", "equity", "index"}
 _JOINING = {"and", "up", "down", "in", "out", "one", "no", "double"}
-_SHARES = {"stk", "stock", "stocks", "share", "shares", "equity", "etf", "fut", "future", "forward", "fwd"}
+_HEDGES = dict.fromkeys(["stk", "stocks", "share", "shares", "etf"], "stock") | {"fwd": "forward"}
+_FUTURES = {"fut", "future", "futures"}
 
 
 @dataclass(frozen=True)
@@ -110,9 +111,15 @@ class Catalogue:
             raise InvalidInput(
                 f"product {cell!r:.40} does not say whether it is a put or a call. Add that, or a column option_type."
             )
-        if stem in _SHARES:
+        if stem in _HEDGES:
+            return _HEDGES[stem]
+        if stem == "equity":
             raise InvalidInput(
-                f"product {cell!r:.40} is not an option: shares and forwards are not supported. Remove the row."
+                f"product {cell!r:.40} could be an option or shares. Write stock, or the option's name."
+            )
+        if stem in _FUTURES:
+            raise InvalidInput(
+                f"product {cell!r:.40} is settled daily, which is not supported. Book it as a forward, which is not."
             )
         names = [product.name for product in self.products.values()]
         near = difflib.get_close_matches(cell.lower()[:50], names, 1)

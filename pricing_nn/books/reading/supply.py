@@ -15,11 +15,13 @@ from pricing_nn.books.market_data.flat_vols import bound, flat_vols
 from pricing_nn.books.reading.carry import carry_columns, read_carry
 from pricing_nn.books.reading.columns import CURRENCY
 from pricing_nn.books.reading.dynamics import SHARED, own_numbers
+from pricing_nn.books.reading.hedges import hedge_request
 from pricing_nn.books.reading.markets import bound_market
 from pricing_nn.books.reading.products import Product
 from pricing_nn.books.reading.times import Calendar
 from pricing_nn.books.sheet import Sheet, say_something
 from pricing_nn.books.words import NOTHING, in_words
+from pricing_nn.contracts.hedges import Stock
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM, Market
 from pricing_nn.markets.curves import has_curve
@@ -74,9 +76,11 @@ class Supply:
         """
         column = self.sheet.column
         given = read_carry(self.sheet, self.calendar, product, row, d)
+        has_vol = column("vol")[row].lower() not in NOTHING
         if self.data is None:
             own = dict.fromkeys(self._suppliable(product)[1:], 0.0)
-            return Request.of(_NO_DATA, [""] * d, None, own | given) if given else None
+            request = Request.of(_NO_DATA, [""] * d, None, own | given)
+            return hedge_request(product, request, has_vol) if given else None
         names = column("underlyings")[row].split("|") if column("underlyings")[row] else [""] * d
         if len(names) != d:
             raise InvalidInput(f"underlyings has {len(names)} name(s), for {d} asset(s). Name each, with |.")
@@ -91,9 +95,10 @@ class Supply:
         request = Request.of(
             self.data, names, min(currencies, default=None), dict.fromkeys(filled, 0.0) | given
         )
-        if "dividend" in self.sheet.table and "dividend" not in filled and "" in request.names:
+        lacks_yield = "dividend" in self.sheet.table and "dividend" not in filled and "" in request.names
+        if lacks_yield and product.payoff is not Stock:
             raise InvalidInput("dividend is missing. Fill it in, or name the trade's underlyings.")
-        return request
+        return hedge_request(product, request, has_vol)
 
     def left_out(self, product: Product, request: Request | None) -> set[str]:
         """The market's numbers that these rows do not give."""
@@ -122,6 +127,8 @@ class Supply:
         if request is None:
             return bound_market(self.sheet, model, row, values, d)
         self.currencies.add(request.currency)
+        if product.payoff is Stock:
+            return bound_market(self.sheet, model, row, values, d)
         if model not in MODELS:
             return bound_market(self.sheet, model, row, {**values, **_flat_carry(model, request, n)}, d)
         if "dividend" not in request.given:

@@ -7,7 +7,8 @@ import numpy as np
 
 from pricing_nn.books.dates import DateStyle, Moment, has_time, whole_years, years_between
 from pricing_nn.books.formats.rows import as_text
-from pricing_nn.books.sheet import Sheet
+from pricing_nn.books.sheet import Sheet, say_something
+from pricing_nn.books.words import FILLERS
 from pricing_nn.errors import InvalidInput
 
 _ROUNDING = 3 / 365  # by which years may differ from the date that they stand for
@@ -78,19 +79,31 @@ class Calendar:
         return whole_years(then, self.today)
 
 
-def read_maturities(sheet: Sheet, calendar: Calendar) -> tuple[np.ndarray, np.ndarray]:
-    """(n,) each: the years to the expiry, and the part of them that is due to times of day."""
+def read_maturities(sheet: Sheet, calendar: Calendar, undated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(n,) each: the years to the expiry, and the part of them that is due to times of day.
+
+    Both are 0 in the rows that `undated` masks, which hold stock.
+    """
     table = sheet.table
+    for name in ("maturity", "expiry"):
+        sheet.refuse(
+            np.flatnonzero(
+                undated & say_something(sheet.column(name)) & ~np.isin(sheet.column(name), FILLERS)
+            ),
+            f"{name} is filled in, but stock has none. Clear it, or book a forward.",
+        )
+    if undated.any() and undated.all():
+        return np.zeros(len(table)), np.zeros(len(table))
     if "maturity" not in table and "expiry" not in table:
         raise InvalidInput(f"{table.name} needs a column maturity or expiry. Add it.")
     if "maturity" not in table and not calendar.has_today:
         raise InvalidInput(f"{table.name} needs --date, to count the time to each expiry. Add it.")
     dated = sheet.filled("expiry")
-    counted = sheet.filled("maturity") | (~dated & ("maturity" in table))
-    maturity = np.full(len(table), np.nan)
+    counted = ~undated & (sheet.filled("maturity") | (~dated & ("maturity" in table)))
+    maturity = np.where(undated, 0.0, np.nan)
     maturity[counted] = sheet.numbers("maturity", np.flatnonzero(counted))
 
-    rows = np.flatnonzero(~counted | (dated & calendar.has_today))
+    rows = np.flatnonzero(~undated & (~counted | (dated & calendar.has_today)))
     part_day = np.zeros(len(table))
     years, part_day[rows] = sheet.parse("expiry", rows, calendar.expiry, 2).T
     sheet.refuse(
