@@ -20,8 +20,9 @@ _LAZY = {
     "contracts.lookback": [
         "FixedLookbackCall", "FixedLookbackPut", "FloatingLookbackCall", "FloatingLookbackPut",
     ],
+    "contracts.periodic": ["Cliquet", "VarianceSwap"],
     "contracts.stepwise": ["Stepwise"],
-    "contracts.worst_of": ["Autocallable", "WorstOfBarrierPut"],
+    "contracts.worst_of": ["Autocallable", "Phoenix", "ReverseConvertible", "WorstOfBarrierPut"],
     "simulation": ["Simulator"],
     "books.market_data": ["MarketData"],
     "books.pricing": ["price_book"],

@@ -31,6 +31,8 @@ class Kind:
 
 
 _AMOUNT = Kind(money=True, low=0, advice="It is an amount of money, 0 or more.")
+_PERIOD_RETURN = Kind(low=-1, high=1, advice="It is a return from -1 to 1: write 0.04 for 4%.")
+_TOTAL_RETURN = Kind(low=-5, high=5, advice="It is a sum of returns, from -5 to 5: write 0.2 for 20%.")
 # What these names mean in any payoff or market, unless its field declares another kind.
 KINDS = {
     "spot": Kind(1, True, low=0, advice="Spots are prices, 0 or more."),
@@ -62,6 +64,13 @@ KINDS = {
     "autocall_level": _AMOUNT,
     "running_min": _AMOUNT,
     "running_max": _AMOUNT,
+    "running_average": _AMOUNT,
+    "coupon_barrier": _AMOUNT,
+    "past_count": Kind(low=0, advice="It is a number of fixings, 0 or more."),
+    "local_floor": _PERIOD_RETURN,
+    "local_cap": _PERIOD_RETURN,
+    "global_floor": _TOTAL_RETURN,
+    "global_cap": _TOTAL_RETURN,
 }
 
 
@@ -169,6 +178,22 @@ def number(kind: Kind, default: Any = MISSING) -> Any:
     >>> power: float = number(Kind(low=0, high=1, advice="It lies from 0 to 1."), default=0.5)
     """
     return field(default=default, metadata={"kind": kind})
+
+
+def optional(kind: Kind | None = None, default: Any = None) -> Any:
+    """A keyword field, such as a live trade's state, that a stored spec leaves out while it has its default."""
+    metadata = {"optional": True} | ({"kind": kind} if kind else {})
+    return field(default=default, kw_only=True, metadata=metadata)
+
+
+def unused_options(holder: Any) -> set[str]:
+    """The `optional` fields that have their defaults."""
+    options = (
+        (entry, getattr(holder, entry.name)) for entry in fields(holder) if "optional" in entry.metadata
+    )
+    return {
+        entry.name for entry, value in options if isinstance(value, Real | None) and value == entry.default
+    }
 
 
 def kinds_of(*holders: type) -> Kinds:

@@ -10,7 +10,8 @@ asset:
   maturity: 3.0
   strike: 1.0
   coupon: null  # a year
-  autocall_level: null  # in the strike's currency
+  autocall_level: null  # in the strike's currency; or a list, with a level for each observation date
   barrier: null  # in the strike's currency
   observation_dates: null  # a count of equally spaced dates, or a list of years
   monitoring_dates: null
+  knocked_in: null  # 1 if the barrier has been hit

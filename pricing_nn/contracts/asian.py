@@ -3,20 +3,33 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import torch
 from torch import Tensor
 
 from pricing_nn.contracts.dates import Dates
-from pricing_nn.contracts.path import Path, PathPayoff, Running, log
+from pricing_nn.contracts.events import Memory, Seen, Terms
+from pricing_nn.contracts.path import Path, Running, log
+from pricing_nn.contracts.stepwise import Stepwise
 from pricing_nn.errors import InvalidInput, choose
+from pricing_nn.parameters import KINDS, as_tensor, optional
 from pricing_nn.values import Parameter
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Asian(PathPayoff):
+class _Asian(Stepwise):
+    """A live one has `past_fixings`, which are kept as their `running_average` and `past_count`; or it has those.
+
+    `fixings` are then the dates to come. `__call__` is `advance` over all the dates at once, which is much quicker.
+    """
+
     average: str = "arithmetic"
     fixings: Dates = 100
     monitoring: str = "discrete"
+    past_fixings: tuple[float, ...] | None = optional()
+    running_average: Parameter = optional(KINDS["running_average"])  # of the same kind as `average`
+    past_count: Parameter = optional(KINDS["past_count"])
     sign: ClassVar[int]
+    memory = ("running_average", "past_count")
     n_assets = 1
 
     def __post_init__(self) -> None:
@@ -26,21 +39,73 @@ class _Asian(PathPayoff):
                 f"{self.product()} with {self.monitoring} monitoring is not supported. "
                 "Use discrete, and give its fixings."
             )
+        if self.past_fixings is not None:
+            self._sum_up_past_fixings()
+        if (self.running_average is None) != (self.past_count is None):
+            raise InvalidInput(
+                "running_average needs past_count, the number of fixings in it. Give both, or past_fixings."
+            )
         super().__post_init__()
+        if self.fixings == () and self.past_count is None:
+            raise InvalidInput("fixings is empty. Give a count, or a list of times in years.")
+
+    def _sum_up_past_fixings(self) -> None:
+        if self.running_average is not None or self.past_count is not None:
+            raise InvalidInput("past_fixings and running_average say the same thing. Give only one.")
+        past = as_tensor("past_fixings", self.past_fixings)
+        if past.ndim > 1 or not ((past > 0) & past.isfinite()).all():
+            raise InvalidInput(f"past_fixings is {self.past_fixings!r:.60}. Give a list of prices above 0.")
+        object.__setattr__(self, "past_fixings", None)
+        if past.numel():
+            object.__setattr__(self, "running_average", self._level(self._summand(past).mean()).item())
+            object.__setattr__(self, "past_count", float(past.numel()))
+
+    def can_replay(self) -> bool:
+        return self.monitoring == "discrete" and super().can_replay()
+
+    def _summand(self, level: Tensor) -> Tensor:
+        """What is averaged arithmetically."""
+        return log(level) if self.average == "geometric" else level
+
+    def _level(self, summand: Tensor) -> Tensor:
+        return summand.exp() if self.average == "geometric" else summand
+
+    def _payment(self, average: Tensor, last: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def advance(self, memory: Memory, seen: Seen, terms: Terms) -> tuple[Memory, Tensor | float]:
+        close, average, count = seen.close[..., 0], memory["running_average"], memory["past_count"]
+        if "fixings" in terms.schedules:
+            average = self._level((count * self._summand(average) + self._summand(close)) / (count + 1))
+            count = count + 1
+        cash = self._payment(average, close) if terms.is_last else 0.0
+        return {"running_average": average, "past_count": count}, cash
+
+    def __call__(self, path: Path) -> Tensor:
+        spot = path.spot[..., 0]
+        mean = self._summand(spot) @ self._weights(path)
+        if self.past_count is not None:
+            share = self.share_to_come(path.marks(self.fixings))
+            mean = torch.lerp(self._summand(self.running_average), mean, share)
+        return self._payment(self._level(mean), spot[:, :, -1])
+
+    def share_to_come(self, marks: Tensor) -> Tensor:
+        """(n or 1,): of a live one's average, given the marks of its fixings."""
+        return marks.sum() / (marks.sum() + self.past_count).clamp(min=1)
 
     def _weights(self, path: Path) -> Tensor:
         marks = path.marks(self.fixings)
-        return marks / marks.sum()
-
-    def _mean(self, path: Path) -> Tensor:
-        spot, weights = path.spot[..., 0], self._weights(path)
-        return (log(spot) @ weights).exp() if self.average == "geometric" else spot @ weights
+        return marks / marks.sum().clamp(min=1)
 
     def _outlook(self, path: Path) -> tuple[Tensor, Tensor]:
         """The log of the average if the spot stayed where it is, and the share that is not yet fixed."""
-        spot, weights = path.spot[..., 0], self._weights(path)
-        values, open_ = log(spot) if self.average == "geometric" else spot, (1 - weights.cumsum(0)).relu()
+        values, weights = self._summand(path.spot[..., 0]), self._weights(path)
+        open_ = (1 - weights.cumsum(0)).relu()
         average = (values * weights).cumsum(2) + open_ * values
+        if self.past_count is not None:
+            share = self.share_to_come(path.marks(self.fixings))[:, None]
+            average = torch.lerp(self._summand(self.running_average)[:, None], average, share)
+            open_ = share * open_
         return average if self.average == "geometric" else log(average), open_
 
 
@@ -48,8 +113,8 @@ class _Asian(PathPayoff):
 class _FixedStrike(_Asian):
     strike: Parameter = 1.0
 
-    def __call__(self, path: Path) -> Tensor:
-        return (self.sign * (self._mean(path) - self.strike)).relu()
+    def _payment(self, average: Tensor, last: Tensor) -> Tensor:
+        return (self.sign * (average - self.strike)).relu()
 
     def is_continuous(self) -> bool:
         return True
@@ -63,8 +128,8 @@ class _FixedStrike(_Asian):
 
 @dataclass(frozen=True)
 class _FloatingStrike(_Asian):
-    def __call__(self, path: Path) -> Tensor:
-        return (self.sign * (path.spot[:, :, -1, 0] - self._mean(path))).relu()
+    def _payment(self, average: Tensor, last: Tensor) -> Tensor:
+        return (self.sign * (last - average)).relu()
 
     def is_continuous(self) -> bool:
         return True

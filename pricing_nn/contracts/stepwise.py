@@ -2,58 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from itertools import chain
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts.dates import Grid
+from pricing_nn.contracts.dates import Grid, as_dates
+from pricing_nn.contracts.events import MONITORING, Event, Memory, Seen, Terms, sights
 from pricing_nn.contracts.path import Path, PathPayoff, interest_to_maturity
+from pricing_nn.contracts.replay import HIGH_SO_FAR, LOW_SO_FAR, TODAY, Replay, author, past_columns, replay
 from pricing_nn.errors import InvalidInput
-
-MONITORING = "monitoring_dates"  # the one schedule whose dates are not events
-
-Memory = dict[str, Tensor]  # each broadcasts to (paths, n)
-
-
-@dataclass(frozen=True)
-class Seen:
-    """What the spots did up to an event. Each is (paths, n, d).
-
-    `low` and `high` are over the monitoring dates after the last event, up to and with this one. If there are
-    none, they are inf and -inf, which touch no barrier.
-    """
-
-    close: Tensor
-    low: Tensor
-    high: Tensor
-
-    def scaled(self, spot: Tensor, monitored: bool) -> "Seen":
-        """From paths that begin at 1 to those that begin at `spot` (n, d)."""
-
-        def times(unit: Tensor, factor: Tensor) -> Tensor:  # with the paths fastest in memory
-            return (unit.permute(2, 1, 0) * factor.T.contiguous()[:, :, None]).permute(2, 1, 0)
-
-        if not monitored:  # inf has no derivative, and a spot may be 0
-            close = times(self.close, spot)
-            return Seen(close, self.low[:, :1].expand_as(close), self.high[:, :1].expand_as(close))
-        return Seen(times(self.close, spot), times(self.low, spot), times(self.high, spot))
-
-
-@dataclass(frozen=True)
-class Terms:
-    """Which event it is."""
-
-    time: Tensor  # (n or 1,), years from today
-    schedules: frozenset[str]  # the names of those that have this date
-    is_last: bool  # whether it is the maturity
-
-
-@dataclass(frozen=True)
-class Event:
-    column: int  # of the grid
-    schedules: frozenset[str]
-    monitored: list[int]  # the columns since the last event, up to and with this one
 
 
 @dataclass(frozen=True)
@@ -72,39 +31,108 @@ class Stepwise(PathPayoff):
     """
 
     memory: ClassVar[tuple[str, ...]] = ()
+    ending: ClassVar[str] = "ended"  # in a word, what `has_ended` means
+    # Whether `advance` may also be given a date that is only monitored. It holds for the class that says so alone.
+    advances_on_any_date: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        for name in self._schedule_names():
+            dates = getattr(self, name)
+            if not (isinstance(dates, tuple) and not dates):  # a live trade may have none left
+                object.__setattr__(self, name, as_dates(name, dates))
 
     def advance(self, memory: Memory, seen: Seen, terms: Terms) -> tuple[Memory, Tensor | float]:
         """One event: the new memory, and the cash (paths, n) that is paid on that date."""
         raise NotImplementedError(f"{type(self).__name__} must define advance(self, memory, seen, terms).")
+
+    def remembered(self) -> tuple[str, ...]:
+        """The names in its memory. A payoff that has a term named `memory` gives them here."""
+        return self.memory
+
+    def has_ended(self, memory: Memory) -> Tensor | bool:
+        """Where nothing more will be paid."""
+        return False
 
     def is_folded(self) -> bool:
         """False for a subclass that reads the whole path after all."""
         return type(self).__call__ is Stepwise.__call__
 
     def events(self, grid: Grid) -> list[Event]:
-        columns = {name: set(grid.columns(dates)) for name, dates in self.schedules(grid.maturity).items()}
+        columns = {
+            name: {column: place for place, column in enumerate(grid.columns(dates))}
+            for name, dates in self.schedules(grid.maturity).items()
+        }
         dates = {grid.n_steps}.union(*(own for name, own in columns.items() if name != MONITORING))
         events, start = [], 0
         for date in sorted(dates):
-            names = frozenset(name for name, own in columns.items() if date in own)
+            places = {name: own[date] for name, own in columns.items() if date in own}
             monitored = [column for column in range(start, date + 1) if column in columns.get(MONITORING, ())]
-            events.append(Event(date, names, monitored))
+            events.append(Event(date, frozenset(places), monitored, places))
             start = date + 1
         return events
+
+    def first_memory(self, zeros: Tensor) -> Memory:
+        starts = {name: getattr(self, name, None) for name in self.remembered()}
+        return {name: zeros if start is None else zeros + start for name, start in starts.items()}
+
+    def with_extremes_so_far(self, seen: Seen) -> Seen:
+        if not hasattr(self, LOW_SO_FAR):
+            return seen
+        low, high = getattr(self, LOW_SO_FAR), getattr(self, HIGH_SO_FAR)
+        return Seen(seen.close, seen.low.minimum(low), seen.high.maximum(high))
+
+    def steps(
+        self, events: list[Event], sights: Iterable[Seen], times: Tensor
+    ) -> Iterator[tuple[Event, Memory, Tensor | float]]:
+        """Each event, with the memory after it and the cash that it pays. It stops where `sights` do."""
+        memory: Memory = {}
+        for event, seen in zip(events, sights):
+            if event is events[0]:
+                memory = self.first_memory(torch.zeros_like(seen.close[..., 0]))
+                seen = self.with_extremes_so_far(seen)
+            terms = Terms(times[:, event.column], event.schedules, event is events[-1], event.places)
+            memory, cash = self._checked(self.advance(memory, seen, terms), seen.close.shape[:2])
+            yield event, memory, cash
 
     def fold(self, events: list[Event], sights: Iterable[Seen], times: Tensor, accrued: Tensor) -> Tensor:
         """(paths, n): the cash with its interest to maturity. `times` and `accrued` are as in a Path."""
         interest = interest_to_maturity(accrued)
-        total = times.new_zeros(())
-        memory: Memory = {}
-        for event, seen in zip(events, sights):
-            if event is events[0]:
-                total = torch.zeros_like(seen.close[..., 0])
-                memory = {name: total + getattr(self, name, 0.0) for name in self.memory}
-            terms = Terms(times[:, event.column], event.schedules, event is events[-1])
-            memory, cash = self._checked(self.advance(memory, seen, terms), total.shape)
+        sights = iter(sights)
+        first = next(sights)
+        total = torch.zeros_like(first.close[..., 0])
+        for event, _, cash in self.steps(events, chain([first], sights), times):
             total = total + cash * interest[:, event.column]
         return total
+
+    def can_replay(self) -> bool:
+        """Whether `advance` is what it pays."""
+        return "advance" in vars(author(self)) and author(self) is not Stepwise
+
+    def past_dates(self, maturity: float, years: float) -> tuple[float, ...]:
+        """The dates whose closes `replayed` needs: all before `years`, with the maturity if it is."""
+        grid = Grid.of(self.schedules(maturity), maturity)
+        return tuple(maturity * grid.fractions[column] for column in past_columns(self, grid, years))
+
+    def later_terms(self, maturity: float, years: float) -> dict[str, Any]:
+        """The fields, other than its memory, that differ `years` later. A count of dates becomes a list."""
+        terms: dict[str, Any] = {}
+        for name, dates in self.schedules(maturity).items():
+            listed = [maturity * (k + 1) / dates for k in range(dates)] if isinstance(dates, int) else dates
+            waits = (date - years for date in listed)
+            terms[name] = tuple(wait if wait > TODAY else 0.0 for wait in waits if wait >= -TODAY)
+        if hasattr(self, "elapsed"):
+            terms["elapsed"] = self.elapsed + years
+        return terms
+
+    def replayed(self, closes: Any, maturity: float, years: float) -> Replay:
+        """The trade `years` later, once the closes since have been folded through `advance`.
+
+        This payoff's dates, `maturity` and `years` all count from one day, such as the issue. `closes` are those on
+        `past_dates(maturity, years)`, in the strike's units: (dates, d), or (n, dates, d) for n histories, whose
+        state is then in tensors (n,). Those after a trade's end are not read, and may be NaN. A date at `years`
+        itself is not past: it stays in its schedule, as 0.
+        """
+        return replay(self, closes, maturity, years)
 
     def _checked(self, result: object, shape: torch.Size) -> tuple[Memory, Tensor | float]:
         name = f"{type(self).__name__}.advance"
@@ -113,9 +141,10 @@ class Stepwise(PathPayoff):
                 f"{name} returned a {type(result).__name__}. Return a dict of memory, and cash."
             )
         memory, cash = result
-        if memory.keys() != set(self.memory):
+        if memory.keys() != set(self.remembered()):
             raise InvalidInput(
-                f"{name} remembered {list(memory)}, but `memory` is {self.memory!r}. Return just those names."
+                f"{name} remembered {list(memory)}, but `memory` is {self.remembered()!r}. "
+                "Return just those names."
             )
         if isinstance(cash, Tensor) and cash.shape not in (shape, shape[1:], (1,), ()):
             raise InvalidInput(
@@ -127,19 +156,3 @@ class Stepwise(PathPayoff):
     def __call__(self, path: Path) -> Tensor:
         events = self.events(path.grid)
         return self.fold(events, sights(path.spot, events), path.times, path.accrued)
-
-
-def sights(spot: Tensor, events: list[Event]) -> Iterator[Seen]:
-    """What each event sees of the paths `spot` (paths, n, steps + 1, d)."""
-    by_date = spot.permute(2, 3, 1, 0).contiguous()  # so that every operation is on long rows
-    for event in events:
-        close, columns = by_date[event.column], event.monitored
-        if not columns:
-            low = close.new_full((), torch.inf).expand_as(close)
-            high = close.new_full((), -torch.inf).expand_as(close)
-        else:
-            unbroken = columns[-1] - columns[0] == len(columns) - 1
-            watched = by_date[columns[0] : columns[-1] + 1] if unbroken else by_date[columns]
-            low = watched.amin(0)
-            high = watched.amax(0)
-        yield Seen(close.permute(2, 1, 0), low.permute(2, 1, 0), high.permute(2, 1, 0))

@@ -2,28 +2,28 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from pricing_nn.contracts.dates import Dates
-from pricing_nn.contracts.path import Path, Running, log
-from pricing_nn.contracts.stepwise import Memory, Seen, Stepwise, Terms
+from pricing_nn.contracts.events import Memory, Seen, Terms
+from pricing_nn.contracts.notes import KNOCKED_IN, OBSERVATIONS, CallableNote, Note, knock_in_features
+from pricing_nn.contracts.path import Path, Running
+from pricing_nn.contracts.stepwise import Stepwise
+from pricing_nn.errors import InvalidInput
+from pricing_nn.parameters import Kind, number, optional
 from pricing_nn.values import Parameter
+
+_PERIOD_COUPON = Kind(low=0, high=0.9, advice="It is a decimal, paid on each date: write 0.02 for 2%.")
+_MISSED_COUPONS = Kind(low=0, high=3000, advice="It is a number of coupons, 0 or more.")
 
 
 def quarters_to(maturity: float) -> tuple[float, ...]:
     """The dates after today that are a whole number of quarters before `maturity`, in years."""
     count = max(1, math.ceil(4 * maturity - 1e-6))
     return tuple(maturity - k / 4 for k in reversed(range(count)))
-
-
-def _knock_in_features(path: Path, worst: Tensor, barrier: Tensor, dates: Dates) -> list[Tensor]:
-    hits = (worst <= barrier[:, None]) * path.marks(dates)
-    clear = (hits.cumsum(2) == 0).to(worst)
-    return [clear, clear * path.nearness(log(worst / barrier[:, None].clamp(min=1e-30)), path.time_left())]
 
 
 @dataclass(frozen=True)
@@ -33,90 +33,134 @@ class WorstOfBarrierPut(Stepwise):
     strike: Parameter = 1.0
     barrier: Parameter = None  # 0.7 of the strike
     monitoring_dates: Dates = 100
+    knocked_in: Parameter = optional(KNOCKED_IN, 0.0)  # before today
     ranking = -1
+    memory = ("knocked_in",)
+    advances_on_any_date = True
 
     def __post_init__(self) -> None:
         self._default_level("barrier", 0.7)
         super().__post_init__()
 
-    def advance(self, memory: Memory, seen: Seen, terms: Terms) -> tuple[Memory, Tensor]:
-        knocked_in = seen.low.amin(-1) <= self.barrier
-        return memory, knocked_in * (self.strike - seen.close.amin(-1)).relu()
+    def advance(self, memory: Memory, seen: Seen, terms: Terms) -> tuple[Memory, Tensor | float]:
+        knocked_in = memory["knocked_in"].maximum(seen.low.amin(-1) <= self.barrier)
+        cash = knocked_in * (self.strike - seen.close.amin(-1)).relu() if terms.is_last else 0.0
+        return {"knocked_in": knocked_in}, cash
 
     def running(self, path: Path) -> Running:
-        features = _knock_in_features(path, path.spot.amin(3), self.barrier, self.monitoring_dates)
+        features = knock_in_features(path, self.barrier, self.monitoring_dates, self.knocked_in)
         return Running(features, jumps=[self.barrier])
 
 
 @dataclass(frozen=True)
-class Autocallable(Stepwise):
+class Autocallable(CallableNote):
     """A note of notional 1, where the strike is the initial level.
 
-    On the first observation date t with the worst spot at or above `autocall_level`, it pays
+    On the first observation date t with the worst spot at or above that date's `autocall_level`, it pays
     1 + coupon (elapsed + t) and ends. Otherwise it pays 1 at maturity, or min(1, worst spot / strike) if
     the worst spot was at or below the barrier on a monitoring date.
     """
 
     strike: Parameter = 1.0
     coupon: Parameter = 0.08  # a year
-    autocall_level: Parameter = None  # the strike
+    autocall_level: Parameter = None  # the strike; or a list, with a level for each observation date
     barrier: Parameter = None  # 0.6 of the strike
     observation_dates: Dates | None = None  # every quarter, counted back from maturity
     monitoring_dates: Dates = 120
-    elapsed: Parameter = field(default=0.0, kw_only=True)  # years since the issue
-    ranking = -1
-    memory = ("is_called", "has_knocked_in")
+    memory = ("is_called", "knocked_in")
+    advances_on_any_date = True
+
+    @classmethod
+    def required_terms(cls, given: Mapping[str, Any]) -> set[str]:
+        return super().required_terms(given) | {"coupon"}
+
+    def schedules(self, maturity: float) -> dict[str, Dates]:
+        calls = quarters_to(maturity) if self.observation_dates is None else self.observation_dates
+        return {OBSERVATIONS: calls} | super().schedules(maturity)
+
+    def redemption(self, times: Tensor) -> Tensor:
+        return 1 + self.coupon[:, None] * (self.elapsed[:, None] + times)
+
+    def advance(self, memory: Memory, seen: Seen, terms: Terms) -> tuple[Memory, Tensor]:
+        return self._settled(memory, seen, terms)
+
+
+@dataclass(frozen=True)
+class Phoenix(CallableNote):
+    """A note that pays `period_coupon` on each observation date with the worst spot at or above `coupon_barrier`.
+
+    With `memory` it then pays the coupons that it missed too. After that, at or above the date's `autocall_level`,
+    it pays 1 and ends. At maturity it repays as an `Autocallable` does.
+    """
+
+    strike: Parameter = 1.0
+    period_coupon: Parameter = number(_PERIOD_COUPON, 0.02)
+    coupon_barrier: Parameter = None  # 0.7 of the strike
+    autocall_level: Parameter = None  # the strike; or a list, with a level for each observation date
+    barrier: Parameter = None  # 0.6 of the strike
+    observation_dates: Dates = 12
+    monitoring_dates: Dates = 120
+    memory: bool = field(default=False, kw_only=True)  # type: ignore[assignment, misc]
+    missed_coupons: Parameter = optional(_MISSED_COUPONS, 0.0)  # since the last that was paid
+    advances_on_any_date = True
 
     def __post_init__(self) -> None:
-        self._default_level("autocall_level", 1.0)
-        self._default_level("barrier", 0.6)
+        self._default_level("coupon_barrier", 0.7)
+        if self.memory not in (True, False):
+            raise InvalidInput(f"memory is {self.memory!r:.40}. Give True or False.")
         super().__post_init__()
 
     @classmethod
     def required_terms(cls, given: Mapping[str, Any]) -> set[str]:
-        return {"strike", "coupon", "autocall_level", "barrier", "monitoring_dates"}
+        return super().required_terms(given) | {"period_coupon", "coupon_barrier", OBSERVATIONS}
 
-    def notional(self) -> Parameter:
-        return 1.0
-
-    def schedules(self, maturity: float) -> dict[str, Dates]:
-        calls = quarters_to(maturity) if self.observation_dates is None else self.observation_dates
-        return {"observation_dates": calls} | super().schedules(maturity)
-
-    def _schedule_names(self) -> list[str]:
-        never_called = isinstance(self.observation_dates, tuple) and not self.observation_dates
-        names = super()._schedule_names()
-        return [name for name in names if not (never_called and name == "observation_dates")]
-
-    def redemption(self, times: Tensor) -> Tensor:
-        """(n or 1, dates): what a call pays at `times` (n or 1, dates), in years from today."""
-        return 1 + self.coupon[:, None] * (self.elapsed[:, None] + times)
+    def remembered(self) -> tuple[str, ...]:
+        return ("is_called", "knocked_in", "missed_coupons")
 
     def advance(self, memory: Memory, seen: Seen, terms: Terms) -> tuple[Memory, Tensor]:
-        worst = seen.close.amin(-1)
-        knocked_in = memory["has_knocked_in"].maximum(seen.low.amin(-1) <= self.barrier)
-        called = memory["is_called"]
-        if "observation_dates" in terms.schedules:
-            called = called.maximum(worst >= self.autocall_level)
-        cash = (called - memory["is_called"]) * self.redemption(terms.time[:, None])[:, 0]
-        if terms.is_last:
-            loss = knocked_in * (1 - worst / self.strike.clamp(min=1e-30)).relu()
-            cash = cash + (1 - called) * (1 - loss)
-        return {"is_called": called, "has_knocked_in": knocked_in}, cash
-
-    def _observations(self, path: Path) -> Tensor:
-        return path.marks(self.schedules(path.grid.maturity)["observation_dates"])
-
-    def _alive(self, path: Path, worst: Tensor) -> Tensor:
-        calls = (worst >= self.autocall_level[:, None]) * self._observations(path)
-        return (calls.cumsum(2) == 0).to(worst)
+        settled, cash = self._settled(memory, seen, terms)
+        missed = memory["missed_coupons"]
+        if OBSERVATIONS in terms.schedules:
+            is_paid = seen.close.amin(-1) >= self.coupon_barrier
+            n_coupons = 1 + missed if self.memory else 1
+            cash = cash + (1 - memory["is_called"]) * is_paid * n_coupons * self.period_coupon
+            missed = (1 + missed) * ~is_paid
+        return settled | {"missed_coupons": missed}, cash
 
     def running(self, path: Path) -> Running:
-        worst = path.spot.amin(3)
-        observed = torch.where(self._observations(path) > 0, path.times, path.times[:, -1:])
-        wait = (observed.flip(1).cummin(1).values.flip(1).roll(-1, 1) - path.times).relu()  # to the next one
-        near = path.nearness(log(worst / self.autocall_level[:, None].clamp(min=1e-30)), wait)
-        sharpness = (0.02 / (wait + 0.001)).sqrt()
-        features = [near, (1 - near * near) * sharpness, sharpness]
-        features += _knock_in_features(path, worst, self.barrier, self.monitoring_dates)
-        return Running(features, self._alive(path, worst), [self.barrier, self.autocall_level])
+        running = super().running(path)
+        near, sharpness = self._near_next_date(path, self.coupon_barrier[:, None])
+        features = [near, (1 - near * near) * sharpness]
+        if self.memory:
+            marks = path.marks(self.observation_dates)
+            due = self.missed_coupons[:, None] + marks.cumsum(0)
+            is_paid = (path.spot.amin(3) >= self.coupon_barrier[:, None]) * marks
+            missed = due - (is_paid * due).cummax(2).values
+            features.append(10 * self.period_coupon[:, None] * missed)
+        return replace(
+            running, features=running.features + features, jumps=[*running.jumps, self.coupon_barrier]
+        )
+
+
+@dataclass(frozen=True)
+class ReverseConvertible(Note):
+    """A note that pays `period_coupon` on every observation date. At maturity it repays as an `Autocallable` does."""
+
+    strike: Parameter = 1.0
+    period_coupon: Parameter = number(_PERIOD_COUPON, 0.02)
+    barrier: Parameter = None  # 0.6 of the strike
+    observation_dates: Dates = 4
+    monitoring_dates: Dates = 100
+    memory = ("knocked_in",)
+    advances_on_any_date = True
+
+    @classmethod
+    def required_terms(cls, given: Mapping[str, Any]) -> set[str]:
+        return super().required_terms(given) | {"period_coupon", OBSERVATIONS}
+
+    def advance(self, memory: Memory, seen: Seen, terms: Terms) -> tuple[Memory, Tensor | float]:
+        knocked_in = self._has_knocked_in(memory, seen)
+        cash = self.period_coupon if OBSERVATIONS in terms.schedules else 0.0
+        if terms.is_last:
+            cash = cash + self._repayment(knocked_in, seen.close.amin(-1))
+        return {"knocked_in": knocked_in}, cash

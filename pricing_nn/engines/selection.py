@@ -13,8 +13,10 @@ from pricing_nn.engines.engine import Effort, Engine, gathered
 from pricing_nn.engines.flat import ThroughFlat, through_flat
 from pricing_nn.engines.hedges import Hedges
 from pricing_nn.engines.heston import HESTON_ENGINES
+from pricing_nn.engines.live_asian import LiveAsianMonteCarlo, LiveGeometricAsian
 from pricing_nn.engines.monte_carlo import ConditionalMonteCarlo, MonteCarlo, Sobol, SteppedMonteCarlo
 from pricing_nn.engines.one_factor.engine import OneFactor
+from pricing_nn.engines.returns import ReturnsFormula
 from pricing_nn.engines.surface import OffSurface
 from pricing_nn.engines.watched import Convolution
 from pricing_nn.errors import Unsupported
@@ -29,6 +31,9 @@ ENGINES: tuple[Engine, ...] = (
     Johnson(),
     Conditional(),
     Sobol(),
+    ReturnsFormula(),
+    LiveGeometricAsian(),
+    LiveAsianMonteCarlo(),
     PathFormula(),
     Convolution(),
     OneFactor(),

@@ -161,6 +161,8 @@ class Convolution(Engine):
         level = lookback_level(trades)[0] if type(payoff) in LOOKBACKS else payoff.barrier
         width = trades.gbm.vol[:, 0] * trades.maturity.sqrt()
         covered = (width > LEAST_WIDTH) & (trades.spot[:, 0] > 0) & (level > 0)
+        if type(payoff) is WorstOfBarrierPut:
+            covered &= (payoff.knocked_in == 0) & bool(payoff.monitoring_dates)
         if covered.any():
             meshes = ((one.mesh(FINE), one.walk) for one in _watched(trades[covered]))
             affordable = [bool(mesh.is_finite() and mesh.work(walk) < MOST_WORK) for mesh, walk in meshes]

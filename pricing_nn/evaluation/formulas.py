@@ -45,6 +45,8 @@ _ON_THE_RECORD = {
 }
 _WORST = "W(t) = min_i S_i(t)"
 _KNOCK_IN = "it knocks in if W(t) <= barrier on one of the monitoring_dates"
+_CALL = "it is called at the first t of the observation_dates with W(t) >= autocall_level(t)"
+_REPAYMENT = "min(1, W(T) / strike) if it knocked in, and otherwise 1"
 _ON_THE_WORST = {
     "worst_of_barrier_put": [
         _WORST,
@@ -53,10 +55,36 @@ _ON_THE_WORST = {
     ],
     "autocallable": [
         _WORST,
-        "it is called at the first t of the observation_dates with W(t) >= autocall_level",
+        _CALL,
         _KNOCK_IN,
         "if it is called, it pays at t: 1 + coupon (elapsed + t), and ends",
-        "if not, it pays at T: min(1, W(T) / strike) if it knocked in, and otherwise 1",
+        f"if not, it pays at T: {_REPAYMENT}",
+    ],
+    "phoenix": [
+        _WORST,
+        "until it ends, it pays at each t of the observation_dates with W(t) >= coupon_barrier: period_coupon",
+        "with memory, it then also pays the coupons that it missed",
+        _CALL,
+        _KNOCK_IN,
+        "if it is called, it pays at t: 1, and ends",
+        f"if not, it pays at T: {_REPAYMENT}",
+    ],
+    "reverse_convertible": [
+        _WORST,
+        "pays at each t of the observation_dates: period_coupon",
+        _KNOCK_IN,
+        f"pays at T: {_REPAYMENT}",
+    ],
+}
+_ON_THE_RETURNS = {
+    "cliquet": [
+        "R_k = S(t_k) / S(t_k-1) - 1, from each of the reset_dates to the next",
+        "R = past_returns + sum_k min(max(R_k, local_floor), local_cap)",
+        "pays at T: min(max(R, global_floor), global_cap)",
+    ],
+    "variance_swap": [
+        "R_k = log(S(t_k) / S(t_k-1)), over the n periods from each of the fixings to the next",
+        "pays at T: 252 (past_squares + sum_k R_k^2) / (past_count + n) - strike^2",
     ],
 }
 
@@ -133,7 +161,11 @@ def _european_lines(payoff: Any) -> list[str]:
         return [f"pays at T: {_ON_FINAL_SPOTS[product]}"]
     if product in _ON_THE_AVERAGE:
         average = f"A = the {payoff.average} mean of S(t) on the fixings"
+        if payoff.past_count is not None:
+            average += ", and of past_count earlier fixings whose mean is running_average"
         return [average, f"pays at T: {_ON_THE_AVERAGE[product]}"]
+    if product in _ON_THE_RETURNS:
+        return _ON_THE_RETURNS[product]
     if product in _ON_THE_RECORD:
         return [_record(payoff), f"pays at T: {_ON_THE_RECORD[product]}"]
     return _ON_THE_WORST[product] if product in _ON_THE_WORST else _barrier(payoff)

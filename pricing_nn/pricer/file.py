@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Payoff
-from pricing_nn.contracts.worst_of import Autocallable
 from pricing_nn.errors import BadPricerFile, InvalidInput, Unsupported, choose
 from pricing_nn.files import replacing
 from pricing_nn.markets import GBM, MARKETS, Market
@@ -48,8 +47,9 @@ def _dynamics(probes: Trades) -> Tensor | None:
 
 def _format(surrogate: Surrogate, spec: dict[str, Any]) -> int:
     problem = surrogate.problem
-    is_live_note = isinstance(problem.contract.payoff, Autocallable) and "elapsed" in spec["payoff"]
-    is_new = type(problem.market) is not GBM or surrogate.form not in FORMS_OF_FORMAT_1 or is_live_note
+    options = {entry.name for entry in fields(problem.contract.payoff) if "optional" in entry.metadata}
+    has_options = not options.isdisjoint(spec["payoff"])
+    is_new = type(problem.market) is not GBM or surrogate.form not in FORMS_OF_FORMAT_1 or has_options
     return FORMAT if is_new or "own" in surrogate.settings else 1
 
 

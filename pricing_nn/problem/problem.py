@@ -11,7 +11,7 @@ from torch import Tensor
 from pricing_nn.contracts import Contract
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM, Carry, Curve, Dividends, LocalVol, Market, Quanto, Surface, check_market
-from pricing_nn.parameters import MAX_ASSETS, Kinds, as_tensor, kinds_of, parameters_of
+from pricing_nn.parameters import MAX_ASSETS, Kinds, as_tensor, kinds_of, parameters_of, unused_options
 from pricing_nn.problem.trades import Trades, check_field_names, default_weights
 from pricing_nn.settings import check_count
 from pricing_nn.values import Parameter, Range
@@ -55,8 +55,8 @@ class Problem:
                 "Give one maturity, or give the dates as a count."
             )
         self.contract.check_dates(self.longest)
-        levels = {"barrier", "autocall_level", "running_min", "running_max"}
-        levels |= set() if "weights" in self.parameters else {"strike"}
+        levels = {"barrier", "autocall_level", "coupon_barrier", "running_min", "running_max"}
+        levels |= {"strike"} if self.has_strike and "weights" not in self.parameters else set()
         for name in levels & self.parameters.keys():
             level = self.ends(name)[1]
             if level > 0 and not self.spot.low / 20 < level < 20 * self.spot.high:
@@ -105,9 +105,14 @@ class Problem:
         return self.ends("maturity")[1]
 
     @property
+    def has_strike(self) -> bool:
+        """In the spots' currency, which a variance swap's is not."""
+        return "strike" in self.parameters and self.kinds["strike"].money
+
+    @property
     def money_unit(self) -> float:
         """The strike, or else a spot well inside the domain, so that networks work in numbers near 1."""
-        strike = self.ends("strike")[0] if "strike" in self.parameters else 0.0
+        strike = self.ends("strike")[0] if self.has_strike else 0.0
         return strike if strike > 0 else min(self.spot.middle, max(2 * self.spot.low, self.spot.high / 5))
 
     @property
@@ -119,7 +124,7 @@ class Problem:
     @property
     def limits_deviations(self) -> bool:
         """Whether the domain is only that part of the ranges which is near the strike: see `deviations.py`."""
-        has_one_strike = self.n_assets == 1 and ("strike" in self.ranges or "strike" in self.fixed)
+        has_one_strike = self.n_assets == 1 and self.has_strike
         return has_one_strike and math.isfinite(self.market.most_deviations)
 
     def bind(self, values: dict[str, Tensor]) -> Trades:
@@ -148,6 +153,7 @@ class Problem:
         if type(self.market) is not GBM:
             words["market"] = self.market.name()
         words |= {f.name: _brief(getattr(payoff, f.name)) for f in fields(payoff)}
+        words = {name: word for name, word in words.items() if name not in unused_options(payoff)}
         words |= {name: _brief(dates) for name, dates in self.contract.schedules(self.longest).items()}
         words |= {name: _brief(value[0].tolist()) for name, value in self.fixed.items()}
         words |= {name: str(span) for name, span in self.ranges.items()}

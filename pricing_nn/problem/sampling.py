@@ -64,7 +64,7 @@ def _in_ranges(
             continue
         unit = torch.as_tensor(_unit_box(n, problem.n_assets if axes else 1, rng, edges), device=device)
         values[name] = span.low + (span.high - span.low) * (unit if axes else unit[:, 0])
-    if "strike" in values and problem.contract.payoff.bp_of_mean_spot:
+    if "strike" in values and problem.has_strike and problem.contract.payoff.bp_of_mean_spot:
         # A spread's strike cannot be the unit of money, so its range is relative to the mean spot.
         values["strike"] = values["strike"] * values["spot"].mean(1) / problem.spot.middle
     return values

@@ -22,6 +22,7 @@ from pricing_nn.markets import (
     is_built_in,
 )
 from pricing_nn.markets.smiles import Smiles
+from pricing_nn.parameters import unused_options
 from pricing_nn.problem.problem import Problem
 from pricing_nn.values import Range
 
@@ -84,11 +85,11 @@ def _null_is_the_default(maturity: float) -> bool:
     return same_dates(_quarters_from_today(maturity), quarters_to(maturity), maturity)
 
 
-def _note_terms(note: Autocallable, maturity: float) -> dict[str, Any]:
-    terms = _fields(note)
-    if terms["elapsed"] == 0:  # checkpoints compare whole specs, and those of format 1 lack it
-        del terms["elapsed"]
-    if note.observation_dates is None and not _null_is_the_default(maturity):
+def _payoff_terms(payoff: Payoff, maturity: float) -> dict[str, Any]:
+    unused = unused_options(payoff)  # checkpoints compare whole specs, and those of format 1 lack these
+    terms = {name: value for name, value in _fields(payoff).items() if name not in unused}
+    is_quarterly = isinstance(payoff, Autocallable) and payoff.observation_dates is None
+    if is_quarterly and not _null_is_the_default(maturity):
         terms["observation_dates"] = list(quarters_to(maturity))
     return terms
 
@@ -122,9 +123,7 @@ def to_spec(problem: Problem) -> dict[str, Any]:
     return {
         "product": payoff.product(),
         "built_in": type(payoff) in PAYOFFS.values(),
-        "payoff": _note_terms(payoff, problem.longest)
-        if isinstance(payoff, Autocallable)
-        else _fields(payoff),
+        "payoff": _payoff_terms(payoff, problem.longest),
         "exercise": problem.contract.style,
         "exercise_dates": _fields(problem.contract.exercise).get("dates"),
         "market": _market_terms(problem.market),

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pricing_nn.contracts import Contract, Grid, Linear, Path, PathPayoff, Payoff
 from pricing_nn.contracts.barrier import is_continuous_barrier
-from pricing_nn.contracts.worst_of import Autocallable
+from pricing_nn.contracts.notes import Note
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM, Carry, CurveGBM, LogSteps, Market
 from pricing_nn.parameters import Kinds, as_tensor, kinds_of, parameters_of
@@ -165,7 +165,7 @@ class Trades:
         trades = self.with_values(maturity=self.maturity - years)
         if isinstance(self.market, Carry):
             trades = trades.with_values(age=self.market.age + years)
-        if isinstance(self.payoff, Autocallable):
+        if isinstance(self.payoff, Note):
             return trades.with_values(elapsed=self.payoff.elapsed + years)
         return trades
 

@@ -39,6 +39,8 @@ def has_common_move(trades: Trades) -> Tensor:
     """(n,): the rows that `WorstOf` serves. By exact type, since a subclass may pay something else."""
     if type(trades.payoff) not in (Autocallable, WorstOfBarrierPut):
         return trades.rows(0).bool()
+    if getattr(trades.payoff, "call_steps", None) or trades.values()["knocked_in"].any():
+        return trades.rows(0).bool()
     market = trades.lognormal
     if isinstance(market, CurveGBM) and market.vol_curves:  # no one direction then moves all the spots alike
         return trades.rows(0).bool()

@@ -1,0 +1,20 @@
+# @package _global_
+defaults:
+  - override /market: worst_of
+
+asset:
+  product: phoenix
+  n_assets: 3
+  moneyness: [0.8, 1.2]  # each spot, over the strike
+  min_maturity: ${asset.maturity}
+  maturity: 3.0
+  strike: 1.0
+  period_coupon: null  # on each observation date
+  coupon_barrier: null  # in the strike's currency
+  memory: null  # true if missed coupons are made up
+  autocall_level: null  # in the strike's currency; or a list, with a level for each observation date
+  barrier: null  # in the strike's currency
+  observation_dates: null  # a count of equally spaced dates, or a list of years
+  monitoring_dates: null
+  knocked_in: null  # 1 if the barrier has been hit
+  missed_coupons: null
