@@ -1,6 +1,9 @@
-"""Shocks to spots and volatilities."""
+"""A file of shocks to spots, volatilities, rates, correlations and the date.
 
-import difflib
+`scenarios.on(book)` gives the `Shocks`, whose `moves` says what a scenario does to a trade, and whose `shocked` gives
+the shocked trades and the cash paid.
+"""
+
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -16,16 +19,27 @@ from pricing_nn.books.book import Book
 from pricing_nn.books.ledger import RESULTS, greek_columns, greek_names, profit_columns
 from pricing_nn.books.reading.dynamics import own_numbers
 from pricing_nn.books.sheet import Sheet
+from pricing_nn.books.shocks import Shocks
 from pricing_nn.books.table import Table, canonical, read_table
+from pricing_nn.books.underlyings import listed
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import Carry, Market
 from pricing_nn.parameters import KINDS, outside, parameters_of
 from pricing_nn.problem import Trades
 
 MAX_REPRICINGS = 10**8  # trades x scenarios
+MAX_DAYS = 36_500
 _NUDGE = 1e-9  # of a volatility: more than rounding, and less than any shock
-_CHANGES = ("spot_change", "vol_change")
-_COLUMNS = ("scenario", "underlying", *_CHANGES)
+_FALL = "Write a change as -20% or -0.2, and no fall past -100%."
+# Each change's limits, the size from which it needs a % to be believed, and the advice.
+_LIMITS = {
+    "spot_change": (-1, np.inf, 1, _FALL),
+    "vol_change": (-1, np.inf, 1, _FALL),
+    "rate_change": (-0.5, 0.5, 0.25, "Write 25 bp as 0.25% or 0.0025, and no change past 50%."),
+    "corr_change": (-2, 2, np.inf, "Write 10 points as 10% or 0.1."),
+}
+_SHOCKS = (*_LIMITS, "days")
+_COLUMNS = ("scenario", "underlying", *_SHOCKS)
 _SHOCK_ENDING = re.compile(r"(?<!ex)(change|shock|shift|bump|move|chg)s?$")
 _SHOCK_WORDS = {
     "spot", "price", "vol", "volatility", "iv", "rate", "rates", "ir", "dividend", "div", "yield", "corr",
@@ -41,8 +55,8 @@ def _unread(table: Table) -> list[str]:
         words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", header)}
         if _SHOCK_ENDING.search(canonical(header)) or words & _SHOCK_WORDS:
             raise InvalidInput(
-                f"{table.name} has a column {header!r}, which would be ignored. The shocks are spot_change "
-                "and vol_change: use those, or rename it if it is only a note."
+                f"{table.name} has a column {header!r}, which would be ignored. The shocks are "
+                f"{', '.join(_SHOCKS)}: use those, or rename it if it is only a note."
             )
     return headers
 
@@ -54,58 +68,98 @@ def _check_names(names: list[str], book: Book) -> None:
             raise InvalidInput(f"A scenario is named {name!r}, like another column of the result. Rename it.")
 
 
-def _listed(cell: str) -> list[str]:
-    return [name.strip().upper() for name in cell.split("|")]
+def _read_change(sheet: Sheet, name: str) -> np.ndarray:
+    """(rows,), with NaN for an empty cell."""
+    low, high, large, advice = _LIMITS[name]
+    cells = sheet.column(name)
+    change = sheet.numbers(name, np.arange(len(cells)), empty=0.0)
+    bare = np.array(["%" not in cell for cell in cells])
+    for row in np.flatnonzero((change < low) | (change > high) | (bare & (abs(change) >= large))):
+        sheet.refuse([int(row)], f"{name} is {cells[row]}. {advice}")
+    if name != "corr_change":
+        is_pair = np.array(["|" in cell for cell in sheet.column("underlying")])
+        sheet.refuse(
+            np.flatnonzero(is_pair & (change != 0)),
+            f"a pair has a {name}, and takes only corr_change. Give each underlying a row.",
+        )
+    return np.where(cells == "", np.nan, change)
+
+
+def _read_days(sheet: Sheet, scenario: np.ndarray) -> np.ndarray:
+    """(scenarios,). Time passes for the whole book, so the rows of a scenario that give it must agree."""
+    cells = sheet.column("days")
+    days = sheet.numbers("days", np.arange(len(cells)), empty=0.0)
+    for row in np.flatnonzero((days < 0) | (days > MAX_DAYS) | (days % 1 > 0)):
+        sheet.refuse([int(row)], f"days is {cells[row]}. Give whole calendar days, from 0 to {MAX_DAYS:,}.")
+    sheet.require_sound()
+    longest = np.zeros(scenario.max() + 1)
+    np.maximum.at(longest, scenario, days)
+    sheet.refuse(
+        np.flatnonzero((cells != "") & (days != longest[scenario])),
+        "another row of this scenario has more days. Give a scenario one number of days.",
+    )
+    return longest.astype(int)
 
 
 @dataclass(frozen=True)
 class Scenarios:
     names: list[str]
-    underlyings: dict[str, int]  # each name's column; column 0 is for all the others
-    changes: np.ndarray  # (2, scenarios, 1 + names): relative in the spot, and added to the volatility
+    keys: dict[str, int]  # the column of each underlying, currency or pair; that of * is 0
+    changes: dict[
+        str, np.ndarray
+    ]  # (scenarios, keys) for each kind that the file has; NaN where no row gives one
+    days: np.ndarray  # (scenarios,)
     unread: list[str]
 
     @classmethod
     def read(cls, source: str | Path | pd.DataFrame) -> "Scenarios":
         table = read_table(source, ("scenario", "underlying"))
-        if not len(table) or not any(name in table for name in _CHANGES):
-            raise InvalidInput(f"{table.name} has no shocks. Give it rows, with spot_change or vol_change.")
+        if not len(table) or not any(name in table for name in _SHOCKS):
+            raise InvalidInput(f"{table.name} has no shocks. Give it rows, with any of {', '.join(_SHOCKS)}.")
         unread = _unread(table)
-        sheet, everyone = Sheet(table, _CHANGES), np.arange(len(table))
-        spot, vol = (sheet.numbers(name, everyone, empty=0.0) for name in _CHANGES)
-        for name, change, low, high in zip(_CHANGES, (spot, vol), (-1, -1), (1, 1)):
-            bare = np.array(["%" not in cell for cell in sheet.column(name)])
-            for row in np.flatnonzero((change < low) | (bare & (abs(change) >= high))):
-                sheet.refuse(
-                    [int(row)],
-                    f"{name} is {sheet.column(name)[row]}. Write a change as -20% or -0.2, and no fall past -100%.",
-                )
+        sheet = Sheet(table, _SHOCKS)
+        read = {name: _read_change(sheet, name) for name in _LIMITS if name in table}
         for name in ("scenario", "underlying"):
             sheet.refuse(
                 np.flatnonzero(sheet.column(name) == ""),
                 f"{name} is missing. Fill it in; * is every underlying.",
             )
         scenario, names = pd.factorize(sheet.column("scenario"))
-        underlying, symbols = pd.factorize(
-            np.array(["*", *(cell.upper() for cell in sheet.column("underlying"))], dtype=object)
-        )
-        underlying = underlying[1:]
+        codes, cells = pd.factorize(sheet.column("underlying"))
+        for code, cell in enumerate(cells):
+            if "|" in cell and not len(listed(cell)) == len(set(listed(cell)) - {"*", ""}) == 2:
+                sheet.refuse(np.flatnonzero(codes == code), f"underlying is {cell}. Write a pair as A|B.")
+        spelt = np.array(["*", *("|".join(sorted(listed(cell))) for cell in cells)], dtype=object)
+        columns, keys = pd.factorize(spelt)
+        column = columns[1:][codes]
         sheet.refuse(
-            np.flatnonzero(pd.Index(scenario * len(symbols) + underlying).duplicated()),
+            np.flatnonzero(pd.Index(scenario * len(keys) + column).duplicated()),
             "this scenario already shocks that underlying. Remove one row.",
         )
+        days = _read_days(sheet, scenario)
         sheet.require_sound()
-        if len(names) * len(symbols) > MAX_REPRICINGS:
+        if len(names) * len(keys) > MAX_REPRICINGS:
             raise InvalidInput(
                 f"{table.name} has more than {MAX_REPRICINGS:,} scenarios x underlyings. Split it."
             )
-        changes, general = np.zeros((2, len(names), len(symbols))), underlying == 0
-        for values, change, name in zip(changes, (spot, vol), _CHANGES):
-            values[scenario[general]] = change[general, None]
-            # A row that names an underlying replaces the * row for it, in the cells that it fills.
-            named = ~general & (sheet.column(name) != "")
-            values[scenario[named], underlying[named]] = change[named]
-        return cls(list(names), {symbol: k for k, symbol in enumerate(symbols)}, changes, unread)
+        changes = {name: np.full((len(names), len(keys)), np.nan) for name in read}
+        for name, change in read.items():
+            changes[name][scenario, column] = change
+        return cls(list(names), {key: place for place, key in enumerate(keys)}, changes, days, unread)
+
+    def named(self, change: str, key: str) -> np.ndarray:
+        """(scenarios,): what the rows of this key give, or NaN."""
+        if change in self.changes and key in self.keys:
+            return self.changes[change][:, self.keys[key]]
+        return np.broadcast_to(np.nan, len(self.names))
+
+    def change(self, change: str, key: str, scenario: np.ndarray) -> np.ndarray:
+        """In each of these scenarios. A row that names the key replaces the * row, in the cells that it fills."""
+        own = self.named(change, key)[scenario]
+        return np.where(np.isnan(own), np.nan_to_num(self.named(change, "*")[scenario]), own)
+
+    def on(self, book: Book) -> Shocks:
+        return Shocks(self, book)
 
     def check(self, book: Book) -> None:
         """Before any work."""
@@ -115,38 +169,30 @@ class Scenarios:
             raise InvalidInput(
                 f"{n:,} trades x {len(self.names):,} scenarios is past the limit of {MAX_REPRICINGS:,}. Split them."
             )
-        held = {name for cell in set(book.sheet.column("underlyings")) for name in _listed(cell) if name}
-        unheld = [name for name in self.underlyings if name != "*" and name not in held]
-        if not unheld:
-            return
-        if not held:
-            advice = "Name each trade's in a column underlyings, or shock * instead."
-        elif near := difflib.get_close_matches(unheld[0], held, 1):
-            advice = f"Did you mean {near[0]}? If not, remove its rows."
-        else:
-            advice = "Check its spelling, or remove its rows."
-        others = f", nor {len(unheld) - 1:,} more, such as {unheld[1]!r}" if len(unheld) > 1 else ""
-        raise InvalidInput(f"No trade has the shocked underlying {unheld[0]!r}{others}. {advice}")
+        self.on(book)
 
     def cautions(self, book: Book) -> list[str]:
         unnamed = int((book.sheet.column("underlyings") == "").sum())
-        if len(self.underlyings) > 1 and unnamed:
+        names_some = any(
+            np.isfinite(change[:, 1:]).any() for name, change in self.changes.items() if name != "rate_change"
+        )
+        if names_some and unnamed:
             return [f"{unnamed:,} trade(s) name no underlyings, so only the * shocks move them."]
         return []
 
+    # The next three know only spots and volatilities. They go once profits.py calls `on(book)`.
     def columns(self, book: Book, rows: np.ndarray, n_assets: int) -> np.ndarray:
-        """(n, d): each asset's column of shocks, or -1 in a row whose names do not fit its assets."""
-        codes, cells = pd.factorize(book.sheet.column("underlyings")[rows])
-        columns = np.full((len(cells), n_assets), -1)
-        for code, cell in enumerate(cells):
-            names = _listed(cell) if cell else ["*"] * n_assets
-            if len(names) == n_assets:
-                columns[code] = [self.underlyings.get(name, 0) for name in names]
-        return columns[codes]
+        if self.days.any() or self.changes.keys() - {"spot_change", "vol_change"}:
+            raise InvalidInput("rate_change, corr_change and days need Scenarios.on(book).")
+        names = [listed(cell) or ["*"] * n_assets for cell in book.sheet.column("underlyings")[rows]]
+        return np.array(
+            [[self.keys.get(n, 0) for n in own] if len(own) == n_assets else [-1] * n_assets for own in names]
+        )
 
     def changes_of(self, columns: np.ndarray, scenarios: np.ndarray) -> np.ndarray:
-        """(2, n, d): the changes in spot and in vol, for `columns` (n, d) under one scenario each."""
-        return self.changes[:, scenarios[:, None], columns]
+        none = np.zeros((len(self.names), len(self.keys)))
+        both = np.stack([self.changes.get(name, none) for name in ("spot_change", "vol_change")])
+        return np.where(np.isnan(both), np.nan_to_num(both[..., :1]), both)[:, scenarios[:, None], columns]
 
     def shocked(self, trades: Trades, columns: np.ndarray, scenarios: np.ndarray) -> Trades:
         spot_change, vol_change = torch.from_numpy(self.changes_of(columns, scenarios))

@@ -138,7 +138,7 @@ class MovedSurface:
             offset = quoted_x.log() * (t / settling_time(self.surface)).clamp(max=1)
             gearing = 1 + floor / pure
             scale = gearing / (quoted_gearing * (1 + (quoted_gearing - 1) / quoted_x)).sqrt()
-        shift = _rows(self.shift, t)
+        shift = _rows(self.shift, t) + self.surface.lift(t)
         return Move(offset, scale, shift * gearing, shift * (1 - gearing) / 2)
 
     @cached_property

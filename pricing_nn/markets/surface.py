@@ -123,6 +123,10 @@ class Surface:
         dividends = self.cash_dividends and self.cash_dividends.divided(fixing)
         return replace(self, spot=self.spot / fixing, cash_dividends=dividends)
 
+    def lift(self, times: Tensor) -> Tensor | float:
+        """What local volatility adds to the Black volatilities of these maturities: see `buckets.py`."""
+        return 0.0
+
     def log_growth(self, times: Tensor) -> Tensor:
         """The integral of the rate less the yield."""
         return _as_curve(self.rate).total(times) - _as_curve(self.dividend).total(times)

@@ -110,7 +110,10 @@ def test_an_impossible_shock_costs_a_row_only_that_profit():
         (shocks(("price", "*", "5%", "")), "named 'price'"),
         (shocks(("delta_error", "*", "5%", "")), "named 'delta_error'"),
         (shocks(("x", "*", "5%", ""), ("x_error", "*", "6%", "")), "named 'x_error'"),
-        (shocks(("x", "*", "5%", "")).assign(days=10), "'days', which would be ignored"),
+        (shocks(("x", "*", "5%", "")).assign(days=1.5), "days is 1.5"),
+        (shocks(("x", "*", "5%", "")).assign(rate_change=25), "rate_change is 25"),
+        (shocks(("x", "NORD|NORD", "", "")).assign(corr_change=0.1), "Write a pair as"),
+        (shocks(("x", "*", "", ""), ("x", "NORD", "", "")).assign(days=[1, 2]), "one number of days"),
         (shocks(("x", "*", "5%", "")).assign(RateBp=25), "'RateBp', which would be ignored"),
     ],
 )

@@ -87,7 +87,7 @@ class MarketData:
     def _strays(self) -> list[str]:
         """A misspelt name would leave its underlying paying nothing, and no row would be refused for that."""
         yields = [name for name in self.curves if name not in self.currencies]
-        quoted = [name for name in self.vols if name not in self.spots and not self._exchanged(name)[0]]
+        quoted = [name for name in self.vols if name not in self.spots and not self.exchanged(name)[0]]
         return [
             f"{entries.file} names {in_words(strays[:5])}, which {self.spots.file} does not. Check the spelling."
             for entries, names in (
@@ -120,9 +120,9 @@ class MarketData:
     def currency(self, name: str) -> str:
         """That which the market states for an underlying, or else empty."""
         found = self.spots.get(name := symbol(name))
-        return (found.currency if found else "") or self._exchanged(name)[1]
+        return (found.currency if found else "") or self.exchanged(name)[1]
 
-    def _exchanged(self, name: str) -> tuple[str, str]:
+    def exchanged(self, name: str) -> tuple[str, str]:
         """The two currencies of an exchange rate: USDEUR is the price of USD in EUR. Empty for any other name."""
         letters = canonical(name).upper()
         base, quote = letters[:3], letters[3:]
@@ -142,7 +142,7 @@ class MarketData:
         """The yield. That of an exchange rate is the interest on the currency that it prices."""
         if (found := self.curves.get(name := symbol(name))) is not None:
             return found
-        if not (base := self._exchanged(name)[0]):
+        if not (base := self.exchanged(name)[0]):
             return 0.0
         if (found := self.rate(base)) is None:
             raise missing(self.curves, f"{base} rate", name, "dividend")
