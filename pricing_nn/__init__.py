@@ -11,11 +11,13 @@ _LAZY = {
     "contracts": ["American", "Bermudan", "Contract", "Dates", "European", "Path", "PathPayoff", "Payoff", "Running"],
     "contracts.asian": ["AsianCall", "AsianPut", "AsianStrikeCall", "AsianStrikePut"],
     "contracts.barrier": ["BarrierCall", "BarrierPut"],
+    "contracts.corridor": ["DoubleBarrierCall", "DoubleBarrierPut", "DoubleNoTouch", "NoTouch", "OneTouch"],
     "contracts.digital": ["AssetOrNothingCall", "AssetOrNothingPut", "CashOrNothingCall", "CashOrNothingPut"],
     "contracts.european": [
         "BasketCall", "BasketPut", "Call", "Exchange", "MaxCall", "MaxPut", "MinCall", "MinPut", "Put",
         "SpreadCall", "SpreadPut",
     ],
+    "contracts.forward_start": ["ForwardStartCall", "ForwardStartPut"],
     "contracts.hedges": ["Forward", "Stock"],
     "contracts.lookback": [
         "FixedLookbackCall", "FixedLookbackPut", "FloatingLookbackCall", "FloatingLookbackPut",

@@ -60,6 +60,8 @@ KINDS = {
     "coupon": Kind(low=0, high=0.9, advice="Coupons are yearly decimals: write 0.08 for 8%."),
     "elapsed": Kind(low=0, high=100, advice="It is the years since the issue, from 0 to 100."),
     "barrier": _AMOUNT,
+    "lower_barrier": _AMOUNT,
+    "upper_barrier": _AMOUNT,
     "rebate": _AMOUNT,
     "autocall_level": _AMOUNT,
     "running_min": _AMOUNT,

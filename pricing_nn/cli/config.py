@@ -39,6 +39,9 @@ def build_problem(asset: dict[str, Any], market: dict[str, Any]) -> Problem:
     check_number("asset.maturity", longest)
     maturity = float(longest) if shortest == longest else Range(shortest, longest)
 
+    if "strike_moneyness" in terms:  # a forward start's own, whose name the range of spots has taken
+        terms["moneyness"] = terms.pop("strike_moneyness")
+
     weights = dynamics.pop("relative_weights", None)
     if weights and terms.get("weights", 0) is None:
         terms["weights"] = _times(weights, 1 / n_assets)

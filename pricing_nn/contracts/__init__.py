@@ -1,6 +1,17 @@
 """What is paid, and when."""
 
-from pricing_nn.contracts import asian, barrier, digital, european, hedges, lookback, periodic, worst_of
+from pricing_nn.contracts import (
+    asian,
+    barrier,
+    corridor,
+    digital,
+    european,
+    forward_start,
+    hedges,
+    lookback,
+    periodic,
+    worst_of,
+)
 from pricing_nn.contracts.contract import PATH_DEPENDENT, Contract
 from pricing_nn.contracts.dates import Dates, Grid
 from pricing_nn.contracts.exercise import American, Bermudan, European
@@ -12,7 +23,18 @@ from pricing_nn.contracts.stepwise import Stepwise
 # Every payoff class that these modules define, by product name.
 PAYOFFS: dict[str, type[Payoff]] = {
     member.product(): member
-    for module in (european, digital, hedges, asian, barrier, lookback, periodic, worst_of)
+    for module in (
+        european,
+        digital,
+        hedges,
+        asian,
+        barrier,
+        corridor,
+        forward_start,
+        lookback,
+        periodic,
+        worst_of,
+    )
     for name, member in vars(module).items()
     if isinstance(member, type)
     and issubclass(member, Payoff)

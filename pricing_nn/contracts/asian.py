@@ -1,7 +1,8 @@
 """Options on the average A of one asset. Today's spot counts only if 0 is a fixing."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from numbers import Real
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -10,9 +11,11 @@ from pricing_nn.contracts.dates import Dates
 from pricing_nn.contracts.events import Memory, Seen, Terms
 from pricing_nn.contracts.path import Path, Running, log
 from pricing_nn.contracts.stepwise import Stepwise
-from pricing_nn.errors import InvalidInput, choose
+from pricing_nn.errors import InvalidInput, Unsupported, choose
 from pricing_nn.parameters import KINDS, as_tensor, optional
-from pricing_nn.values import Parameter
+from pricing_nn.values import Parameter, Range
+
+_FIXINGS = 100  # by default
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,25 +23,27 @@ class _Asian(Stepwise):
     """A live one has `past_fixings`, which are kept as their `running_average` and `past_count`; or it has those.
 
     `fixings` are then the dates to come. `__call__` is `advance` over all the dates at once, which is much quicker.
+
+    With continuous `monitoring` it has no fixings, and `running_average` is the mean over the years `elapsed`.
     """
 
     average: str = "arithmetic"
-    fixings: Dates = 100
+    fixings: Dates = _FIXINGS
     monitoring: str = "discrete"
     past_fixings: tuple[float, ...] | None = optional()
     running_average: Parameter = optional(KINDS["running_average"])  # of the same kind as `average`
     past_count: Parameter = optional(KINDS["past_count"])
+    elapsed: Parameter = optional(KINDS["elapsed"], 0.0)  # of a continuous average
     sign: ClassVar[int]
     memory = ("running_average", "past_count")
     n_assets = 1
 
     def __post_init__(self) -> None:
         choose("average", self.average, dict.fromkeys(["arithmetic", "geometric"]))
-        if self.monitoring != "discrete":
-            raise InvalidInput(
-                f"{self.product()} with {self.monitoring} monitoring is not supported. "
-                "Use discrete, and give its fixings."
-            )
+        choose("monitoring", self.monitoring, dict.fromkeys(["discrete", "continuous"]))
+        if self.monitoring == "continuous":
+            self._check_continuous()
+            return
         if self.past_fixings is not None:
             self._sum_up_past_fixings()
         if (self.running_average is None) != (self.past_count is None):
@@ -48,6 +53,16 @@ class _Asian(Stepwise):
         super().__post_init__()
         if self.fixings == () and self.past_count is None:
             raise InvalidInput("fixings is empty. Give a count, or a list of times in years.")
+
+    def _check_continuous(self) -> None:
+        has_fixings = not isinstance(self.fixings, int) or self.fixings != _FIXINGS
+        if has_fixings or self.past_fixings is not None or self.past_count is not None:
+            raise InvalidInput("monitoring is continuous, which has no fixings. Clear them, or use discrete.")
+        if self.running_average is not None and isinstance(self.elapsed, Real) and self.elapsed == 0:
+            raise InvalidInput("running_average needs elapsed, the years that it covers, or an issue_date.")
+        elapsed = self.elapsed.high if isinstance(self.elapsed, Range) else self.elapsed
+        if self.running_average is None and (as_tensor("elapsed", elapsed) > 0).any():
+            raise InvalidInput("the average began before today. Give running_average, its value so far.")
 
     def _sum_up_past_fixings(self) -> None:
         if self.running_average is not None or self.past_count is not None:
@@ -62,6 +77,10 @@ class _Asian(Stepwise):
 
     def can_replay(self) -> bool:
         return self.monitoring == "discrete" and super().can_replay()
+
+    def later_terms(self, maturity: float, years: float) -> dict[str, Any]:
+        """A discrete average goes by its count of fixings, and not by the years."""
+        return super().later_terms(maturity, years) | {"elapsed": self.elapsed}
 
     def _summand(self, level: Tensor) -> Tensor:
         """What is averaged arithmetically."""
@@ -94,6 +113,11 @@ class _Asian(Stepwise):
         return marks.sum() / (marks.sum() + self.past_count).clamp(min=1)
 
     def _weights(self, path: Path) -> Tensor:
+        if self.monitoring == "continuous":
+            raise Unsupported(
+                f"{self.product()} with continuous monitoring cannot be simulated or trained on. "
+                "Price it with pn.classical_price or in a book, or use discrete monitoring."
+            )
         marks = path.marks(self.fixings)
         return marks / marks.sum().clamp(min=1)
 

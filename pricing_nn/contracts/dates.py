@@ -126,7 +126,7 @@ def _on_device(grid: Grid, dates: Dates | None, dtype: torch.dtype, device: torc
 
 
 def is_schedule(name: str) -> bool:
-    return name == "fixings" or name.endswith("dates")
+    return name in ("fixings", "start") or name.endswith("dates")
 
 
 def same_dates(first: Dates, second: Dates, maturity: float) -> bool:

@@ -60,7 +60,7 @@ class Running:
 
 @dataclass(frozen=True)
 class PathPayoff(Payoff):
-    """A payoff that depends on the path. A field named `fixings` or `...dates` is a schedule."""
+    """A payoff that depends on the path. A field named `fixings`, `start` or `...dates` is a schedule."""
 
     path_dependent = True
 
@@ -69,7 +69,7 @@ class PathPayoff(Payoff):
             object.__setattr__(self, name, as_dates(name, getattr(self, name)))
 
     def _schedule_names(self) -> list[str]:
-        names = (f.name for f in fields(self) if is_schedule(f.name))
+        names = (f.name for f in fields(self) if is_schedule(f.name) and not isinstance(f.default, float))
         return [name for name in names if getattr(self, name) is not None]
 
     def schedules(self, maturity: float) -> dict[str, Dates]:

@@ -10,8 +10,10 @@ from pricing_nn.calculus import PriceFunction, autograd_greeks, complete_europea
 from pricing_nn.contracts import PATH_DEPENDENT, Contract, Extreme, Payoff, digital, european
 from pricing_nn.contracts.asian import ASIANS
 from pricing_nn.contracts.barrier import BARRIERS
+from pricing_nn.contracts.corridor import CORRIDORS
 from pricing_nn.contracts.lookback import LOOKBACKS
 from pricing_nn.engines import first_passage, formulas
+from pricing_nn.engines.corridor import continuous_corridor
 from pricing_nn.engines.engine import Effort, Engine, greek_rounding, rounding
 from pricing_nn.markets import CurveGBM, Market
 from pricing_nn.parameters import eigenvalue_below
@@ -83,7 +85,7 @@ class Johnson(Engine):
 
 
 class PathFormula(Engine):
-    """Geometric Asians, and barriers and lookbacks that are watched continuously."""
+    """Geometric Asians, and barriers, touches and lookbacks that are watched continuously."""
 
     name = "closed_form"
     handles = frozenset([PATH_DEPENDENT])
@@ -95,17 +97,20 @@ class PathFormula(Engine):
 
     def covers(self, trades: Trades) -> Tensor:
         payoff: Any = trades.payoff
-        if type(payoff) in BARRIERS and payoff.monitoring == "continuous":
+        if type(payoff) in (*BARRIERS, *CORRIDORS) and payoff.monitoring == "continuous":
             return first_passage.barrier_is_regular(trades)
         if type(payoff) in LOOKBACKS:
             return self.everywhere(trades, payoff.monitoring == "continuous")
-        return self.everywhere(trades, type(payoff) in ASIANS and payoff.average == "geometric")
+        is_discrete_asian = type(payoff) in ASIANS and payoff.monitoring == "discrete"
+        return self.everywhere(trades, is_discrete_asian and payoff.average == "geometric")
 
     def _formula(self, trades: Trades) -> PriceFunction:
         if type(trades.payoff) in ASIANS:
             return partial(formulas.geometric_asian, grid=trades.grid())
         if type(trades.payoff) in BARRIERS:
             return first_passage.continuous_barrier
+        if type(trades.payoff) in CORRIDORS:
+            return continuous_corridor
         return first_passage.continuous_lookback
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:

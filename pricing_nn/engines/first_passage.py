@@ -27,10 +27,10 @@ def _drift_and_decay(trades: Trades) -> tuple[Tensor, Tensor]:
 
 
 def barrier_is_regular(trades: Trades) -> Tensor:
-    """(n,): the rows that `continuous_barrier` serves."""
+    """(n,): the rows that the formulas for one barrier or two serve."""
     payoff: Any = trades.payoff
     random = (_width(trades) > LEAST_WIDTH) & (trades.spot[:, 0] > 0)
-    return random & ((_drift_and_decay(trades)[1] > _SERIES_DECAYS[0]) | (payoff.rebate == 0))
+    return random & ((_drift_and_decay(trades)[1] > _SERIES_DECAYS[0]) | (payoff.at_hit() == 0))
 
 
 def continuous_barrier(trades: Trades) -> Tensor:
@@ -42,7 +42,7 @@ def continuous_barrier(trades: Trades) -> Tensor:
     side, sign, strike = payoff.side, payoff.sign, payoff.strike
     width, forward = _width(trades), trades.forward()[:, 0]
     gap = log(payoff.barrier) - log(trades.spot[:, 0])
-    breached = side * gap >= 0
+    breached = (side * gap >= 0) | (payoff.knocked_in > 0)
     gap = torch.where(breached, 0.0, gap)
 
     def ends_alive(log_factor: Tensor, log_move: Tensor) -> Tensor:
@@ -62,25 +62,33 @@ def continuous_barrier(trades: Trades) -> Tensor:
     survival, knock_out = trades.discount() * torch.where(breached, 0, images)
     if not payoff.knocks_out:
         return vanilla(trades, sign, strike) - knock_out + payoff.rebate * survival
-    if not payoff.rebate.any():
+    if not payoff.at_hit().any():
         return knock_out
-    return knock_out + payoff.rebate * torch.where(breached, 1, _paid_at_hit(trades, gap))
+    distance = gap.abs() / width
+    unit = paid_at_hit(distance, -side * drift * width, trades.market.rate * trades.maturity, distance)
+    return knock_out + payoff.at_hit() * torch.where(breached, 1, unit)
 
 
-def _paid_at_hit(trades: Trades, gap: Tensor) -> Tensor:
-    """The value of 1 paid when the log spot has moved by `gap`, if that is before maturity.
+def paid_at_hit(gap: Tensor, approach: Tensor, interest: Tensor, distance: Tensor) -> Tensor:
+    """The value of 1 paid when the log spot reaches a barrier `gap` away, if that is before maturity.
 
-    Without the drift it is exp(mu gap) E[exp(-decay tau / T); tau < T]. A negative rate can make the decay
+    `approach` is the drift towards it, and both are in standard deviations to maturity. `interest` is rate x maturity.
+    `distance` is the gap, or for one of the barrier's images the greater distance to that.
+
+    It is exp(approach gap) E[exp(-decay tau / T); tau < T], where tau is the time that a path with no drift
+    takes over the distance, and the decay is approach^2 / 2 + interest. A negative rate can make the decay
     negative, and its root in the usual formula imaginary. There the exponential is summed as a series, whose
     moments m_k = E[(tau / T)^k; tau < T] obey (2k - 1) m_k = 2 u pdf(u) - u^2 m_(k-1) at the distance u.
     """
-    drift, decay = _drift_and_decay(trades)
-    distance = gap.abs() / _width(trades)
+    decay = approach.square() / 2 + interest
     by_series = decay < _SERIES_DECAYS[1]
 
     root = (2 * torch.where(by_series, 1.0, decay)).sqrt()
-    tilt = drift * gap
-    usual = sum(scaled_cdf(tilt - k * root * distance, k * root - distance) for k in (1, -1))
+    tilt = approach * gap
+    # At a tiny volatility the root and the approach are huge and nearly equal.
+    excess = torch.where(approach > 0, 2 * interest / (root + approach.abs()), root - approach)
+    direct = scaled_cdf(-excess * gap - root * (distance - gap), root - distance)
+    usual = direct + scaled_cdf(tilt + root * distance, -root - distance)
 
     u, decay = distance.clamp(max=30), torch.where(by_series, decay, 0.0)
     moment = total = 2 * cdf(-u)

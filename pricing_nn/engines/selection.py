@@ -8,9 +8,11 @@ from torch import Tensor
 from pricing_nn.engines.bergomi import ConditionalBergomi
 from pricing_nn.engines.closed_form import ClosedForm, Johnson, PathFormula
 from pricing_nn.engines.conditional import Conditional
+from pricing_nn.engines.continuous_asian import ContinuousArithmeticAsian, ContinuousGeometricAsian
 from pricing_nn.engines.early_exercise import EARLY_EXERCISE_ENGINES
 from pricing_nn.engines.engine import Effort, Engine, gathered
 from pricing_nn.engines.flat import ThroughFlat, through_flat
+from pricing_nn.engines.forward_start import ForwardStartFormula
 from pricing_nn.engines.hedges import Hedges
 from pricing_nn.engines.heston import HESTON_ENGINES
 from pricing_nn.engines.live_asian import LiveAsianMonteCarlo, LiveGeometricAsian
@@ -34,6 +36,9 @@ ENGINES: tuple[Engine, ...] = (
     ReturnsFormula(),
     LiveGeometricAsian(),
     LiveAsianMonteCarlo(),
+    ForwardStartFormula(),
+    ContinuousGeometricAsian(),
+    ContinuousArithmeticAsian(),
     PathFormula(),
     Convolution(),
     OneFactor(),

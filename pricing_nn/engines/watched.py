@@ -47,14 +47,14 @@ def _barrier(terms: Any, spot: float, walk: Walk, watches_today: bool, watches_m
     vanilla = Payment(-strike, 1, low=kink) if terms.sign == 1 else Payment(strike, -1, high=kink)
     alive = dead_side(-side) if watches_maturity else (-math.inf, math.inf)
     if terms.knocks_out:
-        hit = Payment(rebate, 0, *dead_side(side))
+        hit = Payment(terms.at_hit() / level, 0, *dead_side(side))
         payments = (vanilla.within(*alive), hit) if watches_maturity else (vanilla,)
     else:
         hit = Payment(0, 0)
         short = replace(vanilla, cash=-vanilla.cash, shares=-vanilla.shares)
         payments = (short.within(*alive), Payment(rebate, 0, *alive))
     claim = Claim(side, payments, lambda *_: hit)
-    breached = watches_today and side * (spot - level) <= 0
+    breached = terms.knocked_in > 0 or (watches_today and side * (spot - level) <= 0)
 
     def values(walk: Walk, mesh: Mesh, spots: np.ndarray) -> np.ndarray:
         x = np.log(spots / level)
@@ -102,7 +102,8 @@ def _watched(trades: Trades) -> Iterator[_Watched]:
             yield _lookback(trade, walk, grid.n_steps in columns)
             continue
         terms = payoff if type(payoff) in BARRIERS else BarrierPut(barrier_type="down_in")
-        terms = replace(terms, **{name: numbers.get(name, 0.0) for name in ("strike", "barrier", "rebate")})
+        own = {name: numbers.get(name, 0.0) for name in ("strike", "barrier", "rebate", "knocked_in")}
+        terms = replace(terms, **own)
         yield _barrier(terms, numbers["spot"], walk, 0 in columns, grid.n_steps in columns)
 
 

@@ -4,6 +4,7 @@ import inspect
 from typing import Any, NamedTuple
 
 from pricing_nn.contracts import PAYOFFS, American, Bermudan, Contract
+from pricing_nn.contracts.knock import Knockable
 from pricing_nn.markets import GBM, CurveGBM, CurveHeston, Heston, LocalVol, Market
 
 
@@ -42,6 +43,15 @@ _ON_THE_RECORD = {
     "floating_lookback_put": "max(M - S(T), 0)",
     "fixed_lookback_call": "max(M - strike, 0)",
     "fixed_lookback_put": "max(strike - m, 0)",
+}
+_ON_THE_START = {
+    "forward_start_call": "max(S(T) - moneyness S(start), 0)",
+    "forward_start_put": "max(moneyness S(start) - S(T), 0)",
+}
+_TOUCHES = {  # what each pays if it is never hit, and at the hit
+    "one_touch": ("rebate", "cash"),
+    "no_touch": ("cash", "rebate"),
+    "double_no_touch": ("cash", "rebate"),
 }
 _WORST = "W(t) = min_i S_i(t)"
 _KNOCK_IN = "it knocks in if W(t) <= barrier on one of the monitoring_dates"
@@ -140,8 +150,13 @@ def _watch(payoff: Any) -> str:
 
 
 def _barrier(payoff: Any) -> list[str]:
+    names = {1: "lower_barrier", -1: "upper_barrier"} if hasattr(payoff, "lower_barrier") else {}
+    sides = (f"S(t) {'<=' if side == 1 else '>='} {names.get(side, 'barrier')}" for side in payoff.barriers())
+    hit = f"it is hit if {' or '.join(sides)} {_watch(payoff)}"
+    if payoff.product() in _TOUCHES:
+        never, then = _TOUCHES[payoff.product()]
+        return [hit, f"if it is never hit, it pays at T: {never}", f"if it is hit, it pays then: {then}"]
     vanilla = _ON_FINAL_SPOTS["call" if payoff.sign == 1 else "put"]
-    hit = f"it is hit if S(t) {'<=' if payoff.side == 1 else '>='} barrier {_watch(payoff)}"
     if payoff.knocks_out:
         return [hit, f"if it is never hit, it pays at T: {vanilla}", "if it is hit, it pays then: rebate"]
     return [hit, f"if it is hit, it pays at T: {vanilla}", "if it is never hit, it pays at T: rebate"]
@@ -161,11 +176,15 @@ def _european_lines(payoff: Any) -> list[str]:
         return [f"pays at T: {_ON_FINAL_SPOTS[product]}"]
     if product in _ON_THE_AVERAGE:
         average = f"A = the {payoff.average} mean of S(t) on the fixings"
+        if payoff.monitoring == "continuous":
+            average = f"A = the {payoff.average} mean of S(t) up to T, and of running_average over the years elapsed"
         if payoff.past_count is not None:
             average += ", and of past_count earlier fixings whose mean is running_average"
         return [average, f"pays at T: {_ON_THE_AVERAGE[product]}"]
     if product in _ON_THE_RETURNS:
         return _ON_THE_RETURNS[product]
+    if product in _ON_THE_START:
+        return [f"pays at T: {_ON_THE_START[product]}"]
     if product in _ON_THE_RECORD:
         return [_record(payoff), f"pays at T: {_ON_THE_RECORD[product]}"]
     return _ON_THE_WORST[product] if product in _ON_THE_WORST else _barrier(payoff)
@@ -182,7 +201,7 @@ def _exercise(contract: Contract) -> str:
 def payoff_formula(contract: Contract) -> Formula:
     payoff = contract.payoff
     note = _exercise(contract)
-    if getattr(payoff, "monitoring", None) == "continuous":
+    if isinstance(payoff, Knockable) and payoff.monitoring == "continuous":
         note += " Its monitoring_dates are only the steps of a simulation."
     elif any(isinstance(dates, int) for dates in contract.schedules(1.0).values()):
         note += " A count of dates means that many, equally spaced, after today and up to maturity."

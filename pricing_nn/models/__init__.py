@@ -6,6 +6,7 @@ from typing import Any
 from pricing_nn.contracts.barrier import BARRIERS, is_continuous_barrier
 from pricing_nn.contracts.european import BasketCall, BasketPut
 from pricing_nn.contracts.hedges import Stock
+from pricing_nn.contracts.knock import Knockable
 from pricing_nn.errors import Unsupported, choose
 from pricing_nn.markets import GBM, MARKETS, Carry, Heston
 from pricing_nn.markets.trial import try_market
@@ -53,6 +54,10 @@ def _check_able(method: type[Model], problem: Problem) -> None:
     if type(contract.payoff) is Stock:
         raise Unsupported(
             f"model={method.name} cannot price asset=stock, whose price is its spot. A book needs no pricer for it."
+        )
+    if isinstance(contract.payoff, Knockable) and problem.ends("knocked_in")[1] > 0:
+        raise Unsupported(
+            f"knocked_in is not 0, and a {contract.product} that was hit is a vanilla, or is over. Train what it has become."
         )
     able = [other for other in MODELS.values() if _serves(other, problem)]
     if method in able:  # `stopping` has its own words for a contract with no early exercise

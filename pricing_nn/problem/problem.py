@@ -56,6 +56,7 @@ class Problem:
             )
         self.contract.check_dates(self.longest)
         levels = {"barrier", "autocall_level", "coupon_barrier", "running_min", "running_max"}
+        levels |= {"lower_barrier", "upper_barrier"}
         levels |= {"strike"} if self.has_strike and "weights" not in self.parameters else set()
         for name in levels & self.parameters.keys():
             level = self.ends(name)[1]

@@ -1,11 +1,13 @@
 """Europeans, Americans, Bermudans and barriers on one asset, from its PDE on finer and finer meshes."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 
 from torch import Tensor
 
 from pricing_nn.contracts import PATH_DEPENDENT, American, Bermudan, Contract
+from pricing_nn.contracts.corridor import CORRIDORS
 from pricing_nn.engines.early_exercise.refinement import Solution, bounded, refine
 from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.engines.one_factor.layout import SPOTS
@@ -13,7 +15,7 @@ from pricing_nn.engines.one_factor.limits import LEAST_LEVELS, at_level, clipped
 from pricing_nn.engines.one_factor.settled import by_rows, exact, is_settled
 from pricing_nn.engines.one_factor.solver import solve, timeline_of
 from pricing_nn.engines.one_factor.terms import is_solvable
-from pricing_nn.markets import CurveGBM, LocalVol, Market
+from pricing_nn.markets import GBM, CurveGBM, LocalVol, Market
 from pricing_nn.problem import Trades
 from pricing_nn.values import Estimate
 
@@ -23,6 +25,7 @@ _MOST_WORK = 2**23  # which takes about half a second
 _TABLE_BP = (
     0.3  # allowed for reading smiles from their table, which is done where the tolerance is well above it
 )
+_LEAST_WIDTH = 1e-3  # vol x sqrt(maturity), below which a flat market's few paths do better than a mesh
 _AMERICAN_WORK = 4  # times that of a step without exercise
 
 
@@ -61,6 +64,17 @@ def _solution(names: tuple[str, ...], trades: Trades, effort: Effort) -> Solutio
     return clipped(trades, solution)
 
 
+def _with_curves(trades: Trades) -> Trades:
+    """A flat market as the solver reads it."""
+    flat = trades.market
+    if type(flat) is not GBM:
+        return trades
+    age = trades.spot.new_zeros(1)
+    return replace(
+        trades, market=CurveGBM(flat.vol, rate=flat.rate, dividend=flat.dividend, corr=flat.corr, age=age)
+    )
+
+
 class OneFactor(Engine):
     name = "finite_differences"
     handles = frozenset([American.trait, Bermudan.trait, PATH_DEPENDENT])
@@ -69,13 +83,18 @@ class OneFactor(Engine):
     batch_size = 256
 
     def serves(self, contract: Contract, market: Market) -> bool:
+        """Under flat GBM, only double barriers and touches lack a better engine."""
+        if type(market) is GBM:
+            return type(contract.payoff) in CORRIDORS
         return is_solvable(contract) and isinstance(market, self.markets)
 
     def covers(self, trades: Trades) -> Tensor:
+        if type(trades.market) is GBM:
+            return trades.rows(trades.gbm.vol[:, 0] * trades.maturity.sqrt()) > _LEAST_WIDTH
         return self.everywhere(trades, trades.n_assets == 1)
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
-        return _solution(("price",), trades, effort)["price"]
+        return _solution(("price",), _with_curves(trades), effort)["price"]
 
     def _greeks(self, trades: Trades, effort: Effort) -> Solution:
-        return _solution(effort.greeks, trades, effort)
+        return _solution(effort.greeks, _with_curves(trades), effort)

@@ -9,7 +9,7 @@ from pricing_nn.calculus import PriceFunction, autograd_greeks
 from pricing_nn.contracts import American
 from pricing_nn.engines.early_exercise.refinement import Solution
 from pricing_nn.engines.engine import gathered, greek_rounding, rounding
-from pricing_nn.engines.one_factor.terms import barriers_of, dates_of, paid
+from pricing_nn.engines.one_factor.terms import barriers_of, dates_of, paid, was_hit
 from pricing_nn.markets import Carried
 from pricing_nn.problem import Trades
 from pricing_nn.values import Estimate
@@ -33,7 +33,7 @@ def _first_look(trades: Trades) -> Tensor:
 def is_settled(trades: Trades) -> Tensor:
     """(n,): whether what will be paid is known today. For a knock-in, whether its knock-out part is."""
     spot = trades.spot[:, 0]
-    settled = (trades.maturity == 0) | (spot < 1e-12 * trades.level())
+    settled = (trades.maturity == 0) | (spot < 1e-12 * trades.level()) | was_hit(trades)
     for barrier in barriers_of(trades):
         settled |= (barrier.side * (spot - barrier.level) <= 0) & (_first_look(trades) == 0)
     return settled
@@ -52,11 +52,11 @@ def _chances_to_exercise(trades: Trades) -> list[Tensor]:
 
 
 def _settled_price(trades: Trades) -> Tensor:
-    """A barrier is hit at its first look, or the spot has no time to move, or it stays at 0."""
+    """A barrier was hit or will be at its first look, or the spot has no time to move, or it stays at 0."""
     market = trades.market
     price = trades.discount() * paid(trades, trades.forward())
     for barrier in barriers_of(trades):
-        is_past = barrier.side * (trades.spot[:, 0] - barrier.level) <= 0
+        is_past = (barrier.side * (trades.spot[:, 0] - barrier.level) <= 0) | was_hit(trades)
         price = torch.where(is_past, market.discount(_first_look(trades)) * barrier.rebate, price)
     for time in _chances_to_exercise(trades) if trades.contract.is_early else []:
         early = market.discount(time) * trades.payoff(market.forward(trades.spot, time))

@@ -21,7 +21,7 @@ from pricing_nn.engines.one_factor.timeline import Timeline
 from pricing_nn.markets import CurveGBM, LocalVol
 from pricing_nn.problem import Trades
 
-_STAGE = 1 - math.sqrt(0.5)  # the share of a step that each stage takes implicitly
+STAGE = 1 - math.sqrt(0.5)  # the share of a step that each stage takes implicitly
 _COEFFICIENTS_TOGETHER = 2**15  # steps times nodes, so that a lone trade asks its market once
 _MOST_TRIES = 30  # at the nodes of exercise; two or three are usual
 
@@ -52,7 +52,7 @@ def _matrices(trades: Trades, payments: Payments, times: Floats, tabled: bool) -
     """Each step's implicit matrix, back from maturity: its bands (3, n, i) below, on and above the diagonal."""
     spots = payments.spots
     alive = ~payments.absorbing[:, 0]
-    slope, curvature = (-_STAGE * alive * stencil for stencil in stencils(spots))
+    slope, curvature = (-STAGE * alive * stencil for stencil in stencils(spots))
     down, up = np.zeros((2, *spots.shape))
     down[:, 1:] = np.diff(spots) / spots[:, 1:]
     up[:, 1:-1] = np.diff(spots)[:, 1:] / spots[:, 1:-1]
@@ -67,16 +67,16 @@ def _matrices(trades: Trades, payments: Payments, times: Floats, tabled: bool) -
         bands = np.empty((3, *noise.shape))
         bands[0] = noise * curvature[0] + drift * slope[0]
         bands[2] = noise * curvature[2] + drift * slope[2]
-        bands[1] = (1 + _STAGE * interest * alive) - bands[0] - bands[2]
+        bands[1] = (1 + STAGE * interest * alive) - bands[0] - bands[2]
         yield from bands.swapaxes(0, 1)[::-1]
         progress.tick()
 
 
 def _second_start(values: Floats, first: Floats) -> Floats:
-    return values + (1 / _STAGE - 1) * (first - values)
+    return values + (1 / STAGE - 1) * (first - values)
 
 
-def _step(bands: Floats, values: Floats) -> Floats:
+def step_back(bands: Floats, values: Floats) -> Floats:
     """The values (n, i) a step earlier."""
     below, on, above = bands.reshape(3, -1)
     factors = dgttrf(below[1:], on, above[:-1])[:5]
@@ -131,5 +131,5 @@ def march(trades: Trades, payments: Payments, line: Timeline, tabled: bool) -> F
             first = _stage_with_exercise(bands, later, claim, exercised)
             values = _stage_with_exercise(bands, _second_start(later, first), claim, exercised)[:, None]
         else:
-            values = _step(bands, later)[:, None]
+            values = step_back(bands, later)[:, None]
     return values

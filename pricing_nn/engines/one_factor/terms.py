@@ -1,12 +1,14 @@
 """What a contract on one asset pays, in the terms that a mesh needs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Bermudan, Contract, Dates, european
-from pricing_nn.contracts.barrier import BARRIERS, BarrierCall, BarrierPut
+from pricing_nn.contracts.barrier import BARRIERS
+from pricing_nn.contracts.corridor import CORRIDORS
+from pricing_nn.contracts.knock import Knockable
 from pricing_nn.problem import Trades
 
 
@@ -19,13 +21,19 @@ class Barrier(NamedTuple):
     dates: Dates | None  # on which it is watched; None for all the time
 
 
-def _barrier_payoff(trades: Trades) -> BarrierCall | BarrierPut | None:
-    return trades.payoff if isinstance(trades.payoff, BARRIERS) else None
+def _barrier_payoff(trades: Trades) -> Any:
+    return trades.payoff if isinstance(trades.payoff, Knockable) else None
+
+
+def was_hit(trades: Trades) -> Tensor:
+    """(n,): whether a barrier was hit before today."""
+    payoff = _barrier_payoff(trades)
+    return trades.rows(0.0 if payoff is None else payoff.knocked_in) > 0
 
 
 def is_solvable(contract: Contract) -> bool:
     """Whether the spot is all of its state. Barriers go by exact type, since a subclass may pay something else."""
-    return not contract.payoff.path_dependent or type(contract.payoff) in BARRIERS
+    return not contract.payoff.path_dependent or type(contract.payoff) in (*BARRIERS, *CORRIDORS)
 
 
 def knock_in_whole(trades: Trades) -> Contract | None:
@@ -40,9 +48,9 @@ def barriers_of(trades: Trades) -> list[Barrier]:
     payoff = _barrier_payoff(trades)
     if payoff is None:
         return []
-    rebate = trades.rows(payoff.rebate if payoff.knocks_out else 0.0)
+    rebate = trades.rows(payoff.at_hit())
     dates = payoff.monitoring_dates if payoff.monitoring == "discrete" else None
-    return [Barrier(payoff.side, trades.rows(payoff.barrier), rebate, dates)]
+    return [Barrier(side, trades.rows(level), rebate, dates) for side, level in payoff.barriers().items()]
 
 
 def paid(trades: Trades, spot: Tensor) -> Tensor:
@@ -50,14 +58,14 @@ def paid(trades: Trades, spot: Tensor) -> Tensor:
     payoff = _barrier_payoff(trades)
     if payoff is None:
         return trades.payoff(spot)
-    vanilla = (payoff.sign * (spot[..., 0] - payoff.strike)).relu()
-    return vanilla if payoff.knocks_out else vanilla - payoff.rebate
+    option = payoff.option(spot[..., 0])
+    return option if payoff.knocks_out else option - payoff.rebate
 
 
 def bend_of(trades: Trades) -> Tensor | None:
     """(n,): the one spot at which `paid` has a kink or a jump, if the payoff says."""
     shape = _barrier_payoff(trades) or trades.payoff.shape()
-    if shape is None:
+    if shape is None or not hasattr(shape, "strike"):
         return None
     weight = trades.rows(getattr(shape, "weights", 1.0), 1)[:, 0]
     return trades.rows(shape.strike) / torch.where(weight == 0, 1.0, weight)
