@@ -37,6 +37,7 @@ _LAZY = {
     "pricer": ["Pricer", "classical_greeks", "classical_price"],
     "pricer.heston": ["heston_price"],
     "pricer.implied_vol": ["implied_vol"],
+    "pricer.outcomes": ["note_outcomes"],
     "training": ["fit"],
     "training.modules": ["Hybrid", "PINN", "Regression", "Stopping", "Supervised"],
 }  # fmt: skip
