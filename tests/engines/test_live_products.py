@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 import torch
+from scipy.stats import multivariate_normal, norm
 
 import pricing_nn as pn
 from pricing_nn.contracts import Grid, Path
@@ -223,3 +224,49 @@ def test_a_spec_holds_only_the_state_that_is_given():
 def test_senseless_terms_are_refused(make, cause):
     with pytest.raises(pn.InvalidInput, match=cause):
         make()
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        replace(PHOENIX, missed_coupons=2),
+        replace(PHOENIX, memory=False, knocked_in=1, coupon_barrier=1.02),
+        replace(PHOENIX, observation_dates=(0, 0.3, 0.6, 0.9), coupon_barrier=0.97, missed_coupons=3),
+        replace(PHOENIX, observation_dates=(0, 0.5), autocall_level=[0.9, 1.2], missed_coupons=3),
+        pn.Autocallable(autocall_level=LEVELS, observation_dates=(0, 0.3, 0.6, 1), monitoring_dates=()),
+        pn.ReverseConvertible(barrier=0.8, observation_dates=(0, 0.4), monitoring_dates=4),
+    ],
+    ids=lambda note: note.product(),
+)
+def test_the_conditional_engine_agrees_with_plain_simulation(note):
+    market = pn.GBM([0.25, 0.35], RATE, 0.01, 0.5)
+    sharp, plain = (
+        pn.classical_price(pn.Contract(payoff), market, [0.95, 1.05], 1, tolerance_bp=3)
+        for payoff in (note, simulated(note))
+    )
+    assert sharp.value == pytest.approx(plain.value, abs=math.hypot(sharp.error, plain.error) + 1e-7)
+
+
+@pytest.mark.parametrize("market", [MARKET, pn.Heston(0.09, 0.09, 1.0, 1e-4, 0.0, rate=RATE, dividend=0.01)])
+def test_a_notes_outcomes_are_normal_probabilities(market):
+    note = pn.Phoenix(autocall_level=[1.05, 9], barrier=0.8, observation_dates=2, monitoring_dates=1)
+    found = pn.note_outcomes(pn.Contract(note), market, [1], 1, tolerance_bp=30)
+    drift = RATE - 0.01 - 0.3**2 / 2
+    call = (math.log(1.05) - drift / 2) / (0.3 * 0.5**0.5)
+    hit = (math.log(0.8) - drift) / 0.3
+    called = 1 - norm.cdf(call)
+    knocked_in = multivariate_normal(cov=[[1, 0.5**0.5], [0.5**0.5, 1]]).cdf([call, hit])
+    assert found.dates.tolist() == [[0.5, 1]]
+    assert (abs(found.call.value - [called, 0]) < found.call.error).all()
+    assert abs(found.knock_in.value - knocked_in) < found.knock_in.error < 0.02
+    assert abs(found.life.value - (1 - called / 2)) < found.life.error
+
+
+def test_outcomes_of_a_note_with_no_calls():
+    found = pn.note_outcomes(
+        pn.Contract(pn.ReverseConvertible(knocked_in=1, **NOTE)), MARKET, [[1, 1], [1, 2]], 1
+    )
+    assert found.call.value.shape == (2, 0)
+    assert found.knock_in.value.tolist() == found.life.value.tolist() == [1, 1]
+    with pytest.raises(pn.Unsupported, match="not a note"):
+        pn.note_outcomes(pn.Contract(pn.Call()), MARKET, 1, 1)

@@ -1,12 +1,14 @@
 """What `worst_of.py` works out before any path is drawn: a note's dates, offsets and payments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from pricing_nn.contracts.notes import OBSERVATIONS, CallableNote, Note
 from pricing_nn.contracts.path import log
-from pricing_nn.contracts.worst_of import Autocallable, WorstOfBarrierPut
+from pricing_nn.contracts.worst_of import Phoenix, ReverseConvertible, WorstOfBarrierPut
+from pricing_nn.engines.monte_carlo.coupons import expected_coupons
 from pricing_nn.engines.monte_carlo.motion import Motion
 from pricing_nn.engines.monte_carlo.thresholds import conditional_value
 from pricing_nn.problem import Trades
@@ -28,23 +30,31 @@ def common_direction(loadings: Tensor) -> tuple[Tensor, Tensor]:
 class Plan:
     """All that the paths need of n trades. It is worked out once, in float64, and then rounded."""
 
-    first_payment: Tensor  # (n,), in float64: on the first call, or at maturity
+    first_payment: Tensor  # (n,), in float64: on the first call or at maturity, and the sure coupons
+    has_memory: bool
     loadings: Tensor  # (n, d, d): from the drivers to the noise
     mix: Tensor  # (n, d): from the drivers to z
     slopes: Tensor  # (n, d): how far a unit of z moves each last log spot
     barrier: Tensor  # (n, d, monitoring dates): offsets
-    closes: Tensor  # (n, d, 1 + calls): offsets for the strike at maturity, and for each call
-    lowest_barrier: Tensor  # (n,): inf if the trade has knocked in today, or else -inf
+    closes: Tensor  # (n, d, closes): offsets for the strike at maturity, each call, and each coupon barrier
+    lowest_barrier: Tensor  # (n,): inf if the trade has knocked in, or else -inf
     gains: Tensor  # (n, calls): what outliving each call adds, in present value
     stake: Tensor  # (n,): what a fall to 0 loses
+    coupons: Tensor  # (n, coupon barriers): a coupon on each date, in present value
+    owed: Tensor  # (n,): the coupons that have been missed
 
     def __getitem__(self, rows: Tensor | slice) -> "Plan":
-        return Plan(*(value[rows] for value in vars(self).values()))
+        return replace(self, **{name: v[rows] for name, v in vars(self).items() if isinstance(v, Tensor)})
 
     def mean(self, barrier: Tensor, closes: Tensor, z: Tensor, slope: Tensor) -> Tensor:
         """(n,): the price, from the worst asset's thresholds as `conditional_value` takes them."""
         barrier = barrier.maximum(self.lowest_barrier[:, None])
-        values = conditional_value(barrier, closes, z, slope, self.gains, self.stake)
+        end = 1 + self.gains.shape[1]
+        values = conditional_value(barrier, closes[:, :end], z, slope, self.gains, self.stake)
+        if self.coupons.shape[1]:
+            owed = self.owed if self.has_memory else None
+            counts = expected_coupons(closes[:, 1:end] + z, closes[:, end:] + z, owed)
+            values = values + (counts * self.coupons[:, :, None]).sum(1)
         return self.first_payment + values.double().mean(1)
 
 
@@ -55,13 +65,15 @@ class Planner:
         self.grid = trades.grid()
         schedules = trades.contract.schedules(self.grid.maturity)
         monitored = sorted(set(self.grid.columns(schedules["monitoring_dates"])))
-        calls = sorted(set(self.grid.columns(schedules.get("observation_dates", ()))))
+        self.observations = self.grid.columns(schedules.get(OBSERVATIONS, ()))
+        calls = self.observations if isinstance(trades.payoff, CallableNote) else []
         self.monitored_today = 0 in monitored
         self.callable_today = 0 in calls
         # Step k ends on column k + 1 of the grid.
         self.monitored = [column - 1 for column in monitored if column]
         self.calls = [column - 1 for column in calls if column]
-        self.closes = [self.grid.n_steps - 1, *self.calls]
+        self.coupons = self.calls if isinstance(trades.payoff, Phoenix) else []
+        self.closes = [self.grid.n_steps - 1, *self.calls, *self.coupons]
 
         self.dtype = torch.float32
         if for_greeks and (self.smooth_widths(trades) * trades.spot / trades.level()).min() < _NARROW:
@@ -86,10 +98,20 @@ class Planner:
         widths = market.vol.T * times.sqrt()
         medians = log(trade.spot.T) + market.log_drift(times[None])[0]
         sharpest = widths[:, -1:]
-        for steps, level in ((self.monitored, _note(trade).barrier), (self.calls, _call_level(trade))):
-            reach = widths.maximum((medians - log(level)).abs() / 3)[:, steps]
+        for steps, levels in [(self.monitored, _note(trade).barrier[:, None]), *self._observed_levels(trade)]:
+            reach = widths[:, steps].maximum((medians[:, steps] - log(levels)).abs() / 3)
             sharpest = torch.cat([sharpest, reach], 1)
         return sharpest.amin(1)
+
+    def _observed_levels(self, trades: Trades) -> list[tuple[list[int], Tensor]]:
+        """The steps of the calls and then of the coupon barriers, each with its levels (n or 1, steps or 1)."""
+        note = trades.payoff
+        found = []
+        if isinstance(note, CallableNote) and self.calls:
+            found.append((self.calls, note.call_levels(len(self.observations))[:, -len(self.calls) :]))
+        if isinstance(note, Phoenix):
+            found.append((self.coupons, note.coupon_barrier[:, None]))
+        return found
 
     def plan(self, trades: Trades) -> Plan:
         market, note = trades.lognormal, _note(trades)
@@ -101,24 +123,31 @@ class Planner:
         drift = market.log_drift(trades.times(self.grid)[:, 1:])
         medians = log(trades.spot)[:, :, None] + drift
 
-        def offsets(level: Tensor, steps: list[int]) -> Tensor:
-            return ((log(level)[:, None, None] - medians) / slopes)[..., steps].expand(len(trades), -1, -1)
+        def offsets(steps: list[int], levels: Tensor) -> Tensor:
+            gaps = log(levels)[:, None] - medians[..., steps]
+            return (gaps / slopes[..., steps]).expand(len(trades), -1, -1)
 
-        closes = [offsets(note.strike, self.closes[:1]), offsets(_call_level(trades), self.calls)]
-        knocked_in = (trades.spot.amin(1) <= note.barrier) & self.monitored_today
+        closes = [offsets(self.closes[:1], note.strike[:, None])]
+        closes += [offsets(steps, levels) for steps, levels in self._observed_levels(trades)]
+        hit_today = (trades.spot.amin(1) <= note.barrier) & self.monitored_today
+        knocked_in = hit_today | (note.knocked_in == 1)
         payments, stake = self._payments(trades)
+        sure_coupons, coupons, owed = self._coupons(trades)
         parts = [
             loadings / common,
             mix,
             slopes[:, :, -1],
-            offsets(note.barrier, self.monitored),
+            offsets(self.monitored, note.barrier[:, None]),
             torch.cat(closes, 2),
             torch.where(knocked_in, torch.inf, -torch.inf),
             payments.diff(),
             stake,
+            coupons,
+            owed,
         ]
         rows = (trades.rows(part, *part.shape[1:]).to(self.dtype).contiguous() for part in parts)
-        return Plan(trades.rows(payments[:, 0]), *rows)
+        has_memory = isinstance(note, Phoenix) and note.memory
+        return Plan(trades.rows(payments[:, 0] + sure_coupons), has_memory, *rows)
 
     def profile_of(self, trades: Trades) -> Tensor:
         """(n or 1, 1, steps)."""
@@ -130,21 +159,40 @@ class Planner:
     def _payments(self, trades: Trades) -> tuple[Tensor, Tensor]:
         """In present value: what each call and then the maturity pays, (n or 1, calls + 1); and the stake."""
         note, discount = _note(trades), trades.discount()
-        if not isinstance(note, Autocallable):
+        if not isinstance(note, Note):
             return discount.new_zeros(1, 1), -note.strike.relu() * discount
+        if not isinstance(note, CallableNote):
+            return discount[:, None], discount
         times = trades.times(self.grid)[:, 1:][:, self.calls]
         calls = note.redemption(times) * torch.exp(-trades.market.accrued(times))
         payments = torch.cat([trades.rows(calls, len(self.calls)), trades.rows(discount)[:, None]], 1)
-        if not self.callable_today:
-            return payments, discount
-        called = trades.spot.amin(1) >= note.autocall_level
+        called = self._is_called_today(trades)
         return payments.where(~called[:, None], note.redemption(times.new_zeros(1, 1))), discount * ~called
 
+    def _is_called_today(self, trades: Trades) -> Tensor:
+        note = trades.payoff
+        assert isinstance(note, CallableNote)
+        if not self.callable_today:
+            return trades.rows(0).bool()
+        return trades.spot.amin(1) >= note.call_levels(len(self.observations))[:, 0]
 
-def _note(trades: Trades) -> Autocallable | WorstOfBarrierPut:
-    assert isinstance(trades.payoff, Autocallable | WorstOfBarrierPut)
+    def _coupons(self, trades: Trades) -> tuple[Tensor, Tensor, Tensor]:
+        """In present value: the coupons that are sure, (n or 1,); and a Plan's `coupons` and `owed`."""
+        note, zero = trades.payoff, trades.spot.new_zeros(1)
+        if not isinstance(note, Phoenix | ReverseConvertible):
+            return zero, zero.new_zeros(1, 0), zero
+        times = trades.times(self.grid)[:, self.observations]
+        coupons = note.period_coupon[:, None] * torch.exp(-trades.market.accrued(times))
+        if isinstance(note, ReverseConvertible):
+            return coupons.sum(1), zero.new_zeros(1, 0), zero
+        if not self.callable_today:
+            return zero, coupons, note.missed_coupons
+        is_paid = trades.spot.amin(1) >= note.coupon_barrier
+        due = 1 + note.missed_coupons
+        today = is_paid * note.period_coupon * (due if note.memory else 1)
+        return today, coupons[:, 1:] * ~self._is_called_today(trades)[:, None], due * ~is_paid
+
+
+def _note(trades: Trades) -> Note | WorstOfBarrierPut:
+    assert isinstance(trades.payoff, Note | WorstOfBarrierPut)
     return trades.payoff
-
-
-def _call_level(trades: Trades) -> Tensor:
-    return getattr(trades.payoff, "autocall_level", trades.spot.new_ones(1))

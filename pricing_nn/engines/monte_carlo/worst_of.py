@@ -21,7 +21,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn import progress
-from pricing_nn.contracts.worst_of import Autocallable, WorstOfBarrierPut
+from pricing_nn.contracts.worst_of import Autocallable, Phoenix, ReverseConvertible, WorstOfBarrierPut
 from pricing_nn.engines.monte_carlo.estimators import Draw, Estimator
 from pricing_nn.engines.monte_carlo.motion import delay_map
 from pricing_nn.engines.monte_carlo.note_plan import Plan, Planner, common_direction
@@ -37,9 +37,7 @@ _ROWS_AT_ONCE = 8
 
 def has_common_move(trades: Trades) -> Tensor:
     """(n,): the rows that `WorstOf` serves. By exact type, since a subclass may pay something else."""
-    if type(trades.payoff) not in (Autocallable, WorstOfBarrierPut):
-        return trades.rows(0).bool()
-    if getattr(trades.payoff, "call_steps", None) or trades.values()["knocked_in"].any():
+    if type(trades.payoff) not in (Autocallable, Phoenix, ReverseConvertible, WorstOfBarrierPut):
         return trades.rows(0).bool()
     market = trades.lognormal
     if isinstance(market, CurveGBM) and market.vol_curves:  # no one direction then moves all the spots alike
@@ -47,7 +45,9 @@ def has_common_move(trades: Trades) -> Tensor:
     vol = market.vol
     common = common_direction(market.loadings())[1]
     wide = common > _LEAST_COMMON_SHARE * vol.amax(1) / trades.n_assets**0.5
-    return wide & (common * trades.maturity.sqrt() > 1e-7) & (trades.spot > 0).all(1)
+    knocked_in = trades.values()["knocked_in"]
+    is_settled = (knocked_in == 0) | (knocked_in == 1)  # a sample of a range is neither
+    return wide & is_settled & (common * trades.maturity.sqrt() > 1e-7) & (trades.spot > 0).all(1)
 
 
 class BridgeDraw(Draw):
