@@ -130,7 +130,7 @@ class CurveGBM(Carried):
         elif not self.vol_curves:
             shocks = (self.factor().to(normals) @ normals.flatten(2)).unflatten(2, normals.shape[2:])
         else:
-            corr = self.corr[:, None] * _likeness(self.overlaps(times).diff().permute(0, 3, 1, 2))
+            corr = self.corr[:, None] * likeness(self.overlaps(times).diff().permute(0, 3, 1, 2))
             factor = common_factor(corr.flatten(0, 1)).unflatten(0, corr.shape[:2])
             shocks = (factor.to(normals) @ normals.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
         return torch.addcmul(drift[:, :, None].to(normals), root(variances)[:, :, None].to(normals), shocks)
@@ -155,11 +155,11 @@ class CurveGBM(Carried):
     def flattened(self, maturity: Tensor) -> GBM:
         corr = self.corr
         if self.vol_curves and corr.shape[1] > 1:
-            corr = corr * _likeness(self.overlaps(maturity.clamp(min=SOONEST)[:, None])[..., 0])
+            corr = corr * likeness(self.overlaps(maturity.clamp(min=SOONEST)[:, None])[..., 0])
         return GBM(self.typical_vol(self.vol, maturity), corr=corr, **self._flat_carry(maturity))
 
 
-def _likeness(overlaps: Tensor) -> Tensor:
+def likeness(overlaps: Tensor) -> Tensor:
     """(..., d, d): the share of a correlation that is left where two volatilities are high at different times."""
     widths = root(overlaps.diagonal(0, -2, -1))
     scale = widths[..., :, None] * widths[..., None, :]
