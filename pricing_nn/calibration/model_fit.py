@@ -56,13 +56,18 @@ class Optimum:
     def notes(self) -> tuple[str, ...]:
         if self.converged:
             return ()
-        return (
-            f"The fit was still improving after {_MOST_STEPS} steps: the quotes hardly tell its numbers.",
-        )
+        return ("The fit had not settled when it was stopped, so other numbers may serve as well or better.",)
 
 
 def market_of(kind: Callable[..., Market], numbers: Numbers, quotes: Quotes) -> Market:
     return kind(**numbers, rate=quotes.rate, dividend=quotes.dividend, cash_dividends=quotes.cash_dividends)
+
+
+def pays_cash(quotes: Quotes) -> bool:
+    """Whether a cash dividend falls before the last expiry."""
+    cash = quotes.cash_dividends
+    last = quotes.maturity.max(initial=0)
+    return cash is not None and any(time <= last and amount for time, amount in zip(cash.times, cash.amounts))
 
 
 def time_values(quotes: Quotes) -> np.ndarray:
@@ -74,8 +79,8 @@ def time_values(quotes: Quotes) -> np.ndarray:
 def vols_of(quotes: Quotes, values: np.ndarray) -> np.ndarray:
     """The inverse of `time_values`."""
     gap = torch.tensor(-quotes.log_moneyness)
-    values = torch.tensor(values).relu().minimum(_LARGEST_SHARE * black.upper_bound(gap))
-    return black.implied_width(gap, values).numpy() / np.sqrt(quotes.maturity)
+    bounded = torch.tensor(values).relu().minimum(_LARGEST_SHARE * black.upper_bound(gap))
+    return black.implied_width(gap, bounded).numpy() / np.sqrt(quotes.maturity)
 
 
 def vegas(quotes: Quotes, vol: np.ndarray) -> np.ndarray:
