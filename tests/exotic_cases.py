@@ -7,7 +7,9 @@ from pathlib import Path
 import pricing_nn as pn
 from pricing_nn.contracts import PAYOFFS
 
-ROWS = [json.loads(line) for line in (Path(__file__).parent / "data/exotic_prices.jsonl").read_text().splitlines()]
+ROWS = [
+    json.loads(line) for line in (Path(__file__).parent / "data/exotic_prices.jsonl").read_text().splitlines()
+]
 
 
 def trade_of(row):
