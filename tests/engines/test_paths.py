@@ -115,7 +115,8 @@ def test_the_autocallables_cash_flows():
 
 @pytest.mark.parametrize("name", [name for name, payoff in PAYOFFS.items() if payoff.path_dependent])
 def test_degenerate_trades_are_finite(name):
-    fewer = {"fixings": 4} if "asian" in name else {"monitoring_dates": 4}
+    terms = {"fixings": 4, "monitoring_dates": 4, "start": 0}
+    fewer = {key: value for key, value in terms.items() if key in PAYOFFS[name].__dataclass_fields__}
     spot, vol = (
         ([[0.0] * 2, [1.0] * 2], [[[0.0] * 2], [[0.2] * 2]])
         if not PAYOFFS[name].n_assets
@@ -139,7 +140,7 @@ def test_schedules_merge_into_one_grid():
         ({"fixings": [0.5, 1.5]}, "after the maturity"),
         ({"fixings": [-0.1, 1]}, "0 or more"),
         ({"fixings": 0}, "fixings is 0"),
-        ({"monitoring": "continuous"}, "asian_call with continuous"),
+        ({"monitoring": "continuous", "fixings": 12}, "which has no fixings"),
         ({"average": "median"}, "Unknown average"),
     ],
 )

@@ -67,7 +67,7 @@ def test_it_survives_its_file(asian, tmp_path):
     assert pn.Pricer.load(tmp_path / "asian.pricer").monte_carlo(spot=1) == asian.monte_carlo(spot=1)
 
 
-@pytest.mark.parametrize("name", PAYOFFS)
+@pytest.mark.parametrize("name", [name for name in PAYOFFS if name != "stock"])
 def test_a_wild_control_never_sees_the_future_and_has_mean_zero(name):
     surrogate = (
         untrained(short(name), batch_norm=True, dropout=0.1).surrogate.double().eval().requires_grad_(False)

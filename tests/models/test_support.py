@@ -30,6 +30,10 @@ def test_each_model_trains_or_is_refused(asset):
     contract = problem.contract
     assert contract.product == asset
     able = documented("path-dependent" if contract.payoff.path_dependent else contract.style.title())
+    if asset == "stock":
+        with pytest.raises(pn.Unsupported, match="its spot"):
+            build_model(problem, {"name": "mlp"}, {}, {}, 0)
+        return
     for name in MODELS:
         if name not in able:
             with pytest.raises(pn.Unsupported, match=f"model={name} cannot price asset={asset}.* Use model="):
