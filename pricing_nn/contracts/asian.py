@@ -68,7 +68,8 @@ class _Asian(Stepwise):
         if self.running_average is not None or self.past_count is not None:
             raise InvalidInput("past_fixings and running_average say the same thing. Give only one.")
         past = as_tensor("past_fixings", self.past_fixings)
-        if past.ndim > 1 or not ((past > 0) & past.isfinite()).all():
+        is_text = isinstance(self.past_fixings, str)
+        if is_text or past.ndim > 1 or not ((past > 0) & past.isfinite()).all():
             raise InvalidInput(f"past_fixings is {self.past_fixings!r:.60}. Give a list of prices above 0.")
         object.__setattr__(self, "past_fixings", None)
         if past.numel():
