@@ -9,38 +9,29 @@ is a martingale, so u(t, z) = E max(z(T), 0) solves a PDE in one variable (Vecer
     u_t + vol(t)^2 (q(t) - z)^2 u_zz / 2 = 0
 """
 
-from collections.abc import Collection
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.interpolate import make_interp_spline
 from torch import Tensor
 
 from pricing_nn import progress
-from pricing_nn.calculus import PriceFunction, greek_aim
-from pricing_nn.contracts import PATH_DEPENDENT, Contract
+from pricing_nn.calculus import PriceFunction
+from pricing_nn.contracts import Contract
 from pricing_nn.contracts.asian import ASIANS
 from pricing_nn.contracts.path import log
 from pricing_nn.engines.closed_form import PathFormula
-from pricing_nn.engines.early_exercise.refinement import Solution, refine
-from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.engines.formulas import signed_black
-from pricing_nn.engines.one_factor.limits import LEAST_LEVELS, extrapolated
 from pricing_nn.engines.one_factor.mesh import Floats, as_array
-from pricing_nn.engines.one_factor.solver import as_solution
+from pricing_nn.engines.one_factor.reduced import ReducedPDE, Solver, near
 from pricing_nn.engines.one_factor.stepping import STAGE, step_back
 from pricing_nn.markets import GBM, Carry, CurveGBM, Market
 from pricing_nn.normal import unit_quadrature
 from pricing_nn.problem import Trades
-from pricing_nn.values import Estimate
 
-LEVELS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # each is twice the last but one
 _NODES = 12  # that each level adds on each side of the kink
 _STEPS = 4  # likewise in time
 _REACH = 8.0  # standard deviations to the edges
-_BUMP = 1e-3  # to each side, on fixed nodes
 
 
 def _averages_continuously(contract: Contract, market: Market, average: str) -> bool:
@@ -146,9 +137,10 @@ def _portfolio(trades: Trades, n_steps: int, passed: Tensor) -> _Portfolio:
     return _Portfolio(*(as_array(part.expand(len(trades), *part.shape[1:])) for part in found))
 
 
-def _nodes(portfolio: _Portfolio, largest_holding: Floats, level: int) -> Floats:
+def _nodes(portfolio: _Portfolio, level: int) -> Floats:
     """(n, i): values of z, which crowd at the kink. Far from it, z moves in proportion to itself."""
     width = np.sqrt(portfolio.variances.sum(1)).clip(1e-9)
+    largest_holding = np.abs(portfolio.holdings).max(1).clip(1e-12)
     scale = 0.3 * largest_holding * width / (1 + width**2)
     edge = largest_holding * np.expm1(np.minimum(_REACH * width, 25.0))
     even = np.linspace(-1, 1, 2 * _NODES * level + 1)
@@ -179,80 +171,22 @@ def _read(portfolio: _Portfolio, nodes: Floats, spot: Floats) -> Floats:
     is_open = (units * nodes[:, 0] < worth) & (worth < units * nodes[:, -1]) & portfolio.variances.any(1)
     for row in np.flatnonzero(is_open):
         z = worth[row] / units[row]
-        start = np.clip(np.searchsorted(nodes[row], z) - 3, 0, nodes.shape[1] - 6)
-        near = make_interp_spline(nodes[row, start : start + 6], values[row, start : start + 6], k=5)
+        u = near(nodes[row], values[row], z)
         cash_part = portfolio.cash[row] / units[row]  # of z: it falls as 1 / spot
-        found[0, row] = units[row] * near(z)
-        found[1, row] = portfolio.delivery[row] * (near(z) - cash_part * near(z, 1))
-        found[2, row] = portfolio.delivery[row] * cash_part**2 * near(z, 2) / spot[row]
+        found[0, row] = units[row] * u(z)
+        found[1, row] = portfolio.delivery[row] * (u(z) - cash_part * u(z, 1))
+        found[2, row] = portfolio.delivery[row] * cash_part**2 * u(z, 2) / spot[row]
     return found
 
 
-def _solve(names: Collection[str], trades: Trades, level: int) -> Solution:
-    """Each with a floor under its error, for the edges and the bumps, which are the same at every level."""
-    spot, no_time = as_array(trades.spot[:, 0]), trades.rows(0.0)
-    portfolio = _portfolio(trades, _STEPS * level, no_time)
-    largest_holding = np.abs(_portfolio(trades, 64, no_time).holdings).max(1).clip(1e-12)
-    nodes = _nodes(portfolio, largest_holding, level)
-    found = dict(zip(("price", "delta", "gamma"), _read(portfolio, nodes, spot)))
-    found["gamma_diagonal"] = found["gamma"]
-    found["corr_delta"] = np.zeros_like(spot)
-
-    # Bumps move z by a small part of its standard deviation.
-    maturity = trades.rows(trades.maturity)
-    vol = trades.rows(trades.typical_vol()[:, 0])
-    width = (vol * maturity.sqrt()).clamp(1e-4, 1)
-    bumps = {
-        "vega": _BUMP * vol.clamp(min=1e-4),
-        "theta": _BUMP * width * maturity.clamp(1e-6, 1),
-        "rho": _BUMP * width / maturity.clamp(min=1),
-        "dividend_rho": _BUMP * width / maturity.clamp(min=1),
-    }
-
-    def price_after(greek: str, change: Tensor) -> Floats:
-        if greek == "vega":
-            moved = trades.with_vol_shifted(change[:, None])
-        elif greek == "theta":
-            change = change.minimum(maturity)
-            moved = trades.with_values(maturity=maturity - change)
-        else:
-            name = trades.greek_inputs()[greek]
-            value = trades.values()[name]
-            moved = trades.with_values(**{name: value + change.view(-1, *value.shape[1:])})
-        passed = change if greek == "theta" else no_time
-        return _read(_portfolio(moved, _STEPS * level, passed), nodes, spot)[0]
-
-    for greek in bumps.keys() & set(names):
-        bump = bumps[greek]
-        span = bump + bump.minimum(maturity) if greek == "theta" else 2 * bump
-        found[greek] = (price_after(greek, bump) - price_after(greek, -bump)) / as_array(span)
-
-    def floor(name: str) -> Floats:
-        if name == "price":
-            return 1e-3 * as_array(trades.basis_point()) + 1e-9 * np.abs(found[name])
-        axes = trades.greek_axes().get(name, 1)
-        value = torch.from_numpy(found[name]).to(trades.spot).view(-1, *[1] * axes)
-        return 0.01 * as_array(greek_aim(name, value, trades).flatten())
-
-    return as_solution(trades, {name: np.stack([found[name], floor(name)]) for name in names})
-
-
-class ContinuousArithmeticAsian(Engine):
-    """The error is the spread of three extrapolations from finer and finer meshes."""
-
-    name = "finite_differences"
-    handles = frozenset([PATH_DEPENDENT])
-    cost = 1
-    batch_size = 256
-
+class ContinuousArithmeticAsian(ReducedPDE):
     def serves(self, contract: Contract, market: Market) -> bool:
         return _averages_continuously(contract, market, "arithmetic")
 
-    def _solution(self, names: Collection[str], trades: Trades, effort: Effort) -> Solution:
-        return refine(partial(_solve, names), LEVELS, extrapolated, trades, effort, LEAST_LEVELS)
+    def solver(self, trades: Trades, level: int) -> Solver:
+        nodes = _nodes(_portfolio(trades, 64, trades.rows(0.0)), level)
 
-    def price(self, trades: Trades, effort: Effort) -> Estimate:
-        return self._solution(("price",), trades, effort)["price"].map(Tensor.relu)
+        def solve(moved: Trades, passed: Tensor) -> Floats:
+            return _read(_portfolio(moved, _STEPS * level, passed), nodes, as_array(moved.spot[:, 0]))
 
-    def _greeks(self, trades: Trades, effort: Effort) -> Solution:
-        return self._solution(effort.greeks, trades, effort)
+        return solve

@@ -9,6 +9,7 @@ from pricing_nn.engines.bergomi import ConditionalBergomi
 from pricing_nn.engines.closed_form import ClosedForm, Johnson, PathFormula
 from pricing_nn.engines.conditional import Conditional
 from pricing_nn.engines.continuous_asian import ContinuousArithmeticAsian, ContinuousGeometricAsian
+from pricing_nn.engines.curve_lookback import CurveLookback
 from pricing_nn.engines.early_exercise import EARLY_EXERCISE_ENGINES
 from pricing_nn.engines.engine import Effort, Engine, gathered
 from pricing_nn.engines.flat import ThroughFlat, through_flat
@@ -40,6 +41,7 @@ ENGINES: tuple[Engine, ...] = (
     ContinuousGeometricAsian(),
     ContinuousArithmeticAsian(),
     PathFormula(),
+    CurveLookback(),
     Convolution(),
     OneFactor(),
     ConditionalMonteCarlo(),
