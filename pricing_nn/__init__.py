@@ -29,6 +29,7 @@ _LAZY = {
     "books.market_data": ["MarketData"],
     "books.pricing": ["price_book"],
     "calibration.pipeline": ["calibrate"],
+    "risks.pipeline": ["risk"],
     "markets": [
         "GBM", "Curve", "Diffusion", "Dividends", "Heston", "LocalVol", "Market", "Quanto", "RoughBergomi", "Surface",
     ],

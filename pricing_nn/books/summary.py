@@ -5,7 +5,9 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from pricing_nn.books.book import Book
 from pricing_nn.books.ledger import Ledger
+from pricing_nn.books.underlyings import BookUnderlyings
 from pricing_nn.books.valuation import Valuation
 
 WORST = 10  # the most scenarios or faults that a long list shows
@@ -21,18 +23,42 @@ def _sentences(counts: Counter[str]) -> list[str]:
     return [f"{_trades(count)} {what}." for what, count in counts.items()]
 
 
+def _by_currency(book: Book) -> dict[str, np.ndarray]:
+    """Masks of the rows whose values may be added, by the words that follow their total."""
+    underlyings = BookUnderlyings(book)
+    currencies = sorted(set(underlyings.currencies[underlyings.codes >= 0]))
+    if len(currencies) < 2:
+        return {"": np.ones(len(book.table), bool)}
+    unknown = ~np.isin(underlyings.currencies, currencies)  # they have no value, and any total may lack them
+    return {
+        f" in {name or 'no stated currency'}": (underlyings.currencies == name) | unknown
+        for name in currencies
+    }
+
+
 def totals(valuation: Valuation) -> pd.DataFrame:
     """A row a scenario, the worst first: the book's `profit`, its `error`, and how many trades are `missing`.
 
-    Errors add up in full, since trades share their random numbers and their pricers' biases.
+    Errors add up in full, since trades share their random numbers and their pricers' biases. A book in several
+    currencies has a row for each scenario in each.
     """
-    sums = np.zeros(valuation.ledger.profits.shape[1:])
-    missing = np.zeros(len(sums), int)
-    for rows in np.array_split(valuation.ledger.profits, 16):  # nansum copies what it is given
-        sums += np.nansum(rows, 0)
-        missing += np.isnan(rows[:, :, 0]).sum(0)
-    table = pd.DataFrame(sums, list(valuation.ledger.scenarios), ["profit", "error"]).assign(missing=missing)
-    return table.sort_values("profit", kind="stable")
+    ledger = valuation.ledger
+    tables = []
+    for words, chosen in _by_currency(valuation.book).items():
+        sums = np.zeros(ledger.profits.shape[1:])
+        missing = np.zeros(len(sums), int)
+        for rows in np.array_split(np.flatnonzero(chosen), 16):  # nansum copies what it is given
+            profits = ledger.profits[rows]
+            sums += np.nansum(profits, 0)
+            missing += np.isnan(profits[:, :, 0]).sum(0)
+        names = [name + words for name in ledger.scenarios]
+        tables.append(pd.DataFrame(sums, names, ["profit", "error"]).assign(missing=missing))
+    return pd.concat(tables).sort_values("profit", kind="stable")
+
+
+def _worth(ledger: Ledger, rows: np.ndarray) -> str:
+    holding = ledger.book.holding[rows]
+    return f"{ledger.price[rows] @ holding:z,.2f} +- {ledger.error[rows] @ abs(holding):,.2f}"
 
 
 def _far_from_tolerance(ledger: Ledger, tolerance: float) -> list[str]:
@@ -67,17 +93,22 @@ def cautions(valuation: Valuation) -> list[str]:
         of_market |= dict.fromkeys(ledger.book.cautions)
         if ledger is not valuation.ledger:
             of_rows += [f"Under {name}: {sentence}" for sentence in _far_from_tolerance(ledger, tolerance)]
-    return [*of_market, *valuation.router.cautions(), *of_rows, *of_scenarios]
+    true = [caution for caution in of_market if not caution.endswith("add them with no exchange rate.")]
+    return [*true, *valuation.router.cautions(), *of_rows, *of_scenarios]
 
 
 def _value(valuation: Valuation) -> list[str]:
     results = valuation.results
     priced = results["price"].notna()
-    error = (results["error"] * abs(valuation.book.holding))[priced].sum()
-    lines = [
-        f"{priced.sum():,} of {len(results):,} trades priced; "
-        f"their value is {results['value'].sum():,.2f} +- {error:,.2f}."
+    values = [
+        _worth(valuation.ledger, rows & priced.to_numpy()) + words
+        for words, rows in _by_currency(valuation.book).items()
     ]
+    lines = [f"{priced.sum():,} of {len(results):,} trades priced; their value is {' and '.join(values)}."]
+    if len(values) > 1:
+        lines.append(
+            "Each currency has its own totals. pricing-nn risk --currency adds them at their exchange rates."
+        )
     if valuation.interrupt:
         lines.append(
             f"INTERRUPTED with {_trades(valuation.ledger.unfinished().sum())} unfinished, as the status column "
@@ -93,11 +124,11 @@ def _compared(valuation: Valuation) -> list[str]:
     if not valuation.compared:
         return []
     priced = np.isfinite([ledger.price for ledger in valuation.compared.values()]).all(0)
-    holding = valuation.book.holding[priced]
     lines = [f"Value of the {_trades(priced.sum())} priced under all the dynamics:"]
-    for name, ledger in valuation.compared.items():
-        error = ledger.error[priced] @ abs(holding)
-        lines.append(f"  {name:<24} {ledger.price[priced] @ holding:>16,.2f} +- {error:,.2f}")
+    for words, rows in _by_currency(valuation.book).items():
+        for name, ledger in valuation.compared.items():
+            value, error = _worth(ledger, rows & priced).split(" +- ")
+            lines.append(f"  {name + words:<24} {value:>16} +- {error}")
     return lines
 
 
@@ -115,13 +146,13 @@ def _profits(valuation: Valuation) -> list[str]:
     return lines
 
 
-def _faults(valuation: Valuation) -> list[str]:
-    faults = valuation.book.sheet.faults
+def faults(valuation: Valuation) -> list[str]:
+    found = valuation.book.sheet.faults
     for name, ledger in valuation.compared.items():
-        faults = {row: f"{fault} (under {name})" for row, fault in ledger.book.sheet.faults.items()} | faults
-    lines = [faults[row] for row in sorted(faults)[:WORST]]
-    if len(faults) > WORST:
-        lines.append(f"The status column has {len(faults) - WORST:,} more reasons.")
+        found = {row: f"{fault} (under {name})" for row, fault in ledger.book.sheet.faults.items()} | found
+    lines = [found[row] for row in sorted(found)[:WORST]]
+    if len(found) > WORST:
+        lines.append(f"The status column has {len(found) - WORST:,} more reasons.")
     return lines
 
 
@@ -133,9 +164,11 @@ def _unread(valuation: Valuation) -> list[str]:
     return lines + list(valuation.book.data.notes if valuation.book.data else ())
 
 
+def notes(valuation: Valuation) -> list[str]:
+    return _unread(valuation) + _sentences(valuation.ledger.notes)
+
+
 def summary(valuation: Valuation) -> str:
-    notes = _unread(valuation) + _sentences(valuation.ledger.notes)
     warnings = [f"Warning: {caution}" for caution in cautions(valuation)]
-    return "\n".join(
-        _value(valuation) + _compared(valuation) + _profits(valuation) + notes + _faults(valuation) + warnings
-    )
+    amounts = _value(valuation) + _compared(valuation) + _profits(valuation)
+    return "\n".join(amounts + notes(valuation) + faults(valuation) + warnings)

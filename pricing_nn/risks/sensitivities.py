@@ -1,0 +1,236 @@
+"""Each trade's sensitivities in money, and their sums by underlying, expiry, pair and currency.
+
+Amounts are (n, 2): a value and its error. One that is not known is NaN.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pricing_nn.books.book import Block
+from pricing_nn.books.ledger import Ledger
+from pricing_nn.books.sheet import alike
+from pricing_nn.books.underlyings import BookUnderlyings, Underlyings, listed
+from pricing_nn.markets.buckets import bucket_expiries
+from pricing_nn.risks.conversion import Conversion
+from pricing_nn.risks.probes import ALL, Probe, ProbedScenarios, felt_buckets, first_places
+
+POINT = 0.01  # of a spot, a volatility or a correlation
+BASIS_POINT = 1e-4
+UNNAMED = "(unnamed)"
+FOREIGN = "(foreign)"
+EXCHANGE_RATE = "(exchange rate)"
+_TENORS = (1 / 12, 0.25, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 30.0)  # for a volatility that is one number
+_COLUMNS = ["row", "key", "other", "value", "error"]
+
+
+def times(amounts: np.ndarray, factor: float | np.ndarray) -> np.ndarray:
+    """An error keeps its sign."""
+    return np.stack([amounts[..., 0] * factor, amounts[..., 1] * abs(factor)], -1)
+
+
+def greek_of(ledger: Ledger, name: str, rows: np.ndarray, width: int = 1) -> np.ndarray:
+    """(n, width, 2), for one contract."""
+    found = np.full((len(rows), width, 2), np.nan)
+    for side, column in enumerate((name, f"{name}_error")):
+        cells = ledger.greeks[column][rows]
+        known = pd.notna(cells)
+        if known.any():
+            found[known, :, side] = np.array(cells[known].tolist()).reshape(known.sum(), -1)
+    return found
+
+
+class Sensitivities:
+    """Entries of a measure: a row of the book, one key or two, and an amount in the totals' currency."""
+
+    def __init__(
+        self, ledger: Ledger, scenarios: ProbedScenarios, underlyings: BookUnderlyings, conversion: Conversion
+    ) -> None:
+        self._ledger = ledger
+        self._steps = scenarios.steps
+        self._columns = {probe: scenarios.first_probe + 2 * k for k, probe in enumerate(scenarios.steps)}
+        self._conversion = conversion
+        self._size = ledger.book.holding * conversion.rates
+        self._entries: dict[str, list[pd.DataFrame]] = {}
+        self.unpriced = np.isnan(ledger.price)
+        for block in ledger.book.blocks:
+            for at in alike(np.arange(len(block.rows)), [underlyings.codes[block.rows]]):
+                self._add_trades(block, at, underlyings.kinds[underlyings.codes[block.rows[at[0]]]])
+        refused = np.flatnonzero(self.unpriced & (underlyings.codes < 0))
+        cells = ledger.book.sheet.column("underlyings")
+        for rows in alike(refused, [cells[refused]]):
+            for name in filter(None, listed(cells[rows[0]])):
+                self._add("cash_delta", rows, np.full((len(rows), 2), np.nan), name)
+
+    def _add(
+        self, measure: str, rows: np.ndarray, amounts: np.ndarray, key: str, other: str | float = ""
+    ) -> None:
+        columns = dict(zip(_COLUMNS, (rows, key, other, amounts[:, 0] + 0.0, amounts[:, 1])))
+        self._entries.setdefault(measure, []).append(pd.DataFrame(columns))
+
+    def _profits(self, probe: Probe, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Under the probe's moves up and down."""
+        column = self._columns[probe]
+        rate = self._conversion.rates[rows]
+        up, down = (times(self._ledger.profits[rows, column + side], rate) for side in (0, 1))
+        return up, down
+
+    def _slope(self, probe: Probe, rows: np.ndarray) -> np.ndarray:
+        """Of the holding's value. It is 0 in a row that the probe does not move."""
+        if probe not in self._steps:
+            return np.zeros((len(rows), 2))
+        up, down = self._profits(probe, rows)
+        width = -np.diff(self._steps[probe][rows])
+        return (up + times(down, -1)) / np.where(width == 0, 1, width)
+
+    def _add_trades(self, block: Block, at: np.ndarray, kind: Underlyings) -> None:
+        rows = block.rows[at]
+        d = len(kind.names)
+        size = self._size[rows, None]
+        spot = (block.trades.spot * block.fixings).numpy()[at]  # Greeks are in the spots as they were booked
+        delta = times(greek_of(self._ledger, "delta", rows, d), size * spot)
+        gamma = times(greek_of(self._ledger, "gamma", rows, d), size * spot**2 * POINT)
+        vega = times(greek_of(self._ledger, "vega", rows, d), size * POINT)
+        expiries = bucket_expiries(block.trades.market, d)
+        for asset in first_places(kind):
+            name = kind.names[asset] or UNNAMED
+            places = kind.places(asset)
+            self._add("cash_delta", rows, delta[:, places].sum(1), name)
+            self._add(
+                "cash_gamma", rows, gamma[:, asset] if places == [asset] else self._bend(asset, rows), name
+            )
+            own = vega[:, places].sum(1)
+            self._add("vega", rows, own, name)
+            if expiries[asset]:
+                self._add_buckets(block, at, asset, name, own, expiries[asset])
+            else:
+                self._add_at_maturity(block, at, name, own)
+            self._add_foreign(block, at, kind, asset)
+        self._add_pairs(rows, kind)
+        rho = times(greek_of(self._ledger, "rho", rows)[:, 0], size[:, 0] * BASIS_POINT)
+        self._add("rho", rows, rho, self._conversion.currencies[rows[0]] or UNNAMED)
+        self._add_conversion(rows, kind, delta)
+
+    def _bend(self, asset: int, rows: np.ndarray) -> np.ndarray:
+        """The cash gamma of an underlying that is listed twice, by a second difference."""
+        probe = Probe("spot", asset)
+        up, down = self._profits(probe, rows)
+        return (up + down) * POINT / self._steps[probe][rows, :1] ** 2
+
+    def _add_buckets(
+        self, block: Block, at: np.ndarray, asset: int, name: str, vega: np.ndarray, expiries: Sequence[float]
+    ) -> None:
+        """What the buckets' own differences leave of the vega is shared in proportion, and counts as error."""
+        rows = block.rows[at]
+        felt = felt_buckets(block, at, tuple(expiries))
+        slopes = [self._slope(Probe("bucket_vol", asset, bucket), rows) for bucket in range(len(expiries))]
+        values, errors = POINT * np.transpose(slopes, (2, 1, 0))
+        weights = np.where(abs(values).sum(1, keepdims=True) == 0, felt, abs(values))
+        shares = weights / weights.sum(1, keepdims=True)
+        left = vega[:, :1] - values.sum(1, keepdims=True)
+        doubt = np.where(felt.sum(1, keepdims=True) > 1, abs(left), vega[:, 1:])
+        amounts = np.stack([values + shares * left, errors + shares * doubt], 2)
+        for bucket, expiry in enumerate(expiries):
+            chosen = felt[:, bucket]
+            self._add("vega_by_expiry", rows[chosen], amounts[chosen, bucket], name, expiry)
+
+    def _add_at_maturity(self, block: Block, at: np.ndarray, name: str, vega: np.ndarray) -> None:
+        """A flat volatility is that of the trade's own expiry, which lies between two tenors."""
+        maturity = block.trades.rows(block.trades.maturity).numpy()[at].clip(_TENORS[0], _TENORS[-1])
+        for tenor, totals in zip(_TENORS, np.diag(_TENORS)):
+            share = np.interp(maturity, _TENORS, totals) / maturity
+            chosen = (share > 0) & vega.any(1)
+            if chosen.any():
+                self._add("vega_by_expiry", block.rows[at[chosen]], times(vega, share)[chosen], name, tenor)
+
+    def _add_foreign(self, block: Block, at: np.ndarray, kind: Underlyings, asset: int) -> None:
+        """The yield of an exchange rate is a currency's rate, and a quanto grows at its foreign rate."""
+        rows = block.rows[at]
+        data = self._ledger.book.data
+        name = kind.names[asset]
+        foreign = kind.foreign[asset]
+        yield_rho = BASIS_POINT * self._slope(Probe("dividend", asset), rows)
+        if data and (priced := data.exchanged(name)[0]):
+            self._add("rho", rows, yield_rho, priced)
+        if foreign is None:
+            return
+        self._add("rho", rows, times(yield_rho, -1), foreign or FOREIGN)
+        exchange, sign = EXCHANGE_RATE, 1
+        if data and foreign and kind.currency:
+            exchange, sign = data.exchange(foreign, kind.currency, data.spots.__contains__)
+        vega = POINT * self._slope(Probe("fx_vol", asset), rows)
+        self._add("vega", rows, vega, exchange)
+        self._add_at_maturity(block, at, exchange, vega)
+        corr_risk = times(self._slope(Probe("fx_corr", asset), rows), sign * POINT)
+        self._add("corr_risk", rows, corr_risk, *sorted([name or UNNAMED, exchange]))
+
+    def _add_pairs(self, rows: np.ndarray, kind: Underlyings) -> None:
+        for probe, steps in self._steps.items():
+            if probe.moved == "corr" and steps[rows].any():
+                pair = (
+                    ["*", "*"] if probe.asset == ALL else [kind.names[probe.asset], kind.names[probe.other]]
+                )
+                names = sorted(name or UNNAMED for name in pair)
+                self._add("corr_risk", rows, POINT * self._slope(probe, rows), *names)
+
+    def _add_conversion(self, rows: np.ndarray, kind: Underlyings, delta: np.ndarray) -> None:
+        """A value V in another currency is worth V X^sign, where X is the exchange rate as the market quotes it."""
+        data = self._ledger.book.data
+        currency = self._conversion.currencies[rows[0]]
+        if data is None or currency == self._conversion.currency:
+            return
+        exchange, sign = data.exchange(currency, self._conversion.currency, data.spots.__contains__)
+        value = times(np.stack([self._ledger.price[rows], self._ledger.error[rows]], 1), self._size[rows])
+        own_delta = delta[:, np.array(kind.names) == exchange].sum(1)
+        self._add("cash_delta", rows, times(value, sign), exchange)
+        self._add(
+            "cash_gamma",
+            rows,
+            POINT * (times(value, sign * (sign - 1)) + times(own_delta, 2 * sign)),
+            exchange,
+        )
+
+    def _of(self, *measures: str) -> pd.DataFrame:
+        parts = [
+            part.assign(measure=name)
+            for name in measures
+            for part in self._entries.get(name, ())
+            if len(part)
+        ]
+        if not parts:
+            return pd.DataFrame(columns=[*_COLUMNS, "measure"]).astype(
+                {"row": int, "value": float, "error": float}
+            )
+        return pd.concat(parts, ignore_index=True)
+
+    def by_trade(self, measure: str) -> np.ndarray:
+        """(n,): summed over the trade's underlyings."""
+        entries = self._of(measure)
+        sums = np.bincount(entries["row"], entries["value"], len(self.unpriced))
+        return np.where(self.unpriced, np.nan, sums)
+
+    def lacking(self) -> dict[str, np.ndarray]:
+        """For each measure, the rows that have a price and lack some of it."""
+        entries = self._of(*self._entries)
+        lacking = entries[entries["value"].isna() & ~self.unpriced[entries["row"]]]
+        return {str(measure): rows.unique() for measure, rows in lacking.groupby("measure")["row"]}
+
+    def summed(self, keys: Sequence[str], measures: dict[str, str]) -> pd.DataFrame:
+        """A row a key, with each measure under its column's name, its error, and how many trades are `missing`.
+
+        Errors add up in full. An unpriced row is missing from every total, since even its names may be at fault.
+        """
+        entries = self._of(*measures)
+        by = ["key", "other"][: len(keys)]
+        table = entries[by].drop_duplicates().sort_values(by).set_index(by)
+        entries["is_known"] = entries["value"].notna()
+        has_any = entries.groupby(by)["is_known"].any()
+        for measure, column in measures.items():
+            sums = entries[entries["measure"] == measure].groupby(by)[["value", "error"]].sum(min_count=1)
+            sums = sums.reindex(table.index, fill_value=0.0).where(has_any, axis=0)
+            table[column] = sums["value"]
+            table[f"{column}_error"] = sums["error"]
+        lacking = entries[~entries["is_known"] & ~self.unpriced[entries["row"]]].groupby(by)["row"].nunique()
+        table["missing"] = lacking.reindex(table.index, fill_value=0) + self.unpriced.sum()
+        return table.rename_axis(list(keys)).reset_index()
