@@ -18,6 +18,7 @@ from pricing_nn.values import Parameter
 
 RETURNS_A_YEAR = 252  # by which a variance swap annualises
 _WEEKDAYS_A_YEAR = 365 * 5 / 7
+_ROUNDING = 1e-6  # of a limit that went through float32
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,13 @@ class _Periodic(Stepwise):
         return torch.where(has_begun, spot / start.where(has_begun, 1.0), 1.0), marks * has_begun
 
 
+def _is_at_hand(limit: Parameter) -> bool:
+    """Whether it can be compared without waiting for a device, or breaking a traced graph."""
+    if isinstance(limit, Tensor):
+        return limit.is_cpu and not torch.compiler.is_compiling()
+    return isinstance(limit, Real)
+
+
 def _held(amount: Tensor, floor: Tensor | None, cap: Tensor | None) -> Tensor:
     amount = amount if floor is None else amount.maximum(floor)
     return amount if cap is None else amount.minimum(cap)
@@ -96,8 +104,14 @@ class Cliquet(_Periodic):
         super().__post_init__()
         for scope in ("local", "global"):
             floor, cap = getattr(self, f"{scope}_floor"), getattr(self, f"{scope}_cap")
-            if isinstance(floor, Real) and isinstance(cap, Real) and cap < floor:
-                raise InvalidInput(f"{scope}_floor is {floor}, above the {scope}_cap of {cap}. Swap them.")
+            if not (_is_at_hand(floor) and _is_at_hand(cap)):
+                continue
+            floor, cap = torch.broadcast_tensors(torch.as_tensor(floor), torch.as_tensor(cap))
+            if (crossed := floor > cap + _ROUNDING).any():
+                raise InvalidInput(
+                    f"{scope}_floor is {floor[crossed][0]:g}, above the {scope}_cap of {cap[crossed][0]:g}. "
+                    "Put the floor at or below the cap."
+                )
 
     def is_continuous(self) -> bool:
         return True

@@ -2,11 +2,14 @@
 
 import math
 import pickle
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from cases import ROOT
 from scipy.stats import multivariate_normal, norm
 
 import pricing_nn as pn
@@ -217,6 +220,8 @@ def test_a_spec_holds_only_the_state_that_is_given():
         (lambda: pn.Phoenix(memory="no"), "True or False"),
         (lambda: pn.Cliquet(local_floor=0.1, local_cap=0.05), "above the local_cap"),
         (lambda: pn.Cliquet((0.5,)), "no period"),
+        (lambda: price(pn.Cliquet(4, np.array([0, 0.1]), 0.05)), "local_floor is 0.1"),
+        (lambda: pn.AsianCall(past_fixings="96_98"), "list of prices"),
         (lambda: pn.AsianCall(running_average=1.0), "past_count"),
         (lambda: price(pn.VarianceSwap(20)), "write 0.2 for 20%"),
     ],
@@ -270,3 +275,26 @@ def test_outcomes_of_a_note_with_no_calls():
     assert found.knock_in.value.tolist() == found.life.value.tolist() == [1, 1]
     with pytest.raises(pn.Unsupported, match="not a note"):
         pn.note_outcomes(pn.Contract(pn.Call()), MARKET, 1, 1)
+
+
+def test_a_users_class_wins_over_a_built_in_one_of_its_name():
+    @dataclass(frozen=True)
+    class Cliquet(pn.PathPayoff):
+        reset_dates: pn.Dates = 2
+        n_assets = 1
+
+        def __call__(self, path):
+            return 7 + 0 * path.spot[:, :, -1, 0]
+
+    row = {"product": "cliquet", "spot": 1, "vol": 0.2, "rate": 0, "maturity": 1, "reset_dates": 2}
+    priced = pn.price_book(pd.DataFrame([row]), payoffs=[Cliquet], tolerance_bp=10)
+    assert priced["price"].tolist() == pytest.approx([7])
+
+
+def test_the_documented_note():
+    names = {}
+    page = (ROOT / "docs/notes.md").read_text()
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    assert names["dates"] == (0.5, 1.0)
+    assert names["replay"].payoff.missed_coupons == 1
+    assert names["replay"].cash.item() == 0.02
