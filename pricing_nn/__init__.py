@@ -27,7 +27,8 @@ _LAZY = {
     "contracts.worst_of": ["Autocallable", "Phoenix", "ReverseConvertible", "WorstOfBarrierPut"],
     "simulation": ["Simulator"],
     "books.market_data": ["MarketData"],
-    "books.pricing": ["price_book"],
+    "books.bulk.workers": ["Workers"],
+    "books.pricing": ["price_book", "solve"],
     "calibration.pipeline": ["calibrate"],
     "risks.pipeline": ["risk"],
     "markets": [

@@ -8,13 +8,15 @@ from pathlib import Path
 import pandas as pd
 
 from pricing_nn.books.bar import Bar
-from pricing_nn.books.book import Book, read_book
+from pricing_nn.books.book import Book
+from pricing_nn.books.brokers.positions import open_book
+from pricing_nn.books.bulk.workers import Workers
 from pricing_nn.books.ledger import Ledger
 from pricing_nn.books.market_data import MarketData
 from pricing_nn.books.reading.dynamics import Dynamics
 from pricing_nn.books.routing import Router
 from pricing_nn.books.scenarios import Scenarios
-from pricing_nn.books.valuation import Valuation, value_book
+from pricing_nn.books.valuation import Valuation
 from pricing_nn.contracts import Payoff
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import Market
@@ -39,13 +41,15 @@ class Comparison:
         markets: Collection[type[Market]],
         dynamics: str | Sequence[str] | None,
         data: MarketData | None,
+        exercise: str | None = None,
+        multiplier: float | None = None,
     ) -> "Comparison":
-        """`dynamics` is one name, or several in a list or with commas between them."""
+        """`dynamics` is one name, or several in a list or with commas between them. The last two are `open_book`'s."""
         listed = dynamics.split(",") if isinstance(dynamics, str) else dynamics or ()
         names = list(dict.fromkeys(Dynamics(markets).named(name.strip()).name() for name in listed))
         if "local_vol" in names and data is None:
             raise InvalidInput("dynamics is local_vol, which needs today's volatilities. Add --market.")
-        table = read_book(source, data)
+        table, data = open_book(source, data, exercise, multiplier)
         book = Book(table, date, payoffs, keep, markets, names[0] if names else None, data)
         if len(names) < 2:
             return cls(book, {})
@@ -59,9 +63,17 @@ class Comparison:
         }
         return cls(book, others)
 
-    def value(self, router: Router, greeks: bool, scenarios: Scenarios | None, bar: Bar) -> Valuation:
+    def value(
+        self,
+        router: Router,
+        greeks: bool,
+        scenarios: Scenarios | None,
+        bar: Bar,
+        workers: Workers | None = None,
+    ) -> Valuation:
         """Greeks and scenarios are those of `book`. An interrupt ends the work, as in `value_book`."""
-        valuation = value_book(self.book, router, greeks, scenarios, bar)
+        workers = workers or Workers()
+        valuation = workers.value(self.book, router, greeks, scenarios, bar)
         interrupt = valuation.interrupt
         ledgers = {}
         for name, book in self.others.items():
@@ -70,7 +82,7 @@ class Comparison:
             elif interrupt:
                 ledgers[name] = Ledger(book, False, [], bar.advance)
             else:
-                other = value_book(book, router, False, None, bar)
+                other = workers.value(book, router, False, None, bar)
                 ledgers[name] = other.ledger
                 interrupt = other.interrupt
         return replace(valuation, interrupt=interrupt, compared=ledgers)

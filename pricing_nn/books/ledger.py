@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,17 @@ def profit_columns(scenarios: Sequence[str]) -> list[str]:
     return [column for name in scenarios for column in (name, f"{name}_error")]
 
 
+@dataclass(frozen=True)
+class Entries:
+    """All that a ledger holds of some of its rows."""
+
+    rows: np.ndarray
+    arrays: dict[str, np.ndarray]
+    faults: dict[int, str]
+    notes: Counter[str]
+    cautions: Counter[str]
+
+
 class Ledger:
     """A result stays due until it is whole, so that an interrupt at any moment leaves a true record.
 
@@ -54,6 +66,7 @@ class Ledger:
         self.scenarios = scenarios
         self._advance = advance
 
+        self.leading: dict[str, np.ndarray] = {}  # columns that go before the price
         self.price = np.full(n, np.nan)
         self.error = np.full(n, np.nan)
         self.method = np.full(n, "", object)
@@ -139,6 +152,38 @@ class Ledger:
             self.book.sheet.refuse([rows[first]], f"scenario {name!r} {reason}. {fix}.")
         self.settle(self.profits_due, (rows, scenarios))
 
+    def _arrays(self) -> dict[str, np.ndarray]:
+        """By name, each of which has an entry a row."""
+        arrays = {name: cells for name, cells in vars(self).items() if isinstance(cells, np.ndarray)}
+        for name, group in vars(self).items():
+            if isinstance(group, dict):
+                arrays |= {
+                    f"{name}.{key}": cells for key, cells in group.items() if isinstance(cells, np.ndarray)
+                }
+        return arrays
+
+    def entries(self, rows: np.ndarray) -> Entries:
+        faults = self.book.sheet.faults
+        return Entries(
+            rows,
+            {name: cells[rows] for name, cells in self._arrays().items()},
+            {row: faults[row] for row in rows.tolist() if row in faults},
+            self.notes,
+            self.cautions,
+        )
+
+    def enter(self, entries: Entries) -> int:
+        """From another ledger of the same job, for rows that are untouched here. Gives how many results that settles."""
+        masks = ("price_due", "greeks_due", "profits_due")
+        arrays = self._arrays()
+        settled = sum(int(arrays[name][entries.rows].sum() - entries.arrays[name].sum()) for name in masks)
+        self.book.sheet.faults.update(entries.faults)
+        self.notes.update(entries.notes)
+        self.cautions.update(entries.cautions)
+        for name in sorted(arrays, key=masks.__contains__):  # the masks last, in case of an interrupt
+            arrays[name][entries.rows] = entries.arrays[name]
+        return settled
+
     def unfinished(self) -> np.ndarray:
         """(n,)."""
         return self.price_due | self.greeks_due.any(1) | self.profits_due.any(1)
@@ -157,6 +202,7 @@ class Ledger:
         faults = self.book.sheet.faults
         status[list(faults)] = list(faults.values())
         columns = {
+            **self.leading,
             "price": self.price,
             "value": self.price * self.book.holding + 0.0,  # the sum turns -0.0 into 0.0
             "method": self.method,

@@ -10,11 +10,16 @@ import pandas as pd
 import torch
 
 from pricing_nn.books.bar import Bar
+from pricing_nn.books.brokers.positions import open_book
+from pricing_nn.books.bulk.workers import Workers
 from pricing_nn.books.comparison import Comparison
+from pricing_nn.books.formats.rows import is_header
 from pricing_nn.books.market_data import MarketData
 from pricing_nn.books.routing import DEFAULT_TOLERANCE_BP, Router
 from pricing_nn.books.scenarios import Scenarios
+from pricing_nn.books.solving.solver import Solver
 from pricing_nn.books.summary import cautions, summary
+from pricing_nn.books.valuation import Valuation
 from pricing_nn.contracts import Payoff
 from pricing_nn.errors import Interrupted, InvalidInput
 from pricing_nn.markets import Market
@@ -45,35 +50,103 @@ def price_book(
     keep: Collection[str] = (),
     device: str | torch.device = "cpu",
     progress: bool = True,
+    exercise: str | None = None,
+    multiplier: float | None = None,
+    workers: Workers | None = None,
 ) -> pd.DataFrame:
     """What `pricing-nn price` does, on a DataFrame or a file. Lists may be Python lists, and come back as such.
 
     `market` gives the numbers that a row does not: a `MarketData`, or the path of one, which is then loaded with
     `date` and `repair_corr`. `payoffs` and `markets` have classes of your own, which are booked under their
     `product()` and `name()`. `dynamics`, such as "heston", is the market of the rows that name none; several are
-    priced side by side. `keep` names columns that are only notes. `device` is where the prices are computed. The
-    command's summary is the result's `attrs["summary"]`.
+    priced side by side. `keep` names columns that are only notes. `device` is where the prices are computed.
+    `exercise` and `multiplier` are those of a broker's options that state none. `workers` says who values a large
+    book. The command's summary is the result's `attrs["summary"]`.
 
     Ctrl-C raises a `KeyboardInterrupt` whose `partial` is the table so far.
     """
     payoffs = tuple(payoffs)
     markets = tuple(markets)
+    router = _router(pricers, payoffs, markets, tolerance_bp, device)
+    shocks = None if scenarios is None else Scenarios.read(scenarios)
+    data = _market_data(market, date, repair_corr)
+    read = Comparison.read(book, date, payoffs, _listed(keep), markets, dynamics, data, exercise, multiplier)
+    with workers or Workers() as workers:
+        return _table(read.value(router, greeks, shocks, Bar(progress), workers), book)
+
+
+def solve(
+    book: Source,
+    term: str,
+    target: float | str = 1.0,
+    pricers: Sequence[Pricer | str | Path] = (),
+    *,
+    greeks: bool = False,
+    date: datetime.date | str | None = None,
+    market: MarketData | str | Path | None = None,
+    repair_corr: bool = False,
+    scenarios: Source | None = None,
+    tolerance_bp: float = DEFAULT_TOLERANCE_BP,
+    payoffs: Iterable[type[Payoff]] = (),
+    markets: Iterable[type[Market]] = (),
+    dynamics: str | None = None,
+    keep: Collection[str] = (),
+    device: str | torch.device = "cpu",
+    progress: bool = True,
+    exercise: str | None = None,
+    multiplier: float | None = None,
+    workers: Workers | None = None,
+) -> pd.DataFrame:
+    """What `pricing-nn solve` does: for each row, the value of `term` at which its price is `target`.
+
+    `target` is a price, or the name of a column of prices. The result is that of `price_book` at those values,
+    with `solved` and `solved_error`. A row that has no such value, or several, says so in `status`.
+
+    >>> solve("notes.csv", "period_coupon", 0.985, market="market", date="2026-03-02")["solved"]
+    """
+    payoffs = tuple(payoffs)
+    markets = tuple(markets)
+    router = _router(pricers, payoffs, markets, tolerance_bp, device)
+    shocks = None if scenarios is None else Scenarios.read(scenarios)
+    table, data = open_book(book, _market_data(market, date, repair_corr), exercise, multiplier)
+    with workers or Workers() as workers:
+        solver = Solver(date, payoffs, _listed(keep), markets, dynamics, data, router, workers, Bar(progress))
+        return _table(solver.solve(table, term, target, greeks, shocks), book)
+
+
+def _listed(keep: Collection[str]) -> Collection[str]:
+    return [keep] if isinstance(keep, str) else keep
+
+
+def _router(
+    pricers: Sequence[Pricer | str | Path],
+    payoffs: Sequence[type[Payoff]],
+    markets: Sequence[type[Market]],
+    tolerance_bp: float,
+    device: str | torch.device,
+) -> Router:
     pricers = [pricers] if isinstance(pricers, Pricer | str | Path) else pricers
     loaded = [
         pricer if isinstance(pricer, Pricer) else Pricer.load(pricer, payoffs, markets) for pricer in pricers
     ]
-    router = Router(loaded, tolerance_bp, device=device)
-    shocks = None if scenarios is None else Scenarios.read(scenarios)
-    if isinstance(market, str | Path):
-        market = MarketData.load(market, date, repair_corr)
-    elif not isinstance(market, MarketData | None):
-        raise InvalidInput(f"market is {market!r:.60}. Give a folder, a workbook or a pn.MarketData.")
-    read = Comparison.read(
-        book, date, payoffs, [keep] if isinstance(keep, str) else keep, markets, dynamics, market
-    )
-    valuation = read.value(router, greeks, shocks, Bar(progress))
+    return Router(loaded, tolerance_bp, device=device)
 
-    table = valuation.joined(book if isinstance(book, pd.DataFrame) else read.book.table.cells)
+
+def _market_data(
+    market: MarketData | str | Path | None, date: datetime.date | str | None, repair_corr: bool
+) -> MarketData | None:
+    if isinstance(market, str | Path):
+        return MarketData.load(market, date, repair_corr)
+    if not isinstance(market, MarketData | None):
+        raise InvalidInput(f"market is {market!r:.60}. Give a folder, a workbook or a pn.MarketData.")
+    return market
+
+
+def _table(valuation: Valuation, source: Source) -> pd.DataFrame:
+    """A DataFrame's own cells come back, unless it held a broker's positions, which were translated."""
+    is_book = isinstance(source, pd.DataFrame) and is_header(source.columns, ["product"])
+    inputs = source if isinstance(source, pd.DataFrame) and is_book else valuation.book.table.cells
+    table = valuation.joined(inputs)
     table.attrs["summary"] = summary(valuation)
     if valuation.interrupt:  # raised, since a loop or a sum would take a returned table for the whole
         stop = BookInterrupted(
@@ -83,5 +156,5 @@ def price_book(
         stop.partial = table
         raise stop from None
     for caution in cautions(valuation):
-        warnings.warn(caution, stacklevel=2)
+        warnings.warn(caution, stacklevel=3)
     return table

@@ -10,6 +10,28 @@ from pricing_nn.cli import console
 from pricing_nn.errors import Interrupted, PricingError
 
 
+def _add_broker_options(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("for the options in a broker's position file that do not say")
+    group.add_argument("--exercise", choices=["american", "european"])
+    group.add_argument("--multiplier", type=float, metavar="SHARES", help="of one contract, such as 100")
+
+
+def _add_worker_options(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("for a large book")
+    group.add_argument("--jobs", type=int, metavar="N", help="processes; by default one a core, if that pays")
+    group.add_argument("--launcher", choices=["joblib", "slurm", "submitit_local"], default="joblib")
+    group.add_argument(
+        "--launcher-setting",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="of submitit, such as partition=short; may be repeated",
+    )
+    group.add_argument(
+        "--work", type=Path, metavar="FOLDER", help="keeps its finished parts; by default ~/.cache/pricing_nn"
+    )
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("pricing-nn", description="Option pricing with neural networks.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -46,60 +68,68 @@ def _parser() -> argparse.ArgumentParser:
             )
 
     price = commands.add_parser("price", help="price a book of trades")
-    price.add_argument("book", type=Path, help="a CSV or .xlsx file with a row a trade")
-    price.add_argument(
-        "--market",
-        type=Path,
-        metavar="FOLDER",
-        help="today's spots, curves, volatilities, dividends and correlations; or one workbook",
+    solve = commands.add_parser("solve", help="find the coupon, strike or barrier that gives a price")
+    solve.add_argument(
+        "--for", dest="term", required=True, metavar="TERM", help="such as period_coupon or vol"
     )
-    price.add_argument(
-        "--repair-corr",
-        action="store_true",
-        help="take the nearest valid correlations, if the market's are not positive semidefinite",
-    )
-    price.add_argument(
-        "--pricer", type=Path, action="append", default=[], metavar="FILE", help="may be repeated"
-    )
-    price.add_argument(
-        "--greeks",
-        action="store_true",
-        help="add delta, gamma, vega, theta, rho, the slopes in the market's numbers, and their errors",
-    )
-    add_book_options(price)
-    price.add_argument(
-        "--scenarios", type=Path, metavar="FILE", help="add the profit and loss under these shocks"
-    )
-    price.add_argument(
-        "--plot", type=Path, metavar="PNG", help="of the scenarios; by default beside the output"
-    )
-    price.add_argument(
-        "--tolerance",
-        type=float,
-        default=0.5,
-        metavar="BP",
-        help="the error that simulations aim at (0.5); the aims of Greeks move in proportion",
-    )
-    price.add_argument("-o", "--output", type=Path, metavar="CSV", help="by default, standard output")
+    solve.add_argument("--target", default="1", metavar="PRICE", help="1 by default; or a column of prices")
+    for command in (price, solve):
+        command.add_argument("book", type=Path, help="a CSV or .xlsx file with a row a trade")
+        command.add_argument(
+            "--market",
+            type=Path,
+            metavar="FOLDER",
+            help="today's spots, curves, volatilities, dividends and correlations; or one workbook",
+        )
+        command.add_argument(
+            "--repair-corr",
+            action="store_true",
+            help="take the nearest valid correlations, if the market's are not positive semidefinite",
+        )
+        command.add_argument(
+            "--pricer", type=Path, action="append", default=[], metavar="FILE", help="may be repeated"
+        )
+        command.add_argument(
+            "--greeks",
+            action="store_true",
+            help="add delta, gamma, vega, theta, rho, the slopes in the market's numbers, and their errors",
+        )
+        add_book_options(command)
+        command.add_argument(
+            "--scenarios", type=Path, metavar="FILE", help="add the profit and loss under these shocks"
+        )
+        command.add_argument(
+            "--plot", type=Path, metavar="PNG", help="of the scenarios; by default beside the output"
+        )
+        command.add_argument(
+            "--tolerance",
+            type=float,
+            default=0.5,
+            metavar="BP",
+            help="the error that simulations aim at (0.5); the aims of Greeks move in proportion",
+        )
+        command.add_argument("-o", "--output", type=Path, metavar="CSV", help="by default, standard output")
 
-    risk = commands.add_parser("risk", help="add up a book's risk, and write its report")
-    risk.add_argument("book", type=Path, help="a CSV or .xlsx file with a row a trade")
-    risk.add_argument("--market", type=Path, metavar="FOLDER", help="as for price")
-    risk.add_argument("--repair-corr", action="store_true", help="as for price")
-    risk.add_argument(
-        "--pricer", type=Path, action="append", default=[], metavar="FILE", help="may be repeated"
-    )
-    add_book_options(risk)
-    risk.add_argument(
-        "--scenarios", type=Path, metavar="FILE", help="add their profits, value at risk and shortfall"
-    )
-    risk.add_argument("--ladder", action="store_true", help="add a grid of moves in all spots and vols")
-    risk.add_argument("--currency", help="of the totals, which a book in several needs")
-    risk.add_argument(
-        "--tolerance", type=float, default=3.0, metavar="BP", help="the error that simulations aim at (3)"
-    )
-    risk.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="for the files")
-    add_own_parts(risk)
+        risk = commands.add_parser("risk", help="add up a book's risk, and write its report")
+        risk.add_argument("book", type=Path, help="a CSV or .xlsx file with a row a trade")
+        risk.add_argument("--market", type=Path, metavar="FOLDER", help="as for price")
+        risk.add_argument("--repair-corr", action="store_true", help="as for price")
+        risk.add_argument(
+            "--pricer", type=Path, action="append", default=[], metavar="FILE", help="may be repeated"
+        )
+        add_book_options(risk)
+        risk.add_argument(
+            "--scenarios", type=Path, metavar="FILE", help="add their profits, value at risk and shortfall"
+        )
+        risk.add_argument("--ladder", action="store_true", help="add a grid of moves in all spots and vols")
+        risk.add_argument("--currency", help="of the totals, which a book in several needs")
+        risk.add_argument(
+            "--tolerance", type=float, default=3.0, metavar="BP", help="the error that simulations aim at (3)"
+        )
+        risk.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="for the files")
+        add_own_parts(risk)
+        _add_broker_options(command)
+        _add_worker_options(command)
 
     calibrate = commands.add_parser("calibrate", help="fit an option chain, and write a market folder")
     calibrate.add_argument(
@@ -136,7 +166,7 @@ def _parser() -> argparse.ArgumentParser:
     export = commands.add_parser("export", help="write a pricer as ONNX")
     export.add_argument("pricer", type=Path)
     export.add_argument("-o", "--output", type=Path, metavar="ONNX", help="by default, beside the pricer")
-    for command in (price, calibrate, validate, info, export):
+    for command in (price, solve, calibrate, validate, info, export):
         add_own_parts(command)
     return parser
 

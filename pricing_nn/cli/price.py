@@ -10,10 +10,12 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from pricing_nn.books import output
 from pricing_nn.books.bar import Bar
+from pricing_nn.books.bulk.workers import Workers
 from pricing_nn.books.comparison import Comparison
 from pricing_nn.books.market_data import MarketData
 from pricing_nn.books.routing import Router
@@ -29,7 +31,43 @@ from pricing_nn.files import replacing
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
+@dataclass(frozen=True)
+class Inputs:
+    """What the options name, but for the book."""
+
+    data: MarketData | None
+    own: OwnParts
+    router: Router
+    scenarios: Scenarios | None
+    workers: Workers
+    bar: Bar
+
+
+def workers_of(options: Namespace) -> Workers:
+    settings: dict[str, object] = {}
+    for setting in options.launcher_setting:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise InvalidInput(f"--launcher-setting is {setting!r}. Write KEY=VALUE, as in partition=short.")
+        settings[key] = int(value) if value.isdecimal() else value
+    return Workers(options.jobs, options.launcher, settings, options.work)
+
+
 def run(options: Namespace) -> int:
+    return run_with(_priced, options)
+
+
+def _priced(options: Namespace, inputs: Inputs) -> Valuation:
+    own = inputs.own
+    book = Comparison.read(
+        *(options.book, options.date, own.payoffs, options.keep, own.markets, options.dynamics),
+        *(inputs.data, options.exercise, options.multiplier),
+    )
+    return book.value(inputs.router, options.greeks, inputs.scenarios, inputs.bar, inputs.workers)
+
+
+def run_with(value: Callable[[Namespace, Inputs], Valuation], options: Namespace) -> int:
+    """Checks the outputs, values the book, and writes what was done. Only then are its shards removed."""
     target = options.output
     plot = _checked_plot(options)
     if options.repair_corr and not options.market:
@@ -40,20 +78,17 @@ def run(options: Namespace) -> int:
     for path in filter(None, (target, plot)):
         check_output(path, [options.book, options.scenarios, *options.pricer, *(data.paths if data else ())])
     bar = Bar(shown=True, lines=not sys.stderr.isatty())
-    with _stoppable() as ignore_signals:
+    with _stoppable() as ignore_signals, workers_of(options) as workers:
         own = OwnParts.of(options)
         pricers = [own.load(path) for path in options.pricer]
         router = Router(pricers, options.tolerance, device=options.device)
         scenarios = options.scenarios and Scenarios.read(options.scenarios)
-        book = Comparison.read(
-            options.book, options.date, own.payoffs, options.keep, own.markets, options.dynamics, data
-        )
-        valuation = book.value(router, options.greeks, scenarios, bar)
+        valuation = value(options, Inputs(data, own, router, scenarios, workers, bar))
         if target or not sys.stdout.isatty():  # a screen full of rows may still be stopped
             ignore_signals()
         _report(valuation, target, plot, bar)
-    if valuation.interrupt:
-        raise valuation.interrupt
+        if valuation.interrupt:
+            raise valuation.interrupt
     return int((valuation.results["status"] != "ok").any())
 
 

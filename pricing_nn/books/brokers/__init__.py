@@ -1,0 +1,1 @@
+"""Brokers' position files, translated into books: file -> sections of records -> a row for each position."""

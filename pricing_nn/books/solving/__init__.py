@@ -1,0 +1,1 @@
+"""The value of one term that gives each trade of a book a target price."""
