@@ -12,7 +12,6 @@ is a martingale, so u(t, z) = E max(z(T), 0) solves a PDE in one variable (Vecer
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from pricing_nn import progress
@@ -23,14 +22,14 @@ from pricing_nn.contracts.path import log
 from pricing_nn.engines.closed_form import PathFormula
 from pricing_nn.engines.formulas import signed_black
 from pricing_nn.engines.one_factor.mesh import Floats, as_array
-from pricing_nn.engines.one_factor.reduced import ReducedPDE, Solver, near
+from pricing_nn.engines.one_factor.reduced import ReducedPDE, Solver, near, step_ends, within_pieces
 from pricing_nn.engines.one_factor.stepping import STAGE, step_back
-from pricing_nn.markets import GBM, Carry, CurveGBM, Market
+from pricing_nn.markets import GBM, CurveGBM, Market
 from pricing_nn.normal import unit_quadrature
 from pricing_nn.problem import Trades
 
 _NODES = 12  # that each level adds on each side of the kink
-_STEPS = 4  # likewise in time
+_STEPS = 3  # likewise in time, between two points of the curves
 _REACH = 8.0  # standard deviations to the edges
 
 
@@ -44,12 +43,9 @@ def _averages_continuously(contract: Contract, market: Market, average: str) -> 
 
 def _over_the_life(trades: Trades) -> tuple[Tensor, Tensor]:
     """(n, k) each: quadrature nodes as fractions of the maturity, and their weights. No piece spans a curve's point."""
-    maturity = trades.rows(trades.maturity).detach()[:, None]
-    knots = trades.market.breakpoints() if isinstance(trades.market, Carry) else ()
-    ends = (maturity.new_tensor([0.0, *knots, torch.inf]) / maturity.clamp(min=1e-100)).clamp(max=1)
-    nodes, weights = unit_quadrature(24, maturity)
-    lengths = ends.diff()[..., None]
-    return (ends[:, :-1, None] + lengths * nodes).flatten(1), (lengths * weights).flatten(1)
+    nodes, weights = unit_quadrature(24, trades.spot)
+    fractions, lengths = within_pieces(trades, nodes)
+    return fractions.flatten(1), (lengths * weights).flatten(1)
 
 
 def _shares(trades: Trades, passed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -121,8 +117,8 @@ def _portfolio(trades: Trades, n_steps: int, passed: Tensor) -> _Portfolio:
 
     fractions, weights = _over_the_life(trades)
     whole = to_come * (weights * relative_forwards(fractions)).sum(1)
-    ends = torch.linspace(0, 1, n_steps + 1).to(maturity)[None]
-    parts = relative_forwards((ends[:, 1:] + ends[:, :-1]) / 2)
+    ends = step_ends(trades, n_steps)
+    parts = ends.diff() * relative_forwards((ends[:, 1:] + ends[:, :-1]) / 2)
     holdings = whole[:, None] * (1 - (parts.cumsum(1) - parts / 2) / parts.sum(1, keepdim=True))
 
     # An average strike's portfolio is one share less the average.
@@ -184,7 +180,7 @@ class ContinuousArithmeticAsian(ReducedPDE):
         return _averages_continuously(contract, market, "arithmetic")
 
     def solver(self, trades: Trades, level: int) -> Solver:
-        nodes = _nodes(_portfolio(trades, 64, trades.rows(0.0)), level)
+        nodes = _nodes(_portfolio(trades, 16, trades.rows(0.0)), level)
 
         def solve(moved: Trades, passed: Tensor) -> Floats:
             return _read(_portfolio(moved, _STEPS * level, passed), nodes, as_array(moved.spot[:, 0]))

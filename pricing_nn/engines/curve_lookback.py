@@ -11,7 +11,6 @@ The last says that a record which the spot is just setting does not matter (Gold
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from pricing_nn import progress
@@ -20,28 +19,27 @@ from pricing_nn.contracts.lookback import LOOKBACKS
 from pricing_nn.contracts.path import log
 from pricing_nn.engines.first_passage import lookback_level
 from pricing_nn.engines.one_factor.mesh import Floats, as_array
-from pricing_nn.engines.one_factor.reduced import ReducedPDE, Solver, near
+from pricing_nn.engines.one_factor.reduced import ReducedPDE, Solver, near, step_ends
 from pricing_nn.engines.one_factor.stepping import STAGE, step_back
 from pricing_nn.markets import CurveGBM, Market
 from pricing_nn.problem import Trades
 
 _NODES = 16  # that each level adds
-_STEPS = 8  # likewise in time
+_STEPS = 4  # likewise in time, between two points of the curves
 _REACH = 8.0  # standard deviations to the far edge
 _CROWDING = 4.0  # the far nodes are cosh of this times as far apart as the near ones
 
 
 def _totals(trades: Trades, n_steps: int) -> tuple[Floats, Floats]:
     """(n, steps + 1) each: the log spot's variance and log(forward / spot). Steps are short near the maturity."""
-    fractions = 1 - torch.linspace(1, 0, n_steps + 1).to(trades.spot).square()
-    times = trades.rows(trades.maturity)[:, None] * fractions
+    times = trades.rows(trades.maturity)[:, None] * step_ends(trades, n_steps, power=2)
     market = trades.lognormal
     return as_array(market.variances(times)[:, 0]), as_array(market.log_mean_growth(times)[:, 0])
 
 
 def _nodes(trades: Trades, level: int) -> Floats:
     """(n, i): values of y."""
-    variances, growths = _totals(trades, 64)
+    variances, growths = _totals(trades, 1)
     edge = _REACH * np.sqrt(variances[:, -1]) + variances[:, -1] / 2 + np.ptp(growths, axis=1)
     shares = np.sinh(np.linspace(0, _CROWDING, _NODES * level + 1)) / np.sinh(_CROWDING)
     return edge.clip(1e-9)[:, None] * shares

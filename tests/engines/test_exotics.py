@@ -12,6 +12,7 @@ from exotic_cases import ROWS, trade_of
 
 import pricing_nn as pn
 from pricing_nn.engines import Effort, reference_greeks, reference_price
+from pricing_nn.engines.curve_lookback import CurveLookback
 from pricing_nn.engines.monte_carlo import MonteCarlo
 from pricing_nn.engines.one_factor.engine import OneFactor
 from pricing_nn.problem.spec import from_spec, to_spec
@@ -196,6 +197,25 @@ def test_a_continuous_averages_greeks_are_slopes_and_obey_the_pde(average):
     }
     for name, prices in moved.items():
         assert found.known[name] == pytest.approx(np.diff(prices.value)[0] / 2e-3, rel=2e-3), name
+
+
+@pytest.mark.parametrize(
+    "payoff",
+    [
+        pn.FixedLookbackCall(105, **ALWAYS),
+        pn.FloatingLookbackCall(**ALWAYS),
+        pn.FloatingLookbackPut(110, **ALWAYS),
+    ],
+    ids=lambda payoff: payoff.product(),
+)
+def test_a_lookback_under_curves_has_the_formula_of_a_changed_clock(payoff):
+    """With no carry, only the total variance counts."""
+    curve, flat = pn.GBM(pn.Curve([0.4, 1], [0.2, 0.3]), RATE, RATE), pn.GBM(0.3, RATE, RATE)
+    assert_agree(price(payoff, curve), price(payoff, flat))
+    trades = trades_of(payoff, MARKET, 100, 1)
+    solved = CurveLookback().greeks(trades, Effort())
+    for name, greek in reference_greeks(trades).items():
+        assert_agree(greek, solved[name])
 
 
 def test_an_average_strike_is_a_fixed_strike_with_the_rate_and_the_yield_swapped():

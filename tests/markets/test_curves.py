@@ -192,9 +192,12 @@ def test_curves_stay_on_the_card(card):
         (lambda: pn.classical_price(CALL, pn.GBM(0.2, quanto=[QUANTO, None]), 100, 1), "2 entries, for 1"),
         (
             lambda: pn.classical_price(
-                pn.Contract(pn.FloatingLookbackPut(monitoring="continuous")), pn.GBM(0.2, RATE), 1, 1
+                pn.Contract(pn.FloatingLookbackPut(monitoring="continuous")),
+                pn.GBM(0.2, RATE, cash_dividends=pn.Dividends([0.5], [0.01])),
+                1,
+                1,
             ),
-            "under GBM with curves",
+            "under GBM with curves and cash dividends",
         ),
     ],
 )

@@ -14,6 +14,7 @@ from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.engines.one_factor.limits import LEAST_LEVELS, extrapolated
 from pricing_nn.engines.one_factor.mesh import Floats, as_array
 from pricing_nn.engines.one_factor.solver import as_solution
+from pricing_nn.markets import Carry
 from pricing_nn.problem import Trades
 from pricing_nn.values import Estimate
 
@@ -24,6 +25,30 @@ _GREEK_FLOOR = 0.1  # of the aim, likewise for the bumps
 
 # On one mesh: from trades, and the years (n,) by which they have aged, to the price, delta and gamma (3, n).
 Solver = Callable[[Trades, Tensor], Floats]
+
+
+def within_pieces(trades: Trades, shares: Tensor) -> tuple[Tensor, Tensor]:
+    """The points of the curves cut each life into pieces, of which those past its maturity have no length.
+
+    Gives the places at `shares` (k,) of each piece, (n, pieces, k), and the lengths (n, pieces, 1), as fractions of
+    the maturity.
+    """
+    maturity = trades.rows(trades.maturity).detach()[:, None]
+    longest = maturity.max().item()
+    knots = trades.market.breakpoints() if isinstance(trades.market, Carry) else ()
+    times = maturity.new_tensor([0.0, *(knot for knot in knots if knot < longest), torch.inf])
+    ends = (times / maturity.clamp(min=1e-100)).clamp(max=1)
+    lengths = ends.diff()[..., None]
+    return ends[:, :-1, None] + lengths * shares, lengths
+
+
+def step_ends(trades: Trades, n_steps: int, power: int = 1) -> Tensor:
+    """(n, steps + 1): fractions of the maturity, with `n_steps` in each piece. A power of 2 shortens its last ones.
+
+    A step across a curve's point would make the errors shrink unevenly.
+    """
+    shares = 1 - torch.linspace(1, 0, n_steps + 1, dtype=torch.float64)[1:].to(trades.spot) ** power
+    return torch.nn.functional.pad(within_pieces(trades, shares)[0].flatten(1), (1, 0))
 
 
 def near(nodes: Floats, values: Floats, place: float) -> BSpline:
