@@ -109,27 +109,27 @@ def _parser() -> argparse.ArgumentParser:
             help="the error that simulations aim at (0.5); the aims of Greeks move in proportion",
         )
         command.add_argument("-o", "--output", type=Path, metavar="CSV", help="by default, standard output")
-
-        risk = commands.add_parser("risk", help="add up a book's risk, and write its report")
-        risk.add_argument("book", type=Path, help="a CSV or .xlsx file with a row a trade")
-        risk.add_argument("--market", type=Path, metavar="FOLDER", help="as for price")
-        risk.add_argument("--repair-corr", action="store_true", help="as for price")
-        risk.add_argument(
-            "--pricer", type=Path, action="append", default=[], metavar="FILE", help="may be repeated"
-        )
-        add_book_options(risk)
-        risk.add_argument(
-            "--scenarios", type=Path, metavar="FILE", help="add their profits, value at risk and shortfall"
-        )
-        risk.add_argument("--ladder", action="store_true", help="add a grid of moves in all spots and vols")
-        risk.add_argument("--currency", help="of the totals, which a book in several needs")
-        risk.add_argument(
-            "--tolerance", type=float, default=3.0, metavar="BP", help="the error that simulations aim at (3)"
-        )
-        risk.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="for the files")
-        add_own_parts(risk)
         _add_broker_options(command)
         _add_worker_options(command)
+
+    risk = commands.add_parser("risk", help="add up a book's risk, and write its report")
+    risk.add_argument("book", type=Path, help="a CSV or .xlsx file with a row a trade")
+    risk.add_argument("--market", type=Path, metavar="FOLDER", help="as for price")
+    risk.add_argument("--repair-corr", action="store_true", help="as for price")
+    risk.add_argument(
+        "--pricer", type=Path, action="append", default=[], metavar="FILE", help="may be repeated"
+    )
+    add_book_options(risk)
+    risk.add_argument(
+        "--scenarios", type=Path, metavar="FILE", help="add their profits, value at risk and shortfall"
+    )
+    risk.add_argument("--ladder", action="store_true", help="add a grid of moves in all spots and vols")
+    risk.add_argument("--currency", help="of the totals, which a book in several needs")
+    risk.add_argument(
+        "--tolerance", type=float, default=3.0, metavar="BP", help="the error that simulations aim at (3)"
+    )
+    risk.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="for the files")
+    add_own_parts(risk)
 
     calibrate = commands.add_parser("calibrate", help="fit an option chain, and write a market folder")
     calibrate.add_argument(
