@@ -122,9 +122,11 @@ def test_degenerate_trades_are_finite(name):
         if not PAYOFFS[name].n_assets
         else ([0, 1.0], [[0], [0.2]])
     )
+    # At no volatility a cliquet earns the negative rate, and a variance swap loses its strike squared.
+    least = {"cliquet": -0.0102, "variance_swap": -0.0405}.get(name, 0)
     for maturity in (0, 1):
         estimate = price(PAYOFFS[name](**fewer), spot, maturity, pn.GBM(vol, -0.01), tolerance_bp=100)
-        assert (estimate.value >= 0).all() and np.isfinite(estimate.stderr).all()
+        assert (estimate.value >= least).all() and np.isfinite(estimate.stderr).all()
 
 
 def test_schedules_merge_into_one_grid():

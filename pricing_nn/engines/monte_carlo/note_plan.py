@@ -44,7 +44,8 @@ class Plan:
     owed: Tensor  # (n,): the coupons that have been missed
 
     def __getitem__(self, rows: Tensor | slice) -> "Plan":
-        return replace(self, **{name: v[rows] for name, v in vars(self).items() if isinstance(v, Tensor)})
+        parts = {name: value[rows] for name, value in vars(self).items() if name != "has_memory"}
+        return replace(self, **parts)
 
     def mean(self, barrier: Tensor, closes: Tensor, z: Tensor, slope: Tensor) -> Tensor:
         """(n,): the price, from the worst asset's thresholds as `conditional_value` takes them."""
