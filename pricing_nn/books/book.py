@@ -1,6 +1,7 @@
 """A book: a table whose rows are trades. Reading flows one way, and any step may refuse a row.
 
-source -> table -> columns -> products -> markets -> holdings and times -> + market data -> blocks of trades
+source -> table -> columns -> products -> markets -> holdings and times -> + history
+       -> + market data -> blocks of trades
 """
 
 import datetime
@@ -12,6 +13,8 @@ import pandas as pd
 
 from pricing_nn.books.dates import Moment
 from pricing_nn.books.formats.rows import NoHeader
+from pricing_nn.books.history import history_of
+from pricing_nn.books.history.closes import Closes
 from pricing_nn.books.market_data import MarketData
 from pricing_nn.books.reading.blocks import Block, BlockReader
 from pricing_nn.books.reading.columns import CURRENCY, REQUIRED, Columns, field_keys, refuse_lookalikes
@@ -25,7 +28,6 @@ from pricing_nn.books.sheet import Sheet
 from pricing_nn.books.table import Table, read_table
 from pricing_nn.contracts import Payoff
 from pricing_nn.contracts.dates import is_schedule
-from pricing_nn.contracts.hedges import Stock
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import Market
 
@@ -60,7 +62,7 @@ class Book:
 
     table: every cell, as text.
     sheet: the columns by name, and `sheet.faults`, the reason for each row that is refused.
-    blocks: the other rows, as batches of trades.
+    blocks: the other rows, as batches of trades. Those that have ended hold the payoff `Ended`.
     holding: (n,) position x multiplier x notional, negative if sold.
     unread: the headers of the columns that were not read.
     notes: sentences on how the market data were used, each with the number of trades that it is about.
@@ -95,13 +97,14 @@ class Book:
         calendar = Calendar(sheet, [*filter(is_schedule, columns.terms), "dividend_dates"], today)
         undated, remembers = np.zeros((2, len(sheet.table)), dtype=bool)
         for product, rows in booked.items():
-            undated[rows] = product.payoff is Stock
+            undated[rows] = not history_of(product.payoff).is_dated
             remembers[rows] = product.payoff.path_dependent or "elapsed" in field_keys(product.payoff)
         maturity, part_day = read_maturities(sheet, calendar, undated)
         elapsed = read_elapsed(sheet, calendar, part_day, remembers)
 
         supply = Supply(sheet, calendar, data)
-        reader = BlockReader(sheet, columns, calendar, supply, holdings, maturity, part_day, elapsed)
+        closes = Closes(data, today and today.day)
+        reader = BlockReader(sheet, columns, calendar, supply, closes, holdings, maturity, part_day, elapsed)
         self.blocks = [block for product, rows in booked.items() for block in reader.read(product, rows)]
         self.table = columns.table
         self.sheet = sheet

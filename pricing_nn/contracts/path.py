@@ -66,7 +66,9 @@ class PathPayoff(Payoff):
 
     def __post_init__(self) -> None:
         for name in self._schedule_names():
-            object.__setattr__(self, name, as_dates(name, getattr(self, name)))
+            dates = getattr(self, name)
+            if not (isinstance(dates, tuple) and not dates):  # a live trade may have none left
+                object.__setattr__(self, name, as_dates(name, dates))
 
     def _schedule_names(self) -> list[str]:
         names = (f.name for f in fields(self) if is_schedule(f.name) and not isinstance(f.default, float))

@@ -11,6 +11,7 @@ from pricing_nn.engines.conditional import Conditional
 from pricing_nn.engines.continuous_asian import ContinuousArithmeticAsian, ContinuousGeometricAsian
 from pricing_nn.engines.curve_lookback import CurveLookback
 from pricing_nn.engines.early_exercise import EARLY_EXERCISE_ENGINES
+from pricing_nn.engines.ended import ENDED_ENGINES
 from pricing_nn.engines.engine import Effort, Engine, gathered
 from pricing_nn.engines.flat import ThroughFlat, through_flat
 from pricing_nn.engines.forward_start import ForwardStartFormula
@@ -28,6 +29,7 @@ from pricing_nn.problem import Trades
 from pricing_nn.values import Estimate
 
 ENGINES: tuple[Engine, ...] = (
+    *ENDED_ENGINES,
     ClosedForm(),
     Hedges(),
     OffSurface(),

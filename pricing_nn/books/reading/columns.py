@@ -75,7 +75,9 @@ class Columns:
         known = [field for payoff in (*PAYOFFS.values(), *payoffs) for field in fields(payoff)]
         terms = dict.fromkeys([*(field.name for field in known), "exercise_dates"])
         numeric = {
-            f.name for f in known if f.name in KINDS or isinstance(f.default, float) or f.type is float
+            f.name
+            for f in known
+            if f.name in KINDS or "kind" in f.metadata or isinstance(f.default, float) or f.type is float
         }
         roles = {name for names in ROLES.values() for name in names}
         _check_market_fields(dynamics, {*RESERVED, *roles} - {"vol"})
@@ -104,6 +106,15 @@ class Columns:
         """The table's columns that have this role."""
         return [name for name in ROLES[role] if name in self.table]
 
+    def numbers_of(self, payoff: type[Payoff]) -> set[str]:
+        """Its fields that hold numbers. A name may hold a word or a switch in one payoff and a number in another."""
+        return {
+            field.name
+            for field in fields(payoff)
+            if field.name in self.numeric and not isinstance(field.default, bool | str)
+            if field.name != "start" or isinstance(field.default, float) or field.type is float
+        }
+
     def of_numbers(self) -> set[str]:
         """The names of the columns that may be read as numbers."""
         return {
@@ -112,6 +123,7 @@ class Columns:
             *self.of_markets,
             *filter(is_schedule, self.terms),
             "initial_fixings",
+            "past_fixings",
             "dividend_amounts",
             *QUANTO,
             *ROLES["position"],

@@ -8,8 +8,9 @@ import numpy as np
 
 from pricing_nn.books.reading.columns import Columns, field_keys
 from pricing_nn.books.reading.products import Product, unknown_phrases
-from pricing_nn.books.sheet import Sheet
+from pricing_nn.books.sheet import Sheet, say_something
 from pricing_nn.books.words import NO, YES, canonical
+from pricing_nn.contracts.knock import Knockable
 
 _SIDE_WORDS = {
     **dict.fromkeys(["buy", "bought", "long", "purchase", "purchased", "buytoopen", "buytoclose"], 1),
@@ -32,7 +33,9 @@ class Holdings:
 
     size: np.ndarray
     has_notional: np.ndarray
-    never_hit: np.ndarray  # the rows that say that their barrier has not been touched
+    knocked_in: (
+        np.ndarray
+    )  # 1 if a barrier was hit before today, 0 if none was, and NaN if the row does not say
 
 
 def read_holdings(sheet: Sheet, columns: Columns, booked: Mapping[Product, np.ndarray]) -> Holdings:
@@ -41,9 +44,10 @@ def read_holdings(sheet: Sheet, columns: Columns, booked: Mapping[Product, np.nd
         values = np.full(len(sheet.table), np.nan)
         names = columns.named(role)
         for name in names:
-            filled = sheet.filled(name)
+            filled = say_something(sheet.column(name)) if role == "knocked_in" else sheet.filled(name)
             for product, rows in booked.items():
-                if canonical(name) in field_keys(product.payoff):
+                is_state = name == "knocked_in" and name in columns.numbers_of(product.payoff)
+                if canonical(name) in field_keys(product.payoff) and not is_state:
                     filled[rows] = False
             rows = np.flatnonzero(filled)
             header = sheet.table.header(name)
@@ -72,8 +76,10 @@ def read_holdings(sheet: Sheet, columns: Columns, booked: Mapping[Product, np.nd
     with np.errstate(over="ignore", invalid="ignore"):  # pricing refuses a size that is too large
         size = np.nan_to_num([position, multiplier, notional], nan=1.0).prod(0)
     size = np.where(side < 0, -abs(size), size)
-    _refuse_telling_cells(sheet, columns, size)
-    return Holdings(size, ~np.isnan(notional), agreed("knocked_in", _not_hit) == 0)
+    knocked_in = agreed("knocked_in", _was_hit)
+    _refuse_unclear_hits(sheet, columns, booked, knocked_in == 1)
+    _refuse_telling_cells(sheet, columns, size, knocked_in == 1)
+    return Holdings(size, ~np.isnan(notional), knocked_in)
 
 
 def _side(cell: str) -> float:
@@ -85,26 +91,39 @@ def _side(cell: str) -> float:
     return sign
 
 
-def _not_hit(cell: str) -> float:
-    if cell.lower() in NO or cell == "-":
-        return 0
-    if cell.lower() in YES:
-        raise ValueError(
-            f"is {cell!r}: a barrier that was hit is not supported. Book what the trade has become"
-        )
-    raise ValueError(f"is {cell!r:.40}. Write yes or no")
+def _was_hit(cell: str) -> float:
+    if cell.lower() not in YES | NO | {"0.0", "1.0"}:
+        raise ValueError(f"is {cell!r:.40}. Write yes or no")
+    return cell.lower() in YES | {"1.0"}
 
 
-def _refuse_telling_cells(sheet: Sheet, columns: Columns, size: np.ndarray) -> None:
+def _refuse_unclear_hits(
+    sheet: Sheet, columns: Columns, booked: Mapping[Product, np.ndarray], was_hit: np.ndarray
+) -> None:
+    for product, rows in booked.items():
+        hit = rows[was_hit[rows]]
+        if "knocked_in" not in columns.numbers_of(product.payoff):
+            sheet.refuse(
+                hit, f"it says that a barrier was hit, but {product.name} keeps no knocked_in. Clear that."
+            )
+        elif not issubclass(product.payoff, Knockable):
+            sheet.refuse(
+                hit[say_something(sheet.column("knocked_out")[hit])],
+                "knocked_out could mean that it was called, or that its barrier was hit. "
+                "Remove the row, or write knocked_in.",
+            )
+
+
+def _refuse_telling_cells(sheet: Sheet, columns: Columns, size: np.ndarray, was_hit: np.ndarray) -> None:
     """In an unread column, "Sell" gives a wrong sign away, and "Knocked In" a past event, whatever its header."""
     for header, codes, cells in unknown_phrases(sheet, columns):
         sides = _SIDES if _OF_A_DEAL.search(canonical(header)) else _SIDE_WORDS
         for code, cell in cells.items():
             if canonical(cell) in _HIT_WORDS:
                 sheet.refuse(
-                    np.flatnonzero(codes == code),
-                    f"{header!r} is {cell!r}, and a trade's past events are not supported. "
-                    f'Book what the trade has become and add --keep "{header}".',
+                    np.flatnonzero((codes == code) & ~(was_hit & (canonical(cell) != "autocalled"))),
+                    f"{header!r} is {cell!r}, but past events are read from knocked_in or the fixings. "
+                    f'Give it there and add --keep "{header}".',
                 )
             if sign := sides.get(canonical(cell)):
                 sheet.refuse(

@@ -25,8 +25,11 @@ _STYLES = {
 _FEATURES = {
     **{word: (word,) for word in ("asian", "lookback", "basket", "quanto", "phoenix", "cliquet", "touch")},
     **dict.fromkeys(["digital", "binary"], ("nothing", "digital", "binary")),
-    **dict.fromkeys(["autocall", "autocallable"], ("autocall", "autocallable")),
-    **dict.fromkeys(["barrier", "knock", "knockout", "knockin"], ("barrier", "autocallable")),
+    **dict.fromkeys(["autocall", "autocallable"], ("autocall", "autocallable", "phoenix")),
+    **dict.fromkeys(
+        ["barrier", "knock", "knockout", "knockin"],
+        ("barrier", "autocallable", "phoenix", "convertible", "touch"),
+    ),
     "heston": ("heston",),
 }
 _NEUTRAL = {"option", "options", "opt", "vanilla", "plain", "style", "otc", "listed", "equity", "index"}

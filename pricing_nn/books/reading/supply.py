@@ -26,6 +26,7 @@ from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM, Market
 from pricing_nn.markets.curves import has_curve
 from pricing_nn.markets.local_vol import LocalVol
+from pricing_nn.parameters import kinds_of
 
 _NO_DATA = MarketData()
 
@@ -147,7 +148,8 @@ class Supply:
         if model in (GBM, LocalVol) and "vol" not in numbers:
             self._remark_on_vols(request, values["maturity"])
             if model is GBM and any(map(request.needs_surface, range(d))):
-                strike = values["strike"] * fixings[:, 0] if d == 1 and "strike" in values else None
+                has_strike = d == 1 and "strike" in values and kinds_of(product.payoff)["strike"].money
+                strike = values["strike"] * fixings[:, 0] if has_strike else None
                 curves, numbers["vol"] = flat_vols(request, strike, values["maturity"])
                 request = replace(request, given={**request.given, "vol": curves})
         return bound(request.market(model.name()), n, d, numbers)

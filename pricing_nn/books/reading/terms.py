@@ -1,7 +1,6 @@
 """A product's terms that are not numbers, which like rows share: its words and its schedules."""
 
 import re
-from collections.abc import Collection, Mapping
 from dataclasses import fields
 
 from pricing_nn.books.cells import NumberStyle
@@ -24,8 +23,10 @@ _BARRIER_TYPES = {
         f"knock{effect}{way}",
     )
 }
+_KNOCKS = {"knockout": "knock_out", "ko": "knock_out", "dko": "knock_out", "out": "knock_out"}
+_KNOCKS |= {"knockin": "knock_in", "ki": "knock_in", "dki": "knock_in", "in": "knock_in"}
 _SPELLINGS = {
-    "barrier_type": _BARRIER_TYPES,
+    "barrier_type": _BARRIER_TYPES | _KNOCKS,
     "average": {"arith": "arithmetic", "geo": "geometric", "geom": "geometric"},
     "monitoring": {"cont": "continuous", "disc": "discrete"},
 }
@@ -49,7 +50,7 @@ def read_word(holder: type[Payoff] | type[Market], name: str, cell: str, style: 
 
 
 def read_schedule(name: str, cell: str, style: NumberStyle, calendar: Calendar, part_day: float) -> Dates:
-    """A count, or times in years from a list of those or of calendar dates."""
+    """A count, or times in years from a list of those or of calendar dates. Past ones are negative."""
     entries = cell.removesuffix("|")
     if has_dates(cell):
         try:
@@ -65,24 +66,3 @@ def _numbers(name: str, cell: str, style: NumberStyle) -> list[float]:
         return style.numbers(cell)
     except ValueError as error:
         raise InvalidInput(f"{name} {error}.") from None
-
-
-def missing_history(
-    payoff: type[Payoff], terms: Mapping[str, Term], given: Collection[str], never_hit: bool
-) -> str | None:
-    """Why a trade that began before today cannot be priced from the terms `given`, or None if it can."""
-    own = {field.name for field in fields(payoff)}
-    if not payoff.path_dependent:
-        return None
-    if "elapsed" not in own and payoff not in PAYOFFS.values():
-        return "its path so far would be left out. Book only what remains, with no issue date."
-    for record in own & {"running_min", "running_max"}:
-        return None if record in given else f"its prices so far would be left out. Give {record}."
-    if "barrier" in own:
-        # A schedule holds no past dates, so only a continuous barrier has been watched since the issue.
-        if never_hit or terms.get("monitoring") != "continuous":
-            return None
-        return "its barrier may have been hit since. If it was not, add a column knocked_in that says no."
-    if "elapsed" in own:
-        return None
-    return "its fixings so far would be left out. Book only what remains, with the terms adjusted and no issue date."

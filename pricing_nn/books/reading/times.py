@@ -10,7 +10,9 @@ from pricing_nn.books.formats.rows import as_text
 from pricing_nn.books.sheet import Sheet, say_something
 from pricing_nn.books.words import FILLERS
 from pricing_nn.errors import InvalidInput
+from pricing_nn.parameters import KINDS
 
+_MATURITY = KINDS["maturity"]
 _ROUNDING = 3 / 365  # by which years may differ from the date that they stand for
 
 
@@ -42,31 +44,34 @@ class Calendar:
         return self._today
 
     def expiry(self, cell: str) -> tuple[float, float]:
-        """The years until it, and the part of them that its time of day adds to the whole days."""
+        """The years until it, negative if it has passed, and the part of them that its time of day adds."""
         then = self.moment(cell)
         if then.day == self.today.day and self.today.clock and not has_time(self.today, then):
             raise ValueError(
                 f"is today, with no time of day, so it may or may not have passed. Add one, as in {then.day} 16:00"
             )
         years = years_between(self.today, then)
+        if years < 0 and then.day < self.today.day:
+            return whole_years(self.today, then), 0.0
         if years < 0:
             raise ValueError(
-                f"is {then}, which is before {self.today}: it has expired. Remove the trade, or change --date"
+                f"is {then}, which is before {self.today}: it has expired, at a price that is not known. "
+                "Remove the trade, or change --date"
             )
         return years, years - whole_years(self.today, then)
 
     def event(self, cell: str, part_day: float) -> float:
-        """The years until a date of a schedule. Without a time of day it has the expiry's: `part_day`."""
+        """The years until a date of a schedule. Without a time of day it has the expiry's: `part_day`.
+
+        One on an earlier day is negative, in whole days. One earlier today is 0: the spot is today's close.
+        """
         then = self.moment(cell)
         years = years_between(self.today, then)
         if not has_time(self.today, then):
             years += part_day
-        if years < 0:
-            raise ValueError(
-                f"is {then}, which is before {self.today}: past dates are not supported. "
-                "Book only what remains, with the terms adjusted"
-            )
-        return years
+        if then.day < self.today.day and (years < 0 or not has_time(self.today, then)):
+            return whole_years(self.today, then)
+        return max(years, 0.0)
 
     def age(self, cell: str) -> float:
         """The years since an issue date, in whole days."""
@@ -82,7 +87,7 @@ class Calendar:
 def read_maturities(sheet: Sheet, calendar: Calendar, undated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(n,) each: the years to the expiry, and the part of them that is due to times of day.
 
-    Both are 0 in the rows that `undated` masks, which hold stock.
+    Both are 0 in the rows that `undated` masks, which hold stock. The years are negative if the expiry has passed.
     """
     table = sheet.table
     for name in ("maturity", "expiry"):
@@ -103,6 +108,9 @@ def read_maturities(sheet: Sheet, calendar: Calendar, undated: np.ndarray) -> tu
     maturity = np.where(undated, 0.0, np.nan)
     maturity[counted] = sheet.numbers("maturity", np.flatnonzero(counted))
 
+    for row in np.flatnonzero((maturity < 0) | (maturity > _MATURITY.high)).tolist():
+        sheet.refuse([row], f"maturity is {maturity[row]:g}. {_MATURITY.advice}")
+
     rows = np.flatnonzero(~undated & (~counted | (dated & calendar.has_today)))
     part_day = np.zeros(len(table))
     years, part_day[rows] = sheet.parse("expiry", rows, calendar.expiry, 2).T
@@ -110,7 +118,7 @@ def read_maturities(sheet: Sheet, calendar: Calendar, undated: np.ndarray) -> tu
         rows[abs(years - maturity[rows]) > _ROUNDING], "maturity and expiry disagree. Clear one of them."
     )
     # Years that were rounded must not end a live trade, nor lose its time of day.
-    stands = counted[rows] & (maturity[rows] != 0) & (part_day[rows] == 0)
+    stands = counted[rows] & (maturity[rows] != 0) & (part_day[rows] == 0) & ~(years < 0)
     maturity[rows] = np.where(stands, maturity[rows], years)
     return maturity, np.nan_to_num(part_day)
 
@@ -131,4 +139,5 @@ def read_elapsed(sheet: Sheet, calendar: Calendar, part_day: np.ndarray, matters
     )
     # The issue is at the expiry's time of day too, so that a coupon accrues for whole days.
     elapsed[rows] = np.where(years > 0, np.maximum(years - part_day[rows], 0), years)
+    sheet.refuse(np.flatnonzero(matters & (elapsed > 100)), "it began over 100 years ago. Correct its issue.")
     return elapsed
