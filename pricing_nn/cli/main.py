@@ -129,6 +129,8 @@ def _parser() -> argparse.ArgumentParser:
         "--tolerance", type=float, default=3.0, metavar="BP", help="the error that simulations aim at (3)"
     )
     risk.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="for the files")
+    _add_broker_options(risk)
+    _add_worker_options(risk)
     add_own_parts(risk)
 
     calibrate = commands.add_parser("calibrate", help="fit an option chain, and write a market folder")

@@ -9,14 +9,14 @@ from pathlib import Path
 import torch
 
 from pricing_nn.books.bar import Bar
-from pricing_nn.books.book import Book
+from pricing_nn.books.bulk.workers import Workers
+from pricing_nn.books.comparison import Comparison
 from pricing_nn.books.market_data import MarketData
-from pricing_nn.books.pricing import Source
+from pricing_nn.books.pricing import Source, _listed, _market_data, _router
 from pricing_nn.books.reading.times import read_today
 from pricing_nn.books.routing import Router
 from pricing_nn.books.scenarios import Scenarios
 from pricing_nn.books.underlyings import BookUnderlyings
-from pricing_nn.books.valuation import value_book
 from pricing_nn.contracts import Payoff
 from pricing_nn.errors import Interrupted, InvalidInput
 from pricing_nn.markets import Market
@@ -42,13 +42,15 @@ class Measurement:
 
     def __init__(
         self,
-        book: Book,
+        read: Comparison,
         date: datetime.date | str | None,
         scenarios: Scenarios | None,
         ladder: bool,
         currency: str | None,
     ) -> None:
-        self._book = book
+        if read.others:
+            raise InvalidInput("Risk is under one dynamics at a time. Name one, or compare them with price.")
+        book = self._book = read.book
         today = read_today(date) or (book.data.today if book.data else None)
         self._day = today.day if today else None
         underlyings = BookUnderlyings(book)
@@ -56,9 +58,9 @@ class Measurement:
         self._rungs = LADDER if ladder else ()
         self._scenarios = joined(scenarios or NO_SCENARIOS, self._rungs, Probes(book, underlyings))
 
-    def run(self, router: Router, bar: Bar) -> KeyboardInterrupt | None:
+    def run(self, router: Router, workers: Workers, bar: Bar) -> KeyboardInterrupt | None:
         """An interrupt ends the work early and is returned, for the caller to raise."""
-        self._valuation = value_book(self._book, router, True, self._scenarios, bar)
+        self._valuation = workers.value(self._book, router, True, self._scenarios, bar)
         self._outcomes = NoteOutcomes(self._valuation.ledger)
         if not self._valuation.interrupt:
             try:
@@ -89,6 +91,9 @@ def risk(
     keep: Collection[str] = (),
     device: str | torch.device = "cpu",
     progress: bool = True,
+    exercise: str | None = None,
+    multiplier: float | None = None,
+    workers: Workers | None = None,
 ) -> Risk:
     """What `pricing-nn risk` does: see docs/risk.md. The result's `save(folder)` writes the command's files.
 
@@ -102,28 +107,21 @@ def risk(
     """
     payoffs = tuple(payoffs)
     markets = tuple(markets)
-    pricers = [pricers] if isinstance(pricers, Pricer | str | Path) else pricers
-    loaded = [
-        pricer if isinstance(pricer, Pricer) else Pricer.load(pricer, payoffs, markets) for pricer in pricers
-    ]
-    router = Router(loaded, tolerance_bp, device=device)
+    router = _router(pricers, payoffs, markets, tolerance_bp, device)
     shocks = None if scenarios is None else Scenarios.read(scenarios)
-    if isinstance(market, str | Path):
-        market = MarketData.load(market, date, repair_corr)
-    elif not isinstance(market, MarketData | None):
-        raise InvalidInput(f"market is {market!r:.60}. Give a folder, a workbook or a pn.MarketData.")
-    read = Book(book, date, payoffs, [keep] if isinstance(keep, str) else keep, markets, dynamics, market)
+    data = _market_data(market, date, repair_corr)
+    read = Comparison.read(book, date, payoffs, _listed(keep), markets, dynamics, data, exercise, multiplier)
     measurement = Measurement(read, date, shocks, ladder, currency)
-    interrupt = measurement.run(router, Bar(progress))
-
-    found = measurement.risk()
-    if interrupt:
-        stop = RiskInterrupted(
-            "The risk is unfinished. What is done is this exception's `partial`: "
-            "at a prompt or in a notebook, sys.last_value.partial."
-        )
-        stop.partial = found
-        raise stop from None
+    with workers or Workers() as workers:
+        interrupt = measurement.run(router, workers, Bar(progress))
+        found = measurement.risk()
+        if interrupt:
+            stop = RiskInterrupted(
+                "The risk is unfinished. What is done is this exception's `partial`: "
+                "at a prompt or in a notebook, sys.last_value.partial."
+            )
+            stop.partial = found
+            raise stop from None
     for caution in found.summary["warnings"]:
         warnings.warn(caution, stacklevel=2)
     return found
