@@ -1,4 +1,4 @@
-"""A book's profits under scenarios, each the difference of two prices by one method."""
+"""A book's profits under scenarios, each the difference of two prices by one method, or on common paths."""
 
 import math
 from collections.abc import Iterator
@@ -10,15 +10,27 @@ import torch
 
 from pricing_nn.books.jobs import Job, Part, Queue
 from pricing_nn.books.ledger import Ledger
-from pricing_nn.books.methods import ByNetwork, Method
+from pricing_nn.books.methods import ByEngine, ByNetwork, Method
 from pricing_nn.books.routing import Router, has_engine, label
-from pricing_nn.books.scenarios import Scenarios, impossible_shifts
+from pricing_nn.books.scenarios import impossible_shifts
 from pricing_nn.books.sheet import alike
+from pricing_nn.books.shocks import Shocked, Shocks
+from pricing_nn.books.streams import SIMULATIONS, streams_of
+from pricing_nn.engines.common_paths.engine import has_tame_tails
+from pricing_nn.engines.common_paths.profits import Repricing
+from pricing_nn.problem import Trades
 
 _LISTED = 2**20  # how many profits, or entries of their correlations, are listed at a time
+_ON_COMMON_PATHS = 1024  # the scenarios of one trade that are simulated together
 _LEAST_SHARING = 4  # fewer shocks gain more from a full batch than from shared paths
 
 Pairs = Iterator[tuple[np.ndarray, np.ndarray]]  # places in a part, each with a scenario
+Prices = tuple[np.ndarray, np.ndarray, np.ndarray]  # places in a batch, each with a price and its error
+
+
+def _is_the_same_product(after: Trades, before: Trades) -> bool:
+    """A scenario's days may knock a barrier in, or bring an expiry."""
+    return after.contract.product == before.contract.product
 
 
 @dataclass(frozen=True)
@@ -26,7 +38,7 @@ class ProfitJobs:
     queue: Queue
     ledger: Ledger
     router: Router
-    scenarios: Scenarios
+    shocks: Shocks
 
     def add(self, method: Method, part: Part) -> None:
         """For trades that `method` has priced."""
@@ -42,17 +54,17 @@ class ProfitJobs:
             for start in range(0, len(at), size):
                 yield first + at[start : start + size], scenario[start : start + size]
 
-    def _batches(self, method: Method, part: Part, columns: np.ndarray) -> Pairs:
+    def _batches(self, method: Method, part: Part) -> Pairs:
         """The profits that are due. One trade's shocks that differ in the spots alone go together, to share paths."""
-        n_assets = columns.shape[1]
+        n_assets = part.block.trades.n_assets
         size = method.batch_size(n_assets)
         shared_size = method.shared_batch_size(n_assets)
         if shared_size <= size or not part.block.trades.market.scales_with_spot:
             yield from self._pairs(part, size)
             return
-        for at, scenario in self._pairs(part, _LISTED // n_assets):
-            vol_change = self.scenarios.changes_of(columns[at], scenario)[1]
-            groups = alike(np.arange(len(at)), [at, *vol_change.T])
+        for at, scenario in self._pairs(part, max(1, _LISTED // n_assets**2)):
+            moves = self.shocks.moves(part.block, part.at[at], scenario)
+            groups = alike(np.arange(len(at)), [at, *moves.path_keys()])
             lone = np.array([k for group in groups if len(group) < _LEAST_SHARING for k in group], int)
             batches = [lone[start : start + size] for start in range(0, len(lone), size)]
             for group in groups:
@@ -67,18 +79,46 @@ class ProfitJobs:
     def _screen(self, method: Method, part: Part) -> None:
         """Settles the profits that need no pricing, and queues the others."""
         ledger = self.ledger
-        trades = part.trades()
         rows = part.rows
-        columns = self.scenarios.columns(ledger.book, rows, trades.n_assets)
-        misnamed = rows[columns[:, 0] < 0]
+        misnamed = self.shocks.misnamed(rows)
         ledger.abandon(ledger.profits_due, misnamed, "underlyings must name each of its assets, with |.")
-        for at, scenario in self._pairs(part, max(1, _LISTED // trades.n_assets**2)):
-            spot_change, vol_change = self.scenarios.changes_of(columns[at], scenario)
-            unmoved = ~(spot_change.any(1) | vol_change.any(1))
+        for at, scenario in self._pairs(part, max(1, _LISTED // part.block.trades.n_assets**2)):
+            moves = self.shocks.moves(part.block, part.at[at], scenario)
+            unmoved = moves.is_still()
             nothing = np.zeros(unmoved.sum())
             ledger.enter_profits(rows[at[unmoved]], scenario[unmoved], nothing, nothing)
-            if (shifted := vol_change.any(1)).any():
-                self._refuse_impossible(part[at[shifted]], scenario[shifted], vol_change[shifted])
+            if (shifted := moves.vol.any(1)).any():
+                self._refuse_impossible(part[at[shifted]], scenario[shifted], moves.vol[shifted])
+        lacking = self._lacking(part)
+        if len(lacking) and isinstance(method, ByEngine) and method.name in SIMULATIONS:
+            streams = streams_of(lacking.trades())
+            for at in np.flatnonzero(streams):
+                run = partial(self._on_common_paths, method, int(streams[at]))
+                job = Job("scenarios on common paths", run, lacking[at : at + 1], 2, ledger.profits_due)
+                self.queue.add(job)
+            lacking = lacking[streams == 0]
+        self._add_repricing(method, lacking, has_priced=True)
+
+    def _on_common_paths(self, method: ByEngine, stream: int, part: Part) -> None:
+        """For one trade. Each profit has the error that was measured for it."""
+        trade = part.trades().to(method.device)
+        count = int(self.ledger.profits_due[part.rows].sum())
+        repricing = Repricing(trade, method.effort, stream, count)
+        for at, scenario in self._pairs(part, _ON_COMMON_PATHS):
+            pairs, batches, cash = [], [], []
+            for shocked in self.shocks.shocked(part.block, part.at[at], scenario):
+                if shocked.trades and _is_the_same_product(shocked.trades, trade):
+                    kept = (has_tame_tails(shocked.trades) & (shocked.trades.maturity > 0)).numpy()
+                    if kept.any():
+                        pairs.append(shocked.pairs[kept])
+                        batches.append(shocked.trades[torch.from_numpy(kept)].to(method.device))
+                        cash.append(shocked.cash[kept])
+            if batches:
+                change = repricing.changes(batches)
+                done = np.concatenate(pairs)
+                profit = change.value.cpu().numpy() + np.concatenate(cash)
+                error = change.error.cpu().numpy()
+                self.ledger.enter_profits(part.rows[at[done]], scenario[done], profit, error)
         self._add_repricing(method, self._lacking(part), has_priced=True)
 
     def _refuse_impossible(self, pairs: Part, scenario: np.ndarray, vol_change: np.ndarray) -> None:
@@ -112,18 +152,31 @@ class ProfitJobs:
             before = method.quote(trades)
             price = before.price.numpy()
             error = before.error.numpy()
-        columns = self.scenarios.columns(ledger.book, rows, trades.n_assets)
-        for at, scenario in self._batches(method, part, columns):
-            shocked = self.scenarios.shocked(trades[torch.from_numpy(at)], columns[at], scenario)
-            covered = method.covers(shocked)
-            if covered.any():
-                after = method.quote(shocked if covered.all() else shocked[covered])
-                done = at[covered.numpy()]
-                change = after.price.numpy() - price[done]
-                both_errors = after.error.numpy() + error[done]
-                ledger.enter_profits(rows[done], scenario[covered.numpy()], change, both_errors)
+        for at, scenario in self._batches(method, part):
+            for shocked in self.shocks.shocked(part.block, part.at[at], scenario):
+                for places, after, after_error in self._prices_after(method, trades, shocked):
+                    pairs = shocked.pairs[places]
+                    done = at[pairs]
+                    change = after + shocked.cash[places] - price[done]
+                    ledger.enter_profits(rows[done], scenario[pairs], change, after_error + error[done])
         if len(lacking := self._lacking(part)):
             self._pass_on(method, lacking)
+
+    def _prices_after(self, method: Method, before: Trades, shocked: Shocked) -> Iterator[Prices]:
+        """By `method`, of those that it covers. A trade that has become another product is routed afresh."""
+        trades = shocked.trades
+        if trades is None:
+            nothing = np.zeros(len(shocked.pairs))
+            yield np.arange(len(nothing)), nothing, nothing
+            return
+        if _is_the_same_product(trades, before):
+            routes = [(method, method.covers(trades).nonzero()[:, 0])]
+        else:
+            routes = list(self.router.routes(trades))
+        for own, places in routes:
+            if len(places):
+                quote = own.quote(trades[places])
+                yield places.numpy(), quote.price.numpy(), quote.error.numpy()
 
     def _pass_on(self, method: Method, part: Part) -> None:
         """For trades that a shock takes out of the method's reach."""

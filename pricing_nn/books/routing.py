@@ -1,6 +1,7 @@
 """Sends each trade to a pricer that covers it, or else to the best classical engine."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,6 +12,8 @@ from pricing_nn.books.sheet import alike
 from pricing_nn.contracts import American
 from pricing_nn.devices import checked_device
 from pricing_nn.engines import Effort, assign
+from pricing_nn.engines.common_paths.engine import CommonPaths
+from pricing_nn.engines.common_paths.tally import SIGMAS
 from pricing_nn.engines.selection import engines_for
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Trades
@@ -115,4 +118,9 @@ class Router:
     def engines(self, trades: Trades, after: Method | None = None) -> Routes:
         """The best engines, or the next best to the method `after`."""
         for engine, rows in assign(trades, after.engine if isinstance(after, ByEngine) else None):
-            yield from batches(ByEngine(engine, self.effort, self.device), rows, trades.n_assets)
+            effort = self.effort
+            if isinstance(
+                engine, CommonPaths
+            ):  # it has more replicates, so fewer standard errors in an `error`
+                effort = replace(effort, tolerance=self.tolerance_bp / SIGMAS)
+            yield from batches(ByEngine(engine, effort, self.device), rows, trades.n_assets)

@@ -147,7 +147,7 @@ def value_book(book: Book, router: Router, greeks: bool, scenarios: Scenarios | 
     if greeks:
         sequels.append(GreekJobs(queue, ledger, router))
     if scenarios:
-        sequels.append(ProfitJobs(queue, ledger, router, scenarios))
+        sequels.append(ProfitJobs(queue, ledger, router, scenarios.on(book)))
     prices = PriceJobs(queue, ledger, router, sequels)
     for block in book.blocks:
         prices.add(Part(block, np.flatnonzero(ledger.price_due[block.rows])))

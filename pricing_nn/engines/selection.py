@@ -7,6 +7,7 @@ from torch import Tensor
 
 from pricing_nn.engines.bergomi import ConditionalBergomi
 from pricing_nn.engines.closed_form import ClosedForm, Johnson, PathFormula
+from pricing_nn.engines.common_paths.engine import CommonPaths
 from pricing_nn.engines.conditional import Conditional
 from pricing_nn.engines.continuous_asian import ContinuousArithmeticAsian, ContinuousGeometricAsian
 from pricing_nn.engines.curve_lookback import CurveLookback
@@ -47,6 +48,7 @@ ENGINES: tuple[Engine, ...] = (
     Convolution(),
     OneFactor(),
     ConditionalMonteCarlo(),
+    CommonPaths(),
     MonteCarlo(),
     *EARLY_EXERCISE_ENGINES,
     *HESTON_ENGINES,

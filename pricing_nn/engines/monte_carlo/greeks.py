@@ -27,7 +27,7 @@ from pricing_nn.values import Estimate, sigmas
 FIRST_PATHS = 2**13
 MOST_WORK = 2**32  # paths x assets x steps x prices: some tens of seconds
 # Of the gap between two bumps. Over a third, so that it covers the correction where a kink has made that wrong.
-_BIAS_SHARE = 0.4
+BIAS_SHARE = 0.4
 _NOISE_PART = 0.7  # of a difference's aim; the rest is for its bias
 _MOST_HALVINGS = 10
 
@@ -113,18 +113,18 @@ def _by_differences(
         long_runs += paths > FIRST_PATHS
         if long_runs == 2 or all((greeks[name].error <= aims[name]).all() for name in names):
             break
-        narrower = _narrowed(bumps, gaps, aims)
+        narrower = narrowed(bumps, gaps, aims)
         if narrower is None and paths == most:
             break
         bumps, paths = (bumps, most) if narrower is None else (narrower, paths)
     return greeks
 
 
-def _narrowed(bumps: Bumps, gaps: dict[str, Estimate], aims: dict[str, Tensor]) -> Bumps | None:
+def narrowed(bumps: Bumps, gaps: dict[str, Estimate], aims: dict[str, Tensor]) -> Bumps | None:
     """With those halved whose bias is beyond doubt and takes too much of the aim. None if there are none."""
     halved: Bumps = {}
     for name, gap in gaps.items():
-        bias = _BIAS_SHARE * gap.value.abs()
+        bias = BIAS_SHARE * gap.value.abs()
         wide = ((bias > (1 - _NOISE_PART) * aims[name]) & (gap.value.abs() > gap.error))[0]
         if wide.any():
             key = "spot" if name in SPOT_GREEKS else name
@@ -160,14 +160,14 @@ def _with_bumps(
     gaps = {name: found[f"gap of {name}"] for name in names}
     greeks: dict[str, Estimate] = {}
     for name in names:
-        bias = _BIAS_SHARE * gaps[name].value.abs() + estimator.precision * _size_over_bumps(
+        bias = BIAS_SHARE * gaps[name].value.abs() + estimator.precision * size_over_bumps(
             name, trade, bumps
         )
         greeks[name] = found[name].widened(bias / sigmas(dof))
     return greeks, gaps
 
 
-def _size_over_bumps(name: str, trade: Trades, bumps: Bumps) -> Tensor:
+def size_over_bumps(name: str, trade: Trades, bumps: Bumps) -> Tensor:
     """Times the prices' precision, it is what their last digits add to a difference."""
     spot = bumps["spot"]
     divisors = bumps | {"delta": spot, "gamma_diagonal": spot.square(), "gamma": spot.outer(spot)}
