@@ -180,25 +180,6 @@ class Scenarios:
             return [f"{unnamed:,} trade(s) name no underlyings, so only the * shocks move them."]
         return []
 
-    # The next three know only spots and volatilities. They go once profits.py calls `on(book)`.
-    def columns(self, book: Book, rows: np.ndarray, n_assets: int) -> np.ndarray:
-        if self.days.any() or self.changes.keys() - {"spot_change", "vol_change"}:
-            raise InvalidInput("rate_change, corr_change and days need Scenarios.on(book).")
-        names = [listed(cell) or ["*"] * n_assets for cell in book.sheet.column("underlyings")[rows]]
-        return np.array(
-            [[self.keys.get(n, 0) for n in own] if len(own) == n_assets else [-1] * n_assets for own in names]
-        )
-
-    def changes_of(self, columns: np.ndarray, scenarios: np.ndarray) -> np.ndarray:
-        none = np.zeros((len(self.names), len(self.keys)))
-        both = np.stack([self.changes.get(name, none) for name in ("spot_change", "vol_change")])
-        return np.where(np.isnan(both), np.nan_to_num(both[..., :1]), both)[:, scenarios[:, None], columns]
-
-    def shocked(self, trades: Trades, columns: np.ndarray, scenarios: np.ndarray) -> Trades:
-        spot_change, vol_change = torch.from_numpy(self.changes_of(columns, scenarios))
-        trades = trades.with_values(spot=trades.spot * (1 + spot_change))
-        return trades.with_vol_shifted(vol_change) if vol_change.any() else trades
-
 
 def impossible_shifts(trades: Trades, dynamics: type[Market], change: Tensor) -> Iterator[tuple[Tensor, str]]:
     """Masks (n,) of the trades whose volatilities cannot move by `change` (n, d), each with the reason."""

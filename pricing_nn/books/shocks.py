@@ -9,11 +9,12 @@ import numpy as np
 import torch
 
 from pricing_nn.books.book import Block, Book
+from pricing_nn.books.history import aged
 from pricing_nn.books.moves import Moves
 from pricing_nn.books.sheet import alike
-from pricing_nn.books.underlyings import BookUnderlyings, Underlyings
+from pricing_nn.books.underlyings import BookUnderlyings, Underlyings, has_ended
 from pricing_nn.contracts.hedges import Forward, Stock
-from pricing_nn.errors import InvalidInput, Unsupported
+from pricing_nn.errors import InvalidInput
 from pricing_nn.problem import Trades
 
 if TYPE_CHECKING:
@@ -129,11 +130,15 @@ class Shocks:
 
     def misnamed(self, rows: np.ndarray) -> np.ndarray:
         """Those of these rows of the book whose names do not fit their assets."""
-        kinds = self.underlyings.kinds
-        return rows[np.array([kinds[code].is_misnamed for code in self.underlyings.codes[rows]], bool)]
+        codes = self.underlyings.codes[rows]
+        return rows[
+            np.array([code >= 0 and self.underlyings.kinds[code].is_misnamed for code in codes], bool)
+        ]
 
     def moves(self, block: Block, at: np.ndarray, scenario: np.ndarray) -> Moves:
         moves = Moves.none(len(at), block.trades.n_assets)
+        if has_ended(block):
+            return moves
         codes = self.underlyings.codes[block.rows[at]]
         for pairs in alike(np.arange(len(at)), [codes]):
             self._fill(moves, pairs, self.underlyings.kinds[codes[pairs[0]]], scenario[pairs])
@@ -180,8 +185,16 @@ class Shocks:
     def shocked(self, block: Block, at: np.ndarray, scenario: np.ndarray) -> Iterator[Shocked]:
         """Every pair once. They are one batch unless a scenario moves terms, as `days` does."""
         moves = self.moves(block, at, scenario)
-        for pairs in alike(np.arange(len(at)), moves.term_keys()):
-            trades = moves[pairs].applied(block.trades[torch.from_numpy(at[pairs])])
-            if moves.days[pairs[0]]:
-                raise Unsupported("a scenario has days, and its trade cannot be aged.")
-            yield Shocked(pairs, trades, np.zeros(len(pairs)))
+        trades = block.trades
+        keys = moves.term_keys()
+        if trades.contract.has_listed_dates:
+            keys.append(trades.rows(trades.maturity).numpy()[at] * (moves.days > 0))
+        for pairs in alike(np.arange(len(at)), keys):
+            later = aged(moves[pairs].applied(trades[torch.from_numpy(at[pairs])]), int(moves.days[pairs[0]]))
+            ended = later.ended.numpy()
+            cash = later.cash.numpy()
+            if ended.any():
+                yield Shocked(pairs[ended], None, cash[ended])
+            if not ended.all():
+                alive = later.trades[~later.ended] if ended.any() else later.trades
+                yield Shocked(pairs[~ended], alive, cash[~ended])

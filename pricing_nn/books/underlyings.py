@@ -10,6 +10,7 @@ from pricing_nn.books.market_data.assembly import Request
 from pricing_nn.books.market_data.source import symbol
 from pricing_nn.books.reading.columns import CURRENCY
 from pricing_nn.books.sheet import alike, say_something
+from pricing_nn.contracts.ended import Ended
 from pricing_nn.markets import Carry, Quanto
 
 
@@ -26,6 +27,14 @@ class Underlyings:
         """Where this asset's underlying is listed."""
         name = self.names[asset]
         return [place for place, other in enumerate(self.names) if other == name] if name else [asset]
+
+
+def has_ended(block: Block) -> bool:
+    return isinstance(block.trades.payoff, Ended)
+
+
+def live_blocks(book: Book) -> list[Block]:
+    return [block for block in book.blocks if not has_ended(block)]
 
 
 def listed(cell: str) -> list[str]:
@@ -45,7 +54,7 @@ def stated_currencies(book: Book) -> np.ndarray:
 
 class BookUnderlyings:
     """kinds: the different `Underlyings` of a book.
-    codes: (n,) each row's place in `kinds`, or -1 for a row that is in no block.
+    codes: (n,) each row's place in `kinds`, or -1 for a row that was refused or has ended.
     currencies: (n,) that of each row's value. A row that states none has that of the others, if they agree.
     """
 
@@ -54,7 +63,7 @@ class BookUnderlyings:
         self.codes = np.full(len(book.table), -1)
         self.currencies = stated_currencies(book)
         cells = book.sheet.column("underlyings")
-        for block in book.blocks:
+        for block in live_blocks(book):
             for rows in alike(block.rows, [cells[block.rows], self.currencies[block.rows]]):
                 kind = _underlyings(book.data, block, cells[rows[0]], self.currencies[rows[0]])
                 self.codes[rows] = len(self.kinds)

@@ -17,7 +17,9 @@ from pricing_nn.errors import InvalidInput
 class Conversion:
     currency: str  # of the totals; empty if nothing names it
     currencies: np.ndarray  # (n,): the trades'
-    rates: np.ndarray  # (n,): the price of each in the totals' currency. NaN if a row in no block has none
+    rates: (
+        np.ndarray
+    )  # (n,): the price of each in the totals' currency. NaN if only refused or ended rows have it
 
     @classmethod
     def of(cls, book: Book, underlyings: BookUnderlyings, asked: str | None) -> "Conversion":

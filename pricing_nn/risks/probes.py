@@ -16,7 +16,7 @@ from pricing_nn.books.moves import Moves
 from pricing_nn.books.scenarios import Scenarios
 from pricing_nn.books.sheet import alike
 from pricing_nn.books.shocks import Shocks
-from pricing_nn.books.underlyings import BookUnderlyings, Underlyings, quantos_of
+from pricing_nn.books.underlyings import BookUnderlyings, Underlyings, live_blocks, quantos_of
 from pricing_nn.contracts.hedges import Forward, Stock
 from pricing_nn.markets.buckets import bucket_expiries
 from pricing_nn.parameters import eigenvalue_below
@@ -75,7 +75,7 @@ class Probes:
     def __init__(self, book: Book, underlyings: BookUnderlyings) -> None:
         self._book = book
         self.steps: dict[Probe, np.ndarray] = {}
-        for block in book.blocks:
+        for block in live_blocks(book):
             for at in alike(np.arange(len(block.rows)), [underlyings.codes[block.rows]]):
                 kind = underlyings.kinds[underlyings.codes[block.rows[at[0]]]]
                 if type(block.trades.payoff) is not Stock and not kind.is_misnamed:

@@ -11,7 +11,7 @@ import pandas as pd
 from pricing_nn.books.book import Block
 from pricing_nn.books.ledger import Ledger
 from pricing_nn.books.sheet import alike
-from pricing_nn.books.underlyings import BookUnderlyings, Underlyings, listed
+from pricing_nn.books.underlyings import BookUnderlyings, Underlyings, listed, live_blocks
 from pricing_nn.markets.buckets import bucket_expiries
 from pricing_nn.risks.conversion import Conversion
 from pricing_nn.risks.probes import ALL, Probe, ProbedScenarios, felt_buckets, first_places
@@ -54,7 +54,7 @@ class Sensitivities:
         self._size = ledger.book.holding * conversion.rates
         self._entries: dict[str, list[pd.DataFrame]] = {}
         self.unpriced = np.isnan(ledger.price)
-        for block in ledger.book.blocks:
+        for block in live_blocks(ledger.book):
             for at in alike(np.arange(len(block.rows)), [underlyings.codes[block.rows]]):
                 self._add_trades(block, at, underlyings.kinds[underlyings.codes[block.rows[at[0]]]])
         refused = np.flatnonzero(self.unpriced & (underlyings.codes < 0))

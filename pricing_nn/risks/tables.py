@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from pricing_nn.books import summary as words
-from pricing_nn.books.ledger import profit_columns
+from pricing_nn.books.ledger import Ledger, profit_columns
 from pricing_nn.books.shocks import Shocks
+from pricing_nn.books.streams import total_errors
 from pricing_nn.books.table import canonical
 from pricing_nn.books.valuation import Valuation
 from pricing_nn.risks import tail
@@ -28,11 +29,12 @@ def _with_status(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(status=list(map(status, table["missing"])))
 
 
-def _totals(profits: np.ndarray) -> pd.DataFrame:
+def _totals(ledger: Ledger, profits: np.ndarray) -> pd.DataFrame:
     """A row a scenario, from (n, scenarios, 2)."""
+    sums = pd.DataFrame({"profit": np.nansum(profits[..., 0], 0), "error": total_errors(ledger, profits)})
     missing = np.isnan(profits[..., 0]).sum(0)
-    sums = np.where((missing < len(profits))[:, None], np.nansum(profits, 0), np.nan)
-    return _with_status(pd.DataFrame(sums, columns=["profit", "error"]).assign(missing=missing))
+    sums[missing == len(profits)] = np.nan
+    return _with_status(sums.assign(missing=missing))
 
 
 class Tables:
@@ -60,8 +62,9 @@ class Tables:
         self._profits, self._ladder = np.split(profits, [len(self._names)], 1)
         self._tails = {}
         if self._names:
-            self._tails["var_99"] = tail.value_at_risk(self._profits)
-            self._tails["es_97_5"] = tail.expected_shortfall(self._profits)
+            errors = total_errors(ledger, self._profits)
+            self._tails["var_99"] = tail.value_at_risk(self._profits[..., 0], errors)
+            self._tails["es_97_5"] = tail.expected_shortfall(self._profits[..., 0], errors)
 
         holding = valuation.book.holding
         value = np.stack([ledger.price, ledger.error], 1)
@@ -76,7 +79,7 @@ class Tables:
         greeks = {name: name for name in ("cash_delta", "cash_gamma", "vega")}
         labels = self._labels()
         status = self._status()
-        scenarios = _totals(self._profits)
+        scenarios = _totals(self._valuation.ledger, self._profits)
         scenarios.insert(0, "scenario", self._names)
         rungs = pd.DataFrame(self._rungs, columns=["spot_change", "vol_change"])
         profits = pd.DataFrame(self._profits.reshape(len(labels), -1), columns=profit_columns(self._names))
@@ -91,7 +94,7 @@ class Tables:
             correlations=_with_status(summed(["underlying", "other"], {"corr_risk": "corr_risk"})),
             rho=_with_status(summed(["currency"], {"rho": "rho"})),
             scenarios=scenarios,
-            ladder=rungs.join(_totals(self._ladder)),
+            ladder=rungs.join(_totals(self._valuation.ledger, self._ladder)),
             profits=profits.assign(status=status),
             near=near.assign(holding_value=self._amounts["value"][rows, 0]),
             summary=self._summary(day, status),

@@ -23,27 +23,27 @@ class TailLoss:
     parts: np.ndarray  # (n,)
 
 
-def value_at_risk(profits: np.ndarray) -> TailLoss:
-    """At 99%. `profits` (n, scenarios, 2) has each trade's profit and its error, or NaN."""
+def value_at_risk(profits: np.ndarray, errors: np.ndarray) -> TailLoss:
+    """At 99%. `profits` (n, scenarios) are the trades', or NaN, and `errors` (scenarios,) those of their totals."""
     weights = np.zeros(profits.shape[1])
     weights[math.ceil(len(weights) / 100) - 1] = 1
-    return _weighted(profits, weights)
+    return _weighted(profits, errors, weights)
 
 
-def expected_shortfall(profits: np.ndarray) -> TailLoss:
+def expected_shortfall(profits: np.ndarray, errors: np.ndarray) -> TailLoss:
     """At 97.5%."""
     tail = profits.shape[1] / 40
-    return _weighted(profits, (tail - np.arange(profits.shape[1])).clip(0, 1) / tail)
+    return _weighted(profits, errors, (tail - np.arange(profits.shape[1])).clip(0, 1) / tail)
 
 
-def _weighted(profits: np.ndarray, weights: np.ndarray) -> TailLoss:
+def _weighted(profits: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> TailLoss:
     """`weights` are those of the scenarios, the worst first."""
-    total, error = np.nansum(profits, 0).T
+    total = np.nansum(profits, 0)
     order = np.argsort(total, kind="stable")
-    counted = profits[:, order[weights > 0], 0]
+    counted = profits[:, order[weights > 0]]
     parts = -np.nan_to_num(counted) @ weights[weights > 0] + 0.0
     parts[np.isnan(counted).all(1)] = np.nan
     loss = -total[order] @ weights + 0.0
     # The measure rises with every loss, so moving them all by their errors bounds it, whatever the new order.
-    bounds = [-np.sort(total + sign * error) @ weights for sign in (1, -1)]
+    bounds = [-np.sort(total + sign * errors) @ weights for sign in (1, -1)]
     return TailLoss(loss, max(abs(bound - loss) for bound in bounds), parts)

@@ -13,7 +13,7 @@ TOTALS = {
 
 def status(missing: int) -> str:
     """Of a total that lacks so many trades."""
-    return f"INCOMPLETE: without {missing:,} trade{'s' * (missing != 1)}" if missing else "ok"
+    return f"INCOMPLETE: without {missing:,} trade{'' if missing == 1 else 's'}" if missing else "ok"
 
 
 def decimals(largest: float) -> int:
