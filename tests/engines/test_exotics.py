@@ -5,6 +5,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import QuantLib as ql
 from cases import quantlib_process, trades_of
@@ -157,6 +158,15 @@ def test_a_barrier_that_was_hit_leaves_a_vanilla_or_nothing(market, watch):
         assert price(over, market, [60, 100]).value.tolist() == [0, 0]
 
 
+@pytest.mark.parametrize("market", [MARKET, CURVES, HESTON], ids=["flat", "curves", "heston"])
+def test_a_barrier_with_no_dates_left_cannot_be_hit(market):
+    discount = price(pn.CashOrNothingCall(1e-9), market).value
+    assert price(pn.NoTouch(80, monitoring_dates=()), market, 70).value == pytest.approx(discount, abs=1e-5)
+    knock_in = pn.BarrierPut(100, 80, "down_in", rebate=2, monitoring_dates=(), knocked_in=[0, 1])
+    expected = [2 * discount, price(pn.Put(100), market, 70).value]
+    assert price(knock_in, market, 70).value == pytest.approx(expected, abs=0.01)
+
+
 def test_under_heston_with_a_constant_variance_a_corridor_has_its_formula():
     payoff = pn.DoubleBarrierCall(100, 80, 130, rebate=1, **ALWAYS)
     constant = pn.Heston(VOL**2, VOL**2, 1.0, 1e-4, 0.0, rate=RATE, dividend=YIELD)
@@ -237,6 +247,17 @@ def test_stock_is_its_spot_and_a_forward_is_a_call_less_a_put():
         call, put = (price(kind(110), market) for kind in (pn.Call, pn.Put))
         forward = price(pn.Forward(110), market).value
         assert forward == pytest.approx(call.value - put.value, abs=call.error + put.error + 1e-9)
+
+
+def test_a_book_of_the_reference_trades_and_of_hedges_with_no_more_than_they_need():
+    sources = ("price", "tolerance", "how", "literature")
+    rows = [{name: cell for name, cell in row.items() if name not in sources} for row in ROWS]
+    forward = {"product": "forward", "spot": 50, "strike": 60, "maturity": 1, "rate": 0.03, "dividend": 0}
+    quanto = forward | {"foreign_rate": 0.01, "fx_vol": 0.1, "fx_corr": 0.5}
+    priced = pn.price_book(pd.DataFrame([*rows, {"product": "STK", "spot": 50}, forward, quanto]))
+    expected = [*(row["price"] for row in ROWS), 50, 50 - 60 * math.exp(-0.03)]
+    assert priced["price"].tolist()[:-1] == pytest.approx(expected, rel=1e-4)
+    assert "vol is missing, which a quanto forward needs" in priced["status"].iloc[-1]
 
 
 def test_a_spec_keeps_the_new_products_and_leaves_the_old_as_they_were():

@@ -56,8 +56,9 @@ def _settled_price(trades: Trades) -> Tensor:
     market = trades.market
     price = trades.discount() * paid(trades, trades.forward())
     for barrier in barriers_of(trades):
-        is_past = (barrier.side * (trades.spot[:, 0] - barrier.level) <= 0) | was_hit(trades)
+        is_past = barrier.side * (trades.spot[:, 0] - barrier.level) <= 0
         price = torch.where(is_past, market.discount(_first_look(trades)) * barrier.rebate, price)
+    price = torch.where(was_hit(trades), 0.0, price)
     for time in _chances_to_exercise(trades) if trades.contract.is_early else []:
         early = market.discount(time) * trades.payoff(market.forward(trades.spot, time))
         price = torch.where(early > price, early, price)

@@ -50,6 +50,8 @@ def barriers_of(trades: Trades) -> list[Barrier]:
         return []
     rebate = trades.rows(payoff.at_hit())
     dates = payoff.monitoring_dates if payoff.monitoring == "discrete" else None
+    if dates == ():  # a live trade's have all passed
+        return []
     return [Barrier(side, trades.rows(level), rebate, dates) for side, level in payoff.barriers().items()]
 
 
