@@ -111,6 +111,8 @@ def _is_position(record: Record) -> bool:
     is_sweep = name.endswith("**")  # Fidelity's mark on a money market fund
     if is_sweep or _CASH.intersection(words_of(record["kind"])):
         return False
+    if not name and any(map(_NOT_HELD.match, record.cells.values())):
+        return False
     if record["quantity"]:
         return bool(record.cells.keys() - {"quantity", "value"}) and not (
             _NOT_HELD.match(name) and (" " in name or "total" in name.lower())
@@ -164,7 +166,9 @@ class _Translation:
             except InvalidInput as fault:
                 faults[record.line] = str(fault)
             rows.append(row)
-        headers = [key for key in _COLUMNS if key == "product" or any(row.get(key) for row in rows)]
+        headers = [
+            key for key in _COLUMNS if key in ("product", "expiry") or any(row.get(key) for row in rows)
+        ]
         cells = pd.DataFrame(
             [[row.get(key, "") for key in headers] for row in rows], columns=headers, dtype=object
         )
@@ -212,6 +216,12 @@ class _Translation:
         option = self._option(record, kind)
         if option is None:
             size = self._number(record, "multiplier") if record["multiplier"] else 1.0
+            shown = self._shown_multiplier(record, quantity)[0] / (size or 1.0)
+            if 500 < shown < 2000 or 500 < 1 / (shown or 1.0) < 2000:
+                raise InvalidInput(
+                    f"quantity is {record['quantity']!r}, but its value says a thousand times more or less. "
+                    "Write it with no mark between thousands."
+                )
             terms = {"product": "stock", "underlyings": self._listed(name)}
         else:
             terms = {
@@ -286,15 +296,19 @@ class _Translation:
             raise InvalidInput(f"exercise is {said!r:.40}. Write american or european.")
         return _STYLE_CELLS[said.lower()]
 
+    def _shown_multiplier(self, record: Record, quantity: float) -> tuple[float, float]:
+        """Its value over quantity x price, and that price. They are 0 if it lacks either."""
+        try:
+            price = abs(self._number(record, "price"))
+            return abs(self._number(record, "value") / quantity / price), price
+        except (InvalidInput, ZeroDivisionError):
+            return 0.0, 0.0
+
     def _multiplier(self, record: Record, quantity: float) -> float:
         """Its own, or else that which its value shows, or else the user's."""
         if record["multiplier"]:
             return self._number(record, "multiplier")
-        try:
-            price = abs(self._number(record, "price"))
-            shown = abs(self._number(record, "value") / quantity / price)
-        except (InvalidInput, ZeroDivisionError):
-            price = shown = 0.0
+        shown, price = self._shown_multiplier(record, quantity)
         if shown and price >= 0.05:  # a price is rounded to a cent, so a lower one shows little
             slack = 0.005 / price + 1e-3
             for size in (*filter(None, [self.multiplier]), *_SIZES):

@@ -15,6 +15,7 @@ T = TypeVar("T")
 _MOST_STEPS = 60
 _EXPLORING_STEPS = 8
 _WIDENINGS = 8
+_STEEP = 10  # times their errors: the rise between two rough prices that gives a usable slope
 _NEAR = 0.25  # of a price's error: to come nearer the target than this is to chase noise
 _CLEAR = 1.5  # times the error that the slope gives: where the price should be clear of the target
 
@@ -26,6 +27,7 @@ class Point:
     error: float
     method: str = ""
     fault: str = ""  # why there is no price
+    is_rough: bool = False  # as a search's first prices may be, to spare paths
 
 
 @dataclass(frozen=True)
@@ -59,32 +61,47 @@ class Search:
         return 0 if abs(gap) <= point.error else int(math.copysign(1, gap))
 
     def linear(self, first: float, second: float) -> Asking[Root]:
-        """From two prices. On common paths, the line through them is the simulated price at any value."""
+        """From two prices. On common paths, the line through them is the simulated price at any value.
+
+        If those are rough, one price near the root fixes the line's height, and its slope matters little.
+        """
         a, b = yield [first, second]
+        if (a.is_rough or b.is_rough) and abs(b.price - a.price) < _STEEP * (a.error + b.error):
+            a, b = yield [first, second]
         if a.fault or b.fault:
             raise InvalidInput(a.fault or b.fault)
         self._check_dependence([a, b])
-        slope = (b.price - a.price) / (b.value - a.value)
-        value = a.value - self._gap(a) / slope
+        slope = (b.price - a.price) / (second - first)
+        slope_error = (a.error + b.error) / (second - first)
+        near = a
+        value = first - self._gap(a) / slope
+        weight = (value - first) / (second - first)
+        error = abs(1 - weight) * a.error + abs(weight) * b.error
+        if a.is_rough or b.is_rough:
+            (near,) = yield [min(self.high, max(self.low, value))]
+            if near.fault:
+                raise InvalidInput(near.fault)
+            value = near.value - self._gap(near) / slope
+            error = near.error + abs(value - near.value) * slope_error
         if not self.low <= value <= self.high:
             raise InvalidInput(
                 f"no {self.term} gives a price of {self.target:g}. It would have to be {value:.4g}, "
-                f"and the price is {a.price:.6g} at {a.value:g}."
+                f"and the price is {near.price:.6g} at {near.value:g}."
             )
-        weight = (value - a.value) / (b.value - a.value)
-        error = abs(1 - weight) * a.error + abs(weight) * b.error
-        least_slope = abs(slope) - (a.error + b.error) / abs(b.value - a.value)
-        return Root(Point(value, self.target, error, b.method), error / least_slope)
+        return Root(Point(value, self.target, error, near.method), error / (abs(slope) - slope_error))
 
     def general(self, ladder: Sequence[float]) -> Asking[Root]:
         """Prices the rising values of `ladder`, and closes in wherever the price crosses the target."""
         points = yield ladder
         if all(point.fault for point in points):
             raise InvalidInput(points[len(points) // 2].fault)
-        if not self._crossings(points):
-            points = yield from self._explored(points)
+        if unsure := [point.value for point in points if point.is_rough and not self._side(point)]:
+            again = dict(zip(unsure, (yield unsure)))
+            points = [again.get(point.value, point) for point in points]
+        points = yield from self._explored(points)
         priced = [point for point in points if not point.fault]
-        self._check_dependence(priced)
+        if len(priced) > 1:
+            self._check_dependence(priced)
         crossings = self._crossings(points)
         if not crossings:
             raise self._unreached(points)
@@ -128,29 +145,37 @@ class Search:
         )
 
     def _explored(self, points: list[Point]) -> Asking[list[Point]]:
-        """With more points round the one that is nearest the target: beyond an end, or about a turning point."""
+        """With more points wherever the price nears the target and is not seen to cross it."""
         for _ in range(_EXPLORING_STEPS):
-            values = self._round_the_nearest(points)
-            if not values or self._crossings(points):
+            values = {value for at in range(len(points)) for value in self._round(points, at)}
+            if not values:
                 break
-            points = sorted([*points, *(yield values)], key=lambda point: point.value)
+            points = sorted([*points, *(yield sorted(values))], key=lambda point: point.value)
         return points
 
-    def _round_the_nearest(self, points: list[Point]) -> list[float]:
-        at = min((k for k, p in enumerate(points) if not p.fault), key=lambda k: abs(self._gap(points[k])))
-        best = points[at]
+    def _round(self, points: list[Point], at: int) -> list[float]:
+        """If this point is nearer the target than those beside it: a value beyond an end, or between them."""
+        point = points[at]
         beside = [points[k] for k in (at - 1, at + 1) if 0 <= k < len(points)]
-        rise = max((abs(p.price - best.price) - p.error for p in beside if not p.fault), default=math.inf)
-        if rise <= best.error or not self._side(best):  # it has levelled off
+        priced = [other for other in beside if not other.fault]
+        if (
+            point.fault
+            or not self._side(point)
+            or any(self._side(other) != self._side(point) for other in priced)
+        ):
+            return []
+        rises = [abs(self._gap(other)) - abs(self._gap(point)) for other in priced]
+        if priced and (min(rises) < 0 or max(rises) <= point.error + priced[0].error):  # no dip, or level
             return []
         span = points[-1].value - points[0].value
+        if len(priced) < len(beside):  # up to the edge of what can be priced
+            return [(point.value + other.value) / 2 for other in beside if other.fault]
         if at == 0:
-            return [max(self.low, best.value - span)] if best.value > self.low else []
+            return [max(self.low, point.value - span)] if point.value > self.low else []
         if at == len(points) - 1:
-            return [min(self.high, best.value + 3 * span)] if best.value < self.high else []
-        if rise < abs(self._gap(best)) and not any(p.fault for p in beside):
-            return []
-        return [(best.value + point.value) / 2 for point in beside]
+            return [min(self.high, point.value + 3 * span)] if point.value < self.high else []
+        could_cross = 4 * max(rises) > abs(self._gap(point))
+        return [(point.value + other.value) / 2 for other in beside] if could_cross else []
 
     def _closed_in(self, a: Point, b: Point) -> Asking[tuple[Point, float]]:
         """A point on the target between two that lie on either side, and the size of the slope there.

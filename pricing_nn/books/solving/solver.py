@@ -25,6 +25,7 @@ from pricing_nn.books.table import Table
 from pricing_nn.books.valuation import Valuation
 from pricing_nn.books.words import canonical
 from pricing_nn.contracts import PAYOFFS, Payoff
+from pricing_nn.contracts.ended import ENDINGS
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import Market
 from pricing_nn.parameters import Kind, kinds_of
@@ -47,6 +48,7 @@ _LEVELS = (
     4.0,
 )  # of money, over the initial level or spot
 _NUMBERS = (-0.5, -0.1, -0.02, 0.01, 0.05, 0.1, 0.2, 0.35, 0.6, 0.9, 1.5)
+_ROUGH = 8  # times the tolerance, in the first round
 _STOPPED = "it was interrupted"
 _OF_EVERY_ROW = ("spot", "maturity", "vol", "rate", "dividend", "corr")
 
@@ -164,9 +166,10 @@ class Solver:
         """The roots by row. The rows that have none are added to `reasons`."""
         roots: dict[int, Root] = {}
         asked = {row: next(search) for row, search in searches.items()}
+        router = Router(self.router.pricers, _ROUGH * self.router.tolerance_bp, device=self.router.device)
         try:
             while asked:
-                for row, points in self._priced(trials, asked).items():
+                for row, points in self._priced(trials, asked, router).items():
                     try:
                         asked[row] = searches[row].send(points)
                         continue
@@ -175,24 +178,29 @@ class Solver:
                     except InvalidInput as refusal:
                         reasons[row] = str(refusal)
                     del asked[row]
+                router = self.router
         except KeyboardInterrupt as stop:
             reasons |= dict.fromkeys(asked.keys() - roots.keys(), _STOPPED)
             return roots, stop
         return roots, None
 
-    def _priced(self, trials: Trials, asked: dict[int, Sequence[float]]) -> dict[int, list[Point]]:
+    def _priced(
+        self, trials: Trials, asked: dict[int, Sequence[float]], router: Router
+    ) -> dict[int, list[Point]]:
         rows = [row for row, values in asked.items() for _ in values]
         values = [value for own in asked.values() for value in own]
         book = self._read(trials.asked(rows, values))
-        valuation = self.workers.value(book, self.router, False, None, self.bar)
+        valuation = self.workers.value(book, router, False, None, self.bar)
         if valuation.interrupt:
             raise valuation.interrupt
         ledger = valuation.ledger
         points: dict[int, list[Point]] = {row: [] for row in asked}
         for at, (row, value) in enumerate(zip(rows, values)):
-            fault = _cause(book.sheet, at)
+            method = ledger.method[at]
+            fault = f"it has ended ({method})." if method in ENDINGS else _cause(book.sheet, at)
+            is_rough = router is not self.router and bool(ledger.overshoot["price"][at] > 1 / _ROUGH)
             points[row].append(
-                Point(value, float(ledger.price[at]), float(ledger.error[at]), ledger.method[at], fault)
+                Point(value, float(ledger.price[at]), float(ledger.error[at]), method, fault, is_rough)
             )
         return points
 
