@@ -152,9 +152,12 @@ def test_an_average_strike_equals_its_simulation(average):
     assert_is_mean(row, np.exp(-0.03) * np.maximum(mean - spots[:, 3], 0))
 
 
-def test_the_trades_cover_every_product_and_a_third_are_extreme():
+def test_the_trades_cover_the_products_and_a_third_are_extreme():
     trades = draw_trades(0, 1000)
-    assert {row["product"] for row, _ in trades} >= {*PAYOFFS, "american_basket_put", "bermudan_call"}
+    # These have their references in tests/engines, and suites of their own.
+    others = ("stock", "forward", "double", "touch", "phoenix", "reverse", "cliquet", "variance")
+    drawn = {name for name in PAYOFFS if not any(word in name for word in others)}
+    assert {row["product"] for row, _ in trades} >= {*drawn, "american_basket_put", "bermudan_call"}
     assert 280 < sum(bool(twists) for _, twists in trades) < 390
     assert draw_trades(0, 20) == trades[:20] != draw_trades(1, 20)
 

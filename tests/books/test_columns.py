@@ -134,7 +134,7 @@ def test_columns_complete_a_products_name(change, product):
         ({"product": "P"}, "whether it is European or American"),
         ({"product": "option", "right": "C"}, "whether it is European or American"),
         ({"product": "barrier"}, "whether it is a put or a call"),
-        ({"product": "STK"}, "shares and forwards are not supported"),
+        ({"product": "FUT"}, "settled daily, which is not supported"),
         ({"position": 2, "qty": 3}, "position and qty disagree"),
         ({"position": -2, "side": "buy"}, "bought, but its position"),
         ({"side": "2"}, "Write buy or sell"),

@@ -42,10 +42,26 @@ def test_every_product_can_be_booked_with_greeks():
         "observation_dates": 2,
         "coupon": 0.08,
         "autocall_level": 110,
+        "coupon_barrier": 90,
+        "period_coupon": 0.02,
+        "reset_dates": 4,
+        "lower_barrier": 80,
+        "upper_barrier": 130,
+        "start": 0,
+        "moneyness": 1.1,
+    }
+    own = {
+        "stock": {"maturity": None},
+        "phoenix": {"memory": "yes"},
+        "variance_swap": {"strike": 0.2},
+        "no_touch": {"upper_barrier": None},
+        "double_barrier_call": {"barrier_type": "Knock-Out"},
+        "double_barrier_put": {"barrier_type": "KI"},
     }
     rows = [
         CALL | {"product": name, "spot": [105] * (payoff.n_assets or 2), "corr": 0.3, "strike": None, "maturity": maturity}
         | {key: value for key, value in terms.items() if key in payoff.__dataclass_fields__}
+        | own.get(name, {})
         for name, payoff in PAYOFFS.items()
         for maturity in (0, 0.5)
     ]  # fmt: skip

@@ -139,7 +139,7 @@ def test_a_workbook_with_typed_cells_and_an_error(clean, tmp_path):
         ({"product": "asian_call", "fixings": "0.5|2"}, "after the maturity"),
         ({"product": "asian_call", "fixings": "2", "maturity": "3"}, "a count or a time"),
         ({"product": "asian_call", "fixings": "5000"}, "to 3,000"),
-        ({"product": "asian_call", "monitoring": "continuous"}, "asian_call with continuous"),
+        ({"product": "asian_call", "monitoring": "continuous", "fixings": 4}, "which has no fixings"),
         (
             {"product": "barrier_call", "barrier_type": "down_out", "monitoring": "continuous"},
             "barrier is missing",
