@@ -71,7 +71,11 @@ class PathPayoff(Payoff):
                 object.__setattr__(self, name, as_dates(name, dates))
 
     def _schedule_names(self) -> list[str]:
-        names = (f.name for f in fields(self) if is_schedule(f.name) and not isinstance(f.default, float))
+        # A user's own `start` may be a plain number.
+        others = (
+            f for f in fields(self) if not isinstance(f.default, float) and f.type not in (float, "float")
+        )
+        names = (f.name for f in others if is_schedule(f.name))
         return [name for name in names if getattr(self, name) is not None]
 
     def schedules(self, maturity: float) -> dict[str, Dates]:
