@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts import Contract, Grid, Linear, Path, PathPayoff, Payoff
+from pricing_nn.contracts import Contract, Dates, Grid, Linear, Path, PathPayoff, Payoff
 from pricing_nn.contracts.barrier import is_continuous_barrier
-from pricing_nn.contracts.notes import Note
+from pricing_nn.contracts.notes import CallableNote, Note
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM, Carry, CurveGBM, LogSteps, Market
 from pricing_nn.parameters import Kinds, as_tensor, kinds_of, parameters_of
@@ -165,6 +165,9 @@ class Trades:
         trades = self.with_values(maturity=self.maturity - years)
         if isinstance(self.market, Carry):
             trades = trades.with_values(age=self.market.age + years)
+        if isinstance(self.payoff, CallableNote) and _begins_today(self.payoff.observation_dates):
+            is_alive = self.spot.amin(1) < self.payoff.autocall_level
+            years = years * is_alive  # the coupon of a note that is called today accrues no further
         if isinstance(self.payoff, Note):
             return trades.with_values(elapsed=self.payoff.elapsed + years)
         return trades
@@ -260,6 +263,10 @@ class Trades:
         """(n,): 1e-4 of the level, or of the notional of a payoff that does not grow with the spots."""
         notional = self.payoff.notional()
         return 1e-4 * (self.level() if notional is None else self.rows(notional).clamp(min=1e-100))
+
+
+def _begins_today(dates: Dates | None) -> bool:
+    return isinstance(dates, tuple) and dates[:1] == (0,)
 
 
 def default_weights(contract: Contract, n_assets: int) -> dict[str, float]:

@@ -142,7 +142,7 @@ def test_columns_complete_a_products_name(change, product):
         ({"notional": 1e6}, "not per unit of notional"),
         ({"product": "cash_or_nothing_call", "cash": 1e6, "notional": 1e6}, "not per unit of notional"),
         (NOTE | {"position": -1, "notional": -1e6}, "both negative"),
-        (NOTE | {"knocked_in": "yes"}, "was hit is not supported"),
+        (NOTE | {"knocked_in": "soon"}, "Write yes or no"),
         (NOTE | {"barrier": 0.6}, "different units"),
         (NOTE | {"spot": 1, "strike": 1, "barrier": 0.6}, "different units"),
         (NOTE | {"maturity": 1096 / 365}, "within two weeks of the issue"),

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from pricing_nn.books.history.base import History, PathHistory, StockHistory
 from pricing_nn.books.history.extremes import BarrierHistory, LookbackHistory, TouchHistory
+from pricing_nn.books.history.notes import NoteHistory
 from pricing_nn.books.history.remembering import (
     AsianHistory,
     CliquetHistory,
     ForwardStartHistory,
-    NoteHistory,
     VarianceSwapHistory,
 )
 from pricing_nn.books.history.stepwise import StepwiseHistory

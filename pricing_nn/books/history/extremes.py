@@ -12,7 +12,9 @@ from torch import Tensor
 
 from pricing_nn.books.history.base import Later, PathHistory, Today, passes
 from pricing_nn.books.history.past import Past, days_of
+from pricing_nn.contracts import Contract
 from pricing_nn.contracts.events import MONITORING
+from pricing_nn.contracts.live_lookback import BETWEEN_DATES, BetweenDates
 from pricing_nn.problem import Trades
 
 
@@ -53,7 +55,7 @@ class BarrierHistory(PathHistory):
 
     def _on_its_dates(self, past: Past, payoff: Any, is_said: bool) -> tuple[Tensor, Tensor]:
         """(n,) each: whether the closes show a hit, and whether they settle that."""
-        days = days_of(past.schedules[MONITORING].past)
+        days = days_of(past.without_holidays().schedules[MONITORING].past)
         levels = past.levels(days)
         was_hit = payoff.is_hit(levels[..., 0].T).any(0)
         has_gaps = bool(levels.isnan().any())
@@ -105,7 +107,11 @@ class LookbackHistory(PathHistory):
         elif has_gaps:
             past.refuse_gap(True, days, levels, name)
         record = past.numbers[name] if is_said else _extreme(payoff.side, levels)
-        return Today(self.with_terms(contract, **{name: record}))
+        payoff = replace(payoff, **{name: record})
+        schedule = past.schedules[MONITORING]
+        if (schedule.past or schedule.is_frequency or not is_said) and payoff.monitoring_dates[:1] != (0,):
+            payoff = BETWEEN_DATES.get(type(payoff), type(payoff))(**vars(payoff))
+        return Today(Contract(payoff))
 
     @staticmethod
     def _check(past: Past, name: str, side: int, levels: Tensor, is_whole: bool) -> None:
@@ -116,6 +122,8 @@ class LookbackHistory(PathHistory):
 
     def later(self, trades: Trades, years: float) -> Later:
         payoff: Any = trades.payoff
+        if not passes(payoff.monitoring_dates, years) and isinstance(payoff, BetweenDates):
+            return Later(self.moved(trades, years))
         record = trades.spot[:, 0]
         if payoff.record is not None:
             record = payoff.side * (payoff.side * record).maximum(payoff.side * payoff.record)

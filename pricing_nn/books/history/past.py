@@ -68,27 +68,34 @@ class Past:
 
     def without_holidays(self) -> "Past":
         """A day on which no underlying traded leaves the daily schedules."""
-        schedules = dict(self.schedules)
+        past = self
         for name, schedule in self.schedules.items():
             if schedule.is_daily and schedule.past:
                 days = days_of(schedule.past)
-                is_holiday = np.isnan(self.closes.on(self.names, days))
-                is_holiday &= ~np.isnan(self.closes.on(self.names, days, over_holidays=True))
-                is_kept = ~is_holiday.all(1) | np.isin(days, self.listed_days)
-                schedules[name] = replace(schedule, past=tuple(np.array(schedule.past)[is_kept].tolist()))
-        return replace(self, schedules=schedules)
+                is_holiday = np.isnan(self.closes.on(self.names, days)) & ~np.isnan(self.closes_on(days))
+                past = past.with_past_dates(name, ~is_holiday.all(1))
+        return past
+
+    def with_past_dates(self, name: str, kept: np.ndarray) -> "Past":
+        """With those of one schedule that `kept` masks."""
+        schedule = self.schedules[name]
+        times = tuple(np.array(schedule.past)[kept].tolist())
+        return replace(self, schedules={**self.schedules, name: replace(schedule, past=times)})
 
     @cached_property
     def listed_days(self) -> np.ndarray:
         """The past days that are never holidays."""
         return days_of([time for own in self.schedules.values() for time in own.listed()])
 
-    def levels(self, days: np.ndarray) -> Tensor:
-        """(n, days, d): the closes in the strike's units, or NaN in a gap."""
+    def closes_on(self, days: np.ndarray) -> np.ndarray:
+        """(days, d), or NaN in a gap. On its holiday an underlying keeps its last close."""
         closes = self.closes.on(self.names, days)
         held = self.closes.on(self.names, days, over_holidays=True)
-        closes = np.where(np.isin(days, self.listed_days)[:, None], closes, held)
-        return torch.from_numpy(closes / self.divisors[:, None])
+        return np.where(np.isin(days, self.listed_days)[:, None], closes, held)
+
+    def levels(self, days: np.ndarray) -> Tensor:
+        """(n, days, d): likewise, in the strike's units."""
+        return torch.from_numpy(self.closes_on(days) / self.divisors[:, None])
 
     def levels_since_issue(self) -> Tensor:
         """(n, days, d): on every day before today, with NaN where there is no close."""

@@ -1,4 +1,4 @@
-"""What each built-in stepwise product needs of its past."""
+"""What averages, cliquets, variance swaps and forward starts need of their past."""
 
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -15,30 +15,6 @@ from pricing_nn.errors import InvalidInput
 from pricing_nn.problem import Trades
 
 _STRIKE_DELAY = 14 / 365  # the most by which a first fixing usually follows the issue
-
-
-class NoteHistory(StepwiseHistory):
-    """And that of the worst-of barrier put. A lower close can only knock it in, miss a coupon or prevent a call."""
-
-    settled_on: ClassVar = {"knocked_in": "monitoring_dates", "missed_coupons": "observation_dates"}
-    is_monotone = True
-
-    def state(self, past: Past) -> list[str]:
-        return [name for name in super().state(past) if name == "knocked_in" or past.words.get("memory")]
-
-    def prepared(self, past: Past) -> Past:
-        if past.words.get("memory") and "missed_coupons" not in past.numbers:
-            past.refuse_as_begun(
-                past.may_omit_dates("observation_dates"),
-                "it may have missed coupons since. List the past observation_dates too, or give missed_coupons.",
-            )
-        if "missed_coupons" in past.numbers:
-            missed = past.numbers["missed_coupons"]
-            past.refuse(missed != missed.round(), "missed_coupons is not a whole number. Give their count.")
-        if "knocked_in" not in past.numbers and isinstance(past.ahead["monitoring_dates"], int):
-            lows = past.levels_since_issue().flatten(1)
-            past.refuse_uncounted_hit((lows <= past.numbers["barrier"][:, None]).any(1))
-        return past
 
 
 class AsianHistory(StepwiseHistory):
