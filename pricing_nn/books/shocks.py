@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -44,6 +45,7 @@ class Shocks:
         self._known = {*self.underlyings.held, *(book.data.spots if book.data else ())}
         self._known |= {*(book.data.vols if book.data else ())}
         self._currencies = {*self.underlyings.currencies, *(book.data.currencies if book.data else ())} - {""}
+        self._pairs = [key.split("|") for key in scenarios.keys if "|" in key]
         self._check_names()
         self._rates = self._rates_by_currency()
 
@@ -120,13 +122,19 @@ class Shocks:
         with np.errstate(divide="ignore"):
             return (1 + change) ** sign
 
-    def _corr(self, name: str, other: str, scenario: np.ndarray) -> np.ndarray:
-        """That of the pair's own row, or else the mean of those of its names. NaN if there is none."""
-        of_pair, first, second = (
-            self.scenarios.named("corr_change", key)[scenario] for key in (pair_key(name, other), name, other)
-        )
-        of_names = (np.fmax(first, second) + np.fmin(first, second)) / 2
-        return np.where(np.isnan(of_pair), of_names, of_pair)
+    def _corr(self, kind: Underlyings, scenario: np.ndarray) -> np.ndarray:
+        """(n, d, d): that of a pair's own row, or else the mean of those of its names, or else that of *."""
+        named = partial(self.scenarios.named, "corr_change")
+        own = np.stack([named(name)[scenario] for name in kind.names], 1)
+        change = (np.fmax(own[:, :, None], own[:, None]) + np.fmin(own[:, :, None], own[:, None])) / 2
+        names = np.array(kind.names)
+        for name, other in self._pairs:
+            if name in kind.names and other in kind.names:
+                mask = (names[:, None] == name) & (names == other)
+                of_pair = named(pair_key(name, other))[scenario, None, None]
+                change = np.where((mask | mask.T) & ~np.isnan(of_pair), of_pair, change)
+        general = self.scenarios.change("corr_change", "*", scenario)[:, None, None]
+        return np.where(np.isnan(change), general, change) * (kind.owners[:, None] != kind.owners)
 
     def misnamed(self, rows: np.ndarray) -> np.ndarray:
         """Those of these rows of the book whose names do not fit their assets."""
@@ -165,12 +173,7 @@ class Shocks:
             if data and foreign:
                 moves.fx_corr[pairs, asset] = self._fx_corr(name, foreign, kind.currency, scenario)
         if "corr_change" in scenarios.changes:
-            general = scenarios.change("corr_change", "*", scenario)
-            for first, second in zip(*np.triu_indices(len(kind.names), 1)):
-                if second not in kind.places(first):
-                    named = self._corr(kind.names[first], kind.names[second], scenario)
-                    change = np.where(np.isnan(named), general, named)
-                    moves.corr[pairs, first, second] = moves.corr[pairs, second, first] = change
+            moves.corr[pairs] = self._corr(kind, scenario)
 
     def _fx_corr(self, name: str, foreign: str, domestic: str, scenario: np.ndarray) -> np.ndarray:
         """Only a row that names the exchange rate moves it, since its sign depends on how that is quoted."""

@@ -7,8 +7,10 @@ import pandas as pd
 
 from pricing_nn.books.book import Book
 from pricing_nn.books.ledger import Ledger
+from pricing_nn.books.reading.columns import CURRENCY
 from pricing_nn.books.underlyings import BookUnderlyings
 from pricing_nn.books.valuation import Valuation
+from pricing_nn.books.words import canonical
 
 WORST = 10  # the most scenarios or faults that a long list shows
 FAR = 2.0  # an error above this many times its aim is named
@@ -157,7 +159,10 @@ def faults(valuation: Valuation) -> list[str]:
 
 
 def _unread(valuation: Valuation) -> list[str]:
-    sources = {"Columns not read": valuation.book.unread}
+    currency = set(map(canonical, CURRENCY))  # with no market it is no term, but it keeps the totals apart
+    sources = {
+        "Columns not read": [name for name in valuation.book.unread if canonical(name) not in currency]
+    }
     if valuation.scenarios:
         sources["Columns of the scenarios not read"] = valuation.scenarios.unread
     lines = [f"{title}: {', '.join(map(repr, headers))}." for title, headers in sources.items() if headers]

@@ -1,6 +1,7 @@
 """What each trade of a book is on, and in which currencies."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,10 +24,14 @@ class Underlyings:
     foreign: tuple[str | None, ...]  # the currency of a quanto's asset, or None for any other
     is_misnamed: bool  # whether the row has too few names or too many, so that none can be used
 
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """(d,): where each asset's underlying is first listed. Unnamed assets are all different."""
+        return np.array([self.names.index(name) if name else asset for asset, name in enumerate(self.names)])
+
     def places(self, asset: int) -> list[int]:
         """Where this asset's underlying is listed."""
-        name = self.names[asset]
-        return [place for place, other in enumerate(self.names) if other == name] if name else [asset]
+        return np.flatnonzero(self.owners == self.owners[asset]).tolist()
 
 
 def has_ended(block: Block) -> bool:

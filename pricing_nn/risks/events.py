@@ -19,7 +19,7 @@ from pricing_nn.problem import Trades
 NEAR_MOVE = 0.1  # of the worst spot, to a barrier
 NEAR_DAYS = 30  # to a call date
 _BARRIERS = ("barrier", "lower_barrier", "upper_barrier", "coupon_barrier")
-_OUTCOME_BP = 30  # the standard error of a probability
+_OUTCOME_BP = 50  # the standard error of a probability
 _OUTCOMES = ("call_probability", "knock_in_probability", "expected_life")
 
 Event = tuple[
@@ -85,7 +85,8 @@ class NoteOutcomes:
 
     def work_out(self, router: Router, bar: Bar) -> None:
         effort = replace(router.effort, tolerance=_OUTCOME_BP)
-        with bar.counting(len(self.notes), "notes' outcomes"):
+        with bar.counting(len(self.notes), "notes"):
+            bar.begin("outcomes")
             for block in self._blocks:
                 for at in np.flatnonzero(np.isfinite(self._ledger.price[block.rows])):
                     row = int(block.rows[at])

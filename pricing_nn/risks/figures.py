@@ -9,8 +9,8 @@ from pricing_nn.risks.words import TOTALS, status
 
 
 def histogram(scenarios: pd.DataFrame, var_99: float, es_97_5: float) -> bytes:
-    figure, axes = panels(width=6.4)
-    figure.subplots_adjust(left=0.1)
+    figure, axes = panels(width=5.4)
+    figure.subplots_adjust(left=0.11)
     profits = scenarios["profit"].dropna()
     axes.hist(profits, int(np.clip(len(profits) // 10, 10, 50)), color="#7f9cc4")
     axes.axvline(-var_99, color="#b3261e", label=TOTALS["var_99"])

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from pricing_nn.books.bar import Bar
@@ -55,12 +56,18 @@ class Measurement:
         self._day = today.day if today else None
         underlyings = BookUnderlyings(book)
         self._conversion = Conversion.of(book, underlyings, currency)
+        misnamed = [code for code, kind in enumerate(underlyings.kinds) if kind.is_misnamed]
+        book.sheet.refuse(
+            np.flatnonzero(np.isin(underlyings.codes, misnamed)),
+            "underlyings must name each of its assets, with |.",
+        )
         self._rungs = LADDER if ladder else ()
         self._scenarios = joined(scenarios or NO_SCENARIOS, self._rungs, Probes(book, underlyings))
 
     def run(self, router: Router, workers: Workers, bar: Bar) -> KeyboardInterrupt | None:
         """An interrupt ends the work early and is returned, for the caller to raise."""
-        self._valuation = workers.value(self._book, router, True, self._scenarios, bar)
+        scenarios = self._scenarios if self._scenarios.names else None
+        self._valuation = workers.value(self._book, router, True, scenarios, bar)
         self._outcomes = NoteOutcomes(self._valuation.ledger)
         if not self._valuation.interrupt:
             try:

@@ -44,12 +44,12 @@ class Probe(NamedTuple):
 
 def first_places(kind: Underlyings) -> list[int]:
     """One asset for each underlying."""
-    return [asset for asset in range(len(kind.names)) if kind.places(asset)[0] == asset]
+    return np.unique(kind.owners).tolist()
 
 
 def pair_mask(kind: Underlyings, probe: Probe) -> np.ndarray:
     """(d, d): the entries of the correlation matrix that a probe moves."""
-    owners = np.array([kind.places(asset)[0] for asset in range(len(kind.names))])
+    owners = kind.owners
     if probe.asset == ALL:
         return owners[:, None] != owners
     mask = (owners[:, None] == probe.asset) & (owners == probe.other)
@@ -111,9 +111,9 @@ class Probes:
 
     def _add_pairs(self, block: Block, at: np.ndarray, kind: Underlyings) -> None:
         assets = first_places(kind)
-        corr = block.trades[torch.from_numpy(at)].values().get("corr")
-        if corr is None or len(assets) < 2:
+        if len(assets) < 2 or "corr" not in block.trades.values():
             return
+        corr = block.trades[torch.from_numpy(at)].values()["corr"]
         # No move of one pair that is below the least eigenvalue can make the matrix impossible.
         room = torch.linalg.eigvalsh(corr[:, assets][:, :, assets])[:, 0]
         step = (room / 4).clamp(*_CORR_STEPS)

@@ -87,7 +87,10 @@ def _ladder(ladder: pd.DataFrame) -> Listing:
     grid, errors = (
         ladder.pivot(index="vol_change", columns="spot_change", values=name)
         .iloc[::-1]
-        .rename(index=lambda vol: f"{100 * vol:+g} points", columns=lambda spot: f"{spot:+.0%}")
+        .rename(
+            index=lambda vol: f"{100 * vol:+g} points" if vol else "0",
+            columns=lambda spot: f"{spot:+.0%}" if spot else "0",
+        )
         for name in ("profit", "error")
     )
     return _heat_map(grid, errors, "vols \\ spots", _lack(ladder))
@@ -116,7 +119,7 @@ def _tenor(years: float) -> str:
 def _notes(trades: pd.DataFrame) -> Listing:
     notes = trades[trades["expected_life"].notna()].sort_values("knock_in_probability", ascending=False)
     calls = [
-        "  ".join(f"{round(365 * time):,}d:\N{NO-BREAK SPACE}{chance:.0%}" for time, chance in zip(*own))
+        ", ".join(f"{round(365 * time)}d:\N{NO-BREAK SPACE}{chance:.0%}" for time, chance in zip(*own))
         for own in zip(notes["call_times"], notes["call_probabilities"])
     ]
     columns = {

@@ -1,4 +1,4 @@
-"""Each trade's sensitivities in money, and their sums by underlying, expiry, pair and currency.
+"""Each trade's sensitivities in money, by underlying, expiry, pair and currency.
 
 Amounts are (n, 2): a value and its error. One that is not known is NaN.
 """
@@ -22,7 +22,6 @@ UNNAMED = "(unnamed)"
 FOREIGN = "(foreign)"
 EXCHANGE_RATE = "(exchange rate)"
 _TENORS = (1 / 12, 0.25, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 30.0)  # for a volatility that is one number
-_COLUMNS = ["row", "key", "other", "value", "error"]
 
 
 def times(amounts: np.ndarray, factor: float | np.ndarray) -> np.ndarray:
@@ -42,7 +41,7 @@ def greek_of(ledger: Ledger, name: str, rows: np.ndarray, width: int = 1) -> np.
 
 
 class Sensitivities:
-    """Entries of a measure: a row of the book, one key or two, and an amount in the totals' currency."""
+    """In the totals' currency. A key is an underlying or a currency, and the other one an underlying or an expiry."""
 
     def __init__(
         self, ledger: Ledger, scenarios: ProbedScenarios, underlyings: BookUnderlyings, conversion: Conversion
@@ -52,12 +51,11 @@ class Sensitivities:
         self._columns = {probe: scenarios.first_probe + 2 * k for k, probe in enumerate(scenarios.steps)}
         self._conversion = conversion
         self._size = ledger.book.holding * conversion.rates
-        self._entries: dict[str, list[pd.DataFrame]] = {}
-        self.unpriced = np.isnan(ledger.price)
+        self._parts: list[tuple[str, str, str | float, np.ndarray, np.ndarray]] = []
         for block in live_blocks(ledger.book):
             for at in alike(np.arange(len(block.rows)), [underlyings.codes[block.rows]]):
                 self._add_trades(block, at, underlyings.kinds[underlyings.codes[block.rows[at[0]]]])
-        refused = np.flatnonzero(self.unpriced & (underlyings.codes < 0))
+        refused = np.flatnonzero(np.isnan(ledger.price) & (underlyings.codes < 0))
         cells = ledger.book.sheet.column("underlyings")
         for rows in alike(refused, [cells[refused]]):
             for name in filter(None, listed(cells[rows[0]])):
@@ -66,8 +64,21 @@ class Sensitivities:
     def _add(
         self, measure: str, rows: np.ndarray, amounts: np.ndarray, key: str, other: str | float = ""
     ) -> None:
-        columns = dict(zip(_COLUMNS, (rows, key, other, amounts[:, 0] + 0.0, amounts[:, 1])))
-        self._entries.setdefault(measure, []).append(pd.DataFrame(columns))
+        self._parts.append((measure, key, other, rows, amounts))
+
+    def entries(self) -> pd.DataFrame:
+        """A row for each `measure`, `key`, `other` key and `row` of the book, with its `value` and `error`."""
+        counts = [len(part[3]) for part in self._parts]
+        keys = pd.DataFrame(
+            [part[:3] for part in self._parts], columns=["measure", "key", "other"], dtype=object
+        )
+        rows = np.concatenate([np.zeros(0, int), *(part[3] for part in self._parts)])
+        value, error = np.concatenate([np.zeros((0, 2)), *(part[4] for part in self._parts)]).T
+        return (
+            keys.loc[keys.index.repeat(counts)]
+            .reset_index(drop=True)
+            .assign(row=rows, value=value + 0.0, error=error)
+        )
 
     def _profits(self, probe: Probe, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Under the probe's moves up and down."""
@@ -88,7 +99,9 @@ class Sensitivities:
         rows = block.rows[at]
         d = len(kind.names)
         size = self._size[rows, None]
-        spot = (block.trades.spot * block.fixings).numpy()[at]  # Greeks are in the spots as they were booked
+        spot = (
+            block.trades.spot.numpy()[at] * block.fixings.numpy()[at]
+        )  # Greeks are in the spots as they were booked
         delta = times(greek_of(self._ledger, "delta", rows, d), size * spot)
         gamma = times(greek_of(self._ledger, "gamma", rows, d), size * spot**2 * POINT)
         vega = times(greek_of(self._ledger, "vega", rows, d), size * POINT)
@@ -140,7 +153,7 @@ class Sensitivities:
         maturity = block.trades.rows(block.trades.maturity).numpy()[at].clip(_TENORS[0], _TENORS[-1])
         for tenor, totals in zip(_TENORS, np.diag(_TENORS)):
             share = np.interp(maturity, _TENORS, totals) / maturity
-            chosen = (share > 0) & vega.any(1)
+            chosen = (share > 0) & (vega[:, 0] != 0)
             if chosen.any():
                 self._add("vega_by_expiry", block.rows[at[chosen]], times(vega, share)[chosen], name, tenor)
 
@@ -190,47 +203,3 @@ class Sensitivities:
             POINT * (times(value, sign * (sign - 1)) + times(own_delta, 2 * sign)),
             exchange,
         )
-
-    def _of(self, *measures: str) -> pd.DataFrame:
-        parts = [
-            part.assign(measure=name)
-            for name in measures
-            for part in self._entries.get(name, ())
-            if len(part)
-        ]
-        if not parts:
-            return pd.DataFrame(columns=[*_COLUMNS, "measure"]).astype(
-                {"row": int, "value": float, "error": float}
-            )
-        return pd.concat(parts, ignore_index=True)
-
-    def by_trade(self, measure: str) -> np.ndarray:
-        """(n,): summed over the trade's underlyings."""
-        entries = self._of(measure)
-        sums = np.bincount(entries["row"], entries["value"], len(self.unpriced))
-        return np.where(self.unpriced, np.nan, sums)
-
-    def lacking(self) -> dict[str, np.ndarray]:
-        """For each measure, the rows that have a price and lack some of it."""
-        entries = self._of(*self._entries)
-        lacking = entries[entries["value"].isna() & ~self.unpriced[entries["row"]]]
-        return {str(measure): rows.unique() for measure, rows in lacking.groupby("measure")["row"]}
-
-    def summed(self, keys: Sequence[str], measures: dict[str, str]) -> pd.DataFrame:
-        """A row a key, with each measure under its column's name, its error, and how many trades are `missing`.
-
-        Errors add up in full. An unpriced row is missing from every total, since even its names may be at fault.
-        """
-        entries = self._of(*measures)
-        by = ["key", "other"][: len(keys)]
-        table = entries[by].drop_duplicates().sort_values(by).set_index(by)
-        entries["is_known"] = entries["value"].notna()
-        has_any = entries.groupby(by)["is_known"].any()
-        for measure, column in measures.items():
-            sums = entries[entries["measure"] == measure].groupby(by)[["value", "error"]].sum(min_count=1)
-            sums = sums.reindex(table.index, fill_value=0.0).where(has_any, axis=0)
-            table[column] = sums["value"]
-            table[f"{column}_error"] = sums["error"]
-        lacking = entries[~entries["is_known"] & ~self.unpriced[entries["row"]]].groupby(by)["row"].nunique()
-        table["missing"] = lacking.reindex(table.index, fill_value=0) + self.unpriced.sum()
-        return table.rename_axis(list(keys)).reset_index()

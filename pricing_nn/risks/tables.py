@@ -19,6 +19,7 @@ from pricing_nn.risks.events import NoteOutcomes, near_events
 from pricing_nn.risks.probes import ProbedScenarios
 from pricing_nn.risks.result import Risk
 from pricing_nn.risks.sensitivities import Sensitivities, greek_of, times
+from pricing_nn.risks.sums import Sums
 from pricing_nn.risks.words import TOTALS, status
 
 _LABELS = ("id", "trade_id", "trade")
@@ -38,7 +39,7 @@ def _totals(ledger: Ledger, profits: np.ndarray) -> pd.DataFrame:
 
 
 class Tables:
-    """The valuation's scenarios are the user's, then the `rungs` of the ladder, and then the probes."""
+    """The scenarios of `shocks` are the user's, then the `rungs` of the ladder, and then the probes."""
 
     def __init__(
         self,
@@ -48,14 +49,15 @@ class Tables:
         conversion: Conversion,
         outcomes: NoteOutcomes,
     ) -> None:
-        scenarios = valuation.scenarios
+        scenarios = shocks.scenarios
         assert isinstance(scenarios, ProbedScenarios)
         ledger = valuation.ledger
         self._valuation = valuation
         self._rungs = rungs
         self._conversion = conversion
         self._outcomes = outcomes
-        self._sensitivities = Sensitivities(ledger, scenarios, shocks.underlyings, conversion)
+        entries = Sensitivities(ledger, scenarios, shocks.underlyings, conversion).entries()
+        self._sums = Sums(entries, np.isnan(ledger.price))
 
         self._names = scenarios.names[: scenarios.first_probe - len(rungs)]
         profits = conversion.profits(ledger, shocks, scenarios.first_probe)
@@ -75,14 +77,16 @@ class Tables:
         }
 
     def risk(self, day: datetime.date | None) -> Risk:
-        summed = self._sensitivities.summed
+        summed = self._sums.by_key
         greeks = {name: name for name in ("cash_delta", "cash_gamma", "vega")}
         labels = self._labels()
         status = self._status()
         scenarios = _totals(self._valuation.ledger, self._profits)
         scenarios.insert(0, "scenario", self._names)
         rungs = pd.DataFrame(self._rungs, columns=["spot_change", "vol_change"])
-        profits = pd.DataFrame(self._profits.reshape(len(labels), -1), columns=profit_columns(self._names))
+        profits = pd.DataFrame(
+            self._profits.reshape(len(labels), 2 * len(self._names)), columns=profit_columns(self._names)
+        )
         profits.insert(0, "trade", labels, allow_duplicates=True)
         near = near_events(self._valuation.ledger)
         rows = near.pop("row").to_numpy()
@@ -109,7 +113,7 @@ class Tables:
     def _status(self) -> np.ndarray:
         """(n,): the valuation's, unless that is ok and something else is lacking."""
         status = self._valuation.results["status"].to_numpy(object, copy=True)
-        lacks = {f"its {name} is not known": rows for name, rows in self._sensitivities.lacking().items()}
+        lacks = {f"its {name} is not known": rows for name, rows in self._sums.lacking().items()}
         lacks["a scenario takes its exchange rate to 0"] = np.flatnonzero(np.isnan(self._profits).any((1, 2)))
         undone = [row for row in self._outcomes.notes if row not in self._outcomes.found]
         lacks["interrupted: it lacks its outcomes"] = np.array(undone, int)
@@ -118,7 +122,7 @@ class Tables:
         return status
 
     def _trades(self, labels: np.ndarray, status: np.ndarray) -> pd.DataFrame:
-        by_trade = self._sensitivities.by_trade
+        by_trade = self._sums.by_trade
         own = {
             "currency_used": self._conversion.currencies,
             "exchange_rate": self._conversion.rates,
