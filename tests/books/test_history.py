@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy.special import ndtri
 
 import pricing_nn as pn
 from pricing_nn.books.book import Book
@@ -184,19 +183,19 @@ def test_ageing_what_has_no_listed_dates():
 
 
 @pytest.mark.parametrize(
-    ("row", "coupons", "strata", "tolerance"),
+    ("row", "coupons", "nodes", "tolerance"),
     [
-        (PHOENIX | {"underlyings": "A", "initial_fixings": 100, "corr": None}, {"02-16": 0.1}, 24, 6e-3),
-        (ASIAN | {"average": "geometric"}, {}, 400, 5e-4),
-        (VARIANCE, {}, 400, 2e-5),
+        (PHOENIX | {"underlyings": "A", "initial_fixings": 100, "corr": None}, {"02-16": 0.1}, 21, 6e-3),
+        (ASIAN | {"average": "geometric"}, {}, 200, 1e-4),
+        (VARIANCE, {}, 200, 1e-5),
     ],
     ids=["phoenix", "asian", "variance"],
 )
-def test_discounted_value_and_cash_are_a_martingale_from_day_to_day(row, coupons, strata, tolerance):
+def test_discounted_value_and_cash_are_a_martingale_from_day_to_day(row, coupons, nodes, tolerance):
     """Each day's price is its cash, and the mean price in the next day's book over that day's spots."""
     closes = flat(A={"02-02": 90, "02-13": 96, "02-16": 101})
-    normals = ndtri((np.arange(strata) + 0.5) / strata)
-    normals /= normals.std()
+    normals = np.linspace(-5, 5, nodes)
+    weights = np.exp(-(normals**2) / 2)
     days = [datetime.date(2026, 2, day) for day in (13, 16, 17)]
     expected = None
     for before, today in zip([days[0], *days], days):
@@ -205,9 +204,8 @@ def test_discounted_value_and_cash_are_a_martingale_from_day_to_day(row, coupons
         rows = [row | {"spot": spot} for spot in [closes["A"][today], *(spots if years else ())]]
         priced = pn.price_book(table(rows), market=market(closes, today), tolerance_bp=40, progress=False)
         if years:
-            assert np.exp(-0.05 * years) * priced["price"][1:].mean() == pytest.approx(
-                expected, abs=tolerance
-            )
+            mean = np.average(priced["price"][1:], weights=weights)
+            assert np.exp(-0.05 * years) * mean == pytest.approx(expected, abs=tolerance)
         expected = priced["price"][0] - coupons.get(today.strftime("%m-%d"), 0)
 
 
