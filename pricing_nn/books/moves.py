@@ -52,12 +52,12 @@ class Moves:
 
     def path_keys(self) -> list[np.ndarray]:
         """Likewise for the moves that differ in the spots alone."""
-        pairs = self.corr.reshape(len(self.corr), -1).T if self.corr.any() else []
+        pairs = list(self.corr.reshape(len(self.corr), -1).T) if self.corr.any() else []
         return [*self.term_keys(), self.rate, *self.vol.T, *self.dividend.T, *pairs]
 
     def is_still(self) -> np.ndarray:
         """(n,): the trades that nothing moves."""
-        moved = self.spot.any(1)
+        moved = np.asarray(self.spot.any(1))
         for key in self.path_keys():
             moved |= key != 0
         return ~moved

@@ -93,8 +93,10 @@ def _underlyings(data: MarketData | None, block: Block, cell: str, stated: str) 
         names = [""] * d
     quantos = quantos_of(block)
     if data is None:
-        return Underlyings(tuple(names), stated, tuple(quanto and "" for quanto in quantos), is_misnamed)
+        return Underlyings(
+            tuple(names), stated, tuple("" if quanto else None for quanto in quantos), is_misnamed
+        )
     given = {"fx_corr": [quanto and quanto.fx_corr for quanto in quantos]}
     currency = Request.of(data, names, stated, given).currency
-    foreign = (quanto and data.currency(name) for name, quanto in zip(names, quantos))
+    foreign = (data.currency(name) if quanto else None for name, quanto in zip(names, quantos))
     return Underlyings(tuple(names), currency, tuple(foreign), is_misnamed)

@@ -60,7 +60,7 @@ def bucket_expiries(market: Market, n_assets: int) -> list[tuple[float, ...]]:
 def with_buckets_shifted(market: Market, bucket: int, changes: Sequence[float]) -> Market:
     """With each asset's change added to its Black volatilities in its bucket of that number."""
     quoted = list(_quoted(market, len(changes)))
-    for asset in np.flatnonzero(changes):
+    for asset in np.flatnonzero(changes).tolist():
         own = quoted[asset]
         expiries = _expiries(own)
         lifts = Curve(expiries, tuple(changes[asset] * np.eye(len(expiries))[bucket]))

@@ -26,7 +26,9 @@ ALL = -1  # for an asset's place: every pair at once
 # Large enough for a simulated payoff that jumps, and small enough for the third derivative not to show.
 _SPOT_STEP = 0.01
 _VOL_STEP = 0.005
-_YIELD_STEP = 0.0025
+_YIELD_STEP = 0.005
+_FX_VOL_STEP = 0.04  # these two only nudge a drift
+_FX_CORR_STEP = 0.25
 _CORR_STEPS = (0.001, 0.04)
 
 
@@ -101,9 +103,11 @@ class Probes:
             if quanto or (data and data.exchanged(kind.names[asset])[0]):
                 self._add(Probe("dividend", asset), rows, _YIELD_STEP, -_YIELD_STEP)
             if quanto:
-                self._add(Probe("fx_vol", asset), rows, _VOL_STEP, -min(_VOL_STEP, *quanto.fx_vols.values))
-                up = min(_CORR_STEPS[1], 1 - quanto.fx_corr)
-                self._add(Probe("fx_corr", asset), rows, up, -min(_CORR_STEPS[1], 1 + quanto.fx_corr))
+                self._add(
+                    Probe("fx_vol", asset), rows, _FX_VOL_STEP, -min(_FX_VOL_STEP, *quanto.fx_vols.values)
+                )
+                up = min(_FX_CORR_STEP, 1 - quanto.fx_corr)
+                self._add(Probe("fx_corr", asset), rows, up, -min(_FX_CORR_STEP, 1 + quanto.fx_corr))
             if len(expiries[asset]) > 1 and (quanto or type(block.trades.payoff) is not Forward):
                 felt = felt_buckets(block, at, expiries[asset])
                 for bucket, is_probed in enumerate(felt.T & (felt.sum(1) > 1)):

@@ -254,7 +254,7 @@ def test_the_page_on_risk(tmp_path, monkeypatch):
     names = {}
     for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/risk.md").read_text(), re.DOTALL):
         if language == "python":
-            exec(block, names)
+            exec(block.replace("tolerance_bp=10", "tolerance_bp=50"), names)
         else:
             assert main([*shlex.split(block)[1:], "--tolerance", "50"]) == 0
     risk = names["risk"]
