@@ -15,7 +15,7 @@ from pricing_nn.books.routing import Router, has_engine, label
 from pricing_nn.books.scenarios import impossible_shifts
 from pricing_nn.books.sheet import alike
 from pricing_nn.books.shocks import Shocked, Shocks
-from pricing_nn.books.streams import SIMULATIONS, streams_of
+from pricing_nn.books.streams import streams_of
 from pricing_nn.engines.common_paths.engine import has_tame_tails
 from pricing_nn.engines.common_paths.profits import Repricing
 from pricing_nn.problem import Trades
@@ -90,8 +90,8 @@ class ProfitJobs:
             if (shifted := moves.vol.any(1)).any():
                 self._refuse_impossible(part[at[shifted]], scenario[shifted], moves.vol[shifted])
         lacking = self._lacking(part)
-        if len(lacking) and isinstance(method, ByEngine) and method.name in SIMULATIONS:
-            streams = streams_of(lacking.trades())
+        if len(lacking) and isinstance(method, ByEngine):
+            streams = streams_of(lacking.trades(), method.name, len(ledger.scenarios))
             for at in np.flatnonzero(streams):
                 run = partial(self._on_common_paths, method, int(streams[at]))
                 job = Job("scenarios on common paths", run, lacking[at : at + 1], 2, ledger.profits_due)

@@ -8,6 +8,7 @@ import pandas as pd
 from pricing_nn.books.book import Book
 from pricing_nn.books.ledger import Ledger
 from pricing_nn.books.reading.columns import CURRENCY
+from pricing_nn.books.streams import total_errors
 from pricing_nn.books.underlyings import BookUnderlyings
 from pricing_nn.books.valuation import Valuation
 from pricing_nn.books.words import canonical
@@ -41,8 +42,7 @@ def _by_currency(book: Book) -> dict[str, np.ndarray]:
 def totals(valuation: Valuation) -> pd.DataFrame:
     """A row a scenario, the worst first: the book's `profit`, its `error`, and how many trades are `missing`.
 
-    Errors add up in full, since trades share their random numbers and their pricers' biases. A book in several
-    currencies has a row for each scenario in each.
+    Errors add up as `total_errors` says. A book in several currencies has a row for each scenario in each.
     """
     ledger = valuation.ledger
     tables = []
@@ -53,6 +53,7 @@ def totals(valuation: Valuation) -> pd.DataFrame:
             profits = ledger.profits[rows]
             sums += np.nansum(profits, 0)
             missing += np.isnan(profits[:, :, 0]).sum(0)
+        sums[:, 1] = total_errors(ledger, ledger.profits, chosen)
         names = [name + words for name in ledger.scenarios]
         tables.append(pd.DataFrame(sums, names, ["profit", "error"]).assign(missing=missing))
     return pd.concat(tables).sort_values("profit", kind="stable")

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import PAYOFFS, Grid, Stepwise
-from pricing_nn.contracts.events import Event
+from pricing_nn.contracts.events import MONITORING, Event
+from pricing_nn.contracts.knock import Knockable
 from pricing_nn.markets import Carry, CurveGBM, LocalVol
 from pricing_nn.problem import Trades
 
@@ -19,6 +20,14 @@ _FILLED_STEPS = 4  # a year, in a lognormal market where monitoring dates are fi
 _SPARSE_DATES = 26  # a year: so few monitoring dates are cheaper to step to than to fill in
 _SLACK = 0.2  # of a step, by which a period may be longer before it takes another
 _SAME = 1e-7  # of the maturity
+
+
+def is_settled_at_maturity(trades: Trades) -> Tensor:
+    """(n,): the discrete barriers that pay nothing at a hit, and so need only the lowest and highest spots."""
+    payoff = trades.payoff
+    if not isinstance(payoff, Knockable) or type(payoff) not in PAYOFFS.values():
+        return trades.rows(0).bool()
+    return (trades.rows(payoff.at_hit()) == 0) & (payoff.monitoring == "discrete")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +39,7 @@ class Layout:
     is_dense: bool  # whether those are left out of the grid
     is_exact: bool  # whether shorter steps would change nothing
     needs_highs: bool
+    watches_barriers: bool  # whether it `is_settled_at_maturity`
 
     @classmethod
     def of(cls, trade: Trades, like: "Layout | None" = None) -> "Layout":
@@ -39,9 +49,16 @@ class Layout:
         dates = Grid.of(trade.contract.schedules(maturity), maturity)
         if payoff.path_dependent and not trade.contract.schedules(maturity):
             dates = replace(trade.grid(), substeps=())
+        watches_barriers = like.watches_barriers if like else bool(is_settled_at_maturity(trade))
         everywhere = range(dates.n_steps + 1)
         if isinstance(payoff, Stepwise) and payoff.is_folded():
             events = payoff.events(dates)
+        elif watches_barriers:
+            events = [
+                Event(
+                    dates.n_steps, frozenset(), dates.columns(trade.contract.schedules(maturity)[MONITORING])
+                )
+            ]
         else:
             events = [Event(column, frozenset(), []) for column in everywhere]
 
@@ -67,6 +84,7 @@ class Layout:
             is_dense,
             is_exact=not (is_local or is_dense),
             needs_highs=not (type(payoff) in PAYOFFS.values() and getattr(payoff, "ranking", 0) == -1),
+            watches_barriers=watches_barriers,
         )
 
     @property

@@ -19,7 +19,7 @@ from pricing_nn.simulation.noise import sobol_directions, sobol_points
 
 REPLICATES = 32
 BLOCK = 32  # points of each replicate: paths come in whole blocks
-_BANK = 16 * REPLICATES  # the bridges that a chunk's paths share between the ends of a step
+_BANK = 8 * REPLICATES  # the bridges that a chunk's paths share between the ends of a step
 
 
 @lru_cache(4)

@@ -1,7 +1,8 @@
 """One trade's price, with its steps' bias measured by halving them on the same paths.
 
-If halving adds `gap` and the bias falls as the p-th power of the steps, gap / (2^p - 1) is left. That lies between
-0 and `gap` for any order from 1 up. So half the gap is added to the price, and the other half to its error.
+If halving adds `gap` and the bias falls as the p-th power of the steps, gap / (2^p - 1) is left. The orders that were
+measured lie between 1.2 and 1.9. So half the gap is added to the price, and a third of it to the error, which covers
+those from 1.15 to 2.8.
 """
 
 from torch import Tensor
@@ -21,6 +22,7 @@ _MOST_STEPS = 2**28  # paths x assets x steps: a few seconds
 _USUAL_TOLERANCE = 0.1  # bp of standard error. Under it the bound on the work grows,
 _MOST_PATIENCE = 16  # up to so many times.
 _MOST_HALVINGS = 5
+_DOUBT = 1 / 3  # of the gap
 _BIAS_PART = 0.4  # of the aim
 _TABLE_BP = 0.1  # allowed for reading local volatilities from a table, which halving does not see
 
@@ -37,7 +39,7 @@ def next_count(n_paths: int, noise_over_aim: float, most: float) -> float:
 
 def _is_too_biased(tally: Tally, aim: float) -> bool:
     gap = estimate_of(tally.gaps())
-    return (gap.value.abs() - 2 * gap.stderr).item() / 2 > _BIAS_PART * aim
+    return (gap.value.abs() - 2 * gap.stderr).item() * _DOUBT > _BIAS_PART * aim
 
 
 def settled_layout(trade: Trades, effort: Effort, aim_bp: float) -> Layout:
@@ -81,7 +83,6 @@ def price_of(trade: Trades, effort: Effort) -> Estimate:
 
 def _extrapolated(tally: Tally, rare: Tensor) -> tuple[Estimate, float]:
     """The price, and the bias that may be left in it. `rare` is what a path that was never drawn might add."""
-    half_gaps = tally.gaps() / 2
-    price = estimate_of(tally.means() + half_gaps)
+    price = estimate_of(tally.means() + tally.gaps() / 2)
     stderr = price.stderr.maximum(rare / tally.n_paths)
-    return Estimate(price.value, stderr, price.dof, tally.n_paths), half_gaps.mean().abs().item()
+    return Estimate(price.value, stderr, price.dof, tally.n_paths), _DOUBT * tally.gaps().mean().abs().item()

@@ -60,14 +60,25 @@ class Repricing:
         value = change.value[1:]
         bias = PRECISION * 1e4 * basis_point
         if not self.coarse.is_exact:
-            largest = value.abs().argsort(descending=True)[:_HALVED_SCENARIOS]
-            trades = [self.trade, *(tally.walks[1 + row].trade for row in largest.tolist())]
-            gaps = self._gaps([(own, layouts[own.maturity.item()]) for own in trades], tally.n_paths)
-            bias = bias + gaps.sum() * value.abs() / value[largest].abs().sum().clamp(min=1e-300)
+            bias = bias + self._step_bias(tally, value.abs(), layouts)
         return Estimate(value, stderr[1:] + bias / SIGMAS, change.dof, tally.n_paths)
 
-    def _gaps(self, variants: list[tuple[Trades, Layout]], n_paths: int) -> Tensor:
-        """The steps' bias in these changes, for a scheme of order 1 or more. The others get their share by size."""
-        tally = Tally(variants, self.effort.seed, self.key, gaps=True, relative=True)
-        tally.extend(n_paths)
-        return tally.gaps()[1:].mean(1).abs() * (1 if self.is_halved else 2)
+    def _step_bias(self, tally: Tally, sizes: Tensor, layouts: dict[float, Layout]) -> Tensor:
+        """It is measured for the largest changes, and the others take the same share of theirs.
+
+        On a later day the steps fall elsewhere, however small the change. So the least of those is measured too.
+        """
+        trades = [walk.trade for walk in tally.walks[1:]]
+        is_later = torch.cat([trade.maturity for trade in trades]) != self.trade.maturity
+        largest = sizes.argsort(descending=True)[:_HALVED_SCENARIOS].tolist()
+        least_later = [int(sizes.where(is_later, torch.inf).argmin())] if is_later.any() else []
+        measured = sorted({*largest, *least_later})
+        chosen = [self.trade, *(trades[row] for row in measured)]
+        variants = [(trade, layouts[trade.maturity.item()]) for trade in chosen]
+        halving = Tally(variants, self.effort.seed, self.key, gaps=True, relative=True)
+        halving.extend(tally.n_paths)
+        gaps = torch.zeros_like(sizes)
+        gaps[measured] = halving.gaps()[1:].mean(1).abs()
+        share = gaps[largest].sum() / sizes[largest].sum().clamp(min=1e-300)
+        bias = gaps.maximum(share * sizes + is_later * gaps[least_later].sum())
+        return bias if self.is_halved else 2 * bias  # for a scheme of order 1 or more

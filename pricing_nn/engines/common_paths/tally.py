@@ -79,12 +79,12 @@ class Tally:
         return self.counts * PATHS_A_BLOCK
 
     def means(self) -> Tensor:
-        """(rows, replicates)."""
-        return self.sums[:, 0] / self.counts[:, None]
+        """(rows, replicates), with 0 for a row that has had no paths."""
+        return self.sums[:, 0] / self.counts[:, None].clamp(min=1)
 
     def gaps(self) -> Tensor:
         """Likewise, or 0 if they were not asked for."""
-        return self.sums[:, 1] / self.counts[:, None]
+        return self.sums[:, 1] / self.counts[:, None].clamp(min=1)
 
 
 def estimate_of(means: Tensor) -> Estimate:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from pricing_nn.contracts import Path, Stepwise
 from pricing_nn.contracts.events import Seen
+from pricing_nn.contracts.knock import Knockable
 from pricing_nn.engines.common_paths.layout import Layout
 from pricing_nn.engines.common_paths.noise import REPLICATES, Extreme, Move
 from pricing_nn.markets import CurveGBM, LocalVol
@@ -89,6 +90,9 @@ class Walk:
         sights = self.sights(moves)
         if isinstance(payoff, Stepwise) and payoff.is_folded():
             paid = self._discount * payoff.fold(self.layout.events, sights, times.float(), accrued.float())
+        elif self.layout.watches_barriers:
+            assert isinstance(payoff, Knockable)
+            paid = self._discount * _barrier_payment(payoff, next(sights))
         else:
             spots = torch.stack([seen.close.permute(2, 1, 0) for seen in sights]).double().permute(3, 2, 0, 1)
             paid = self.trade.discounted_payoff(Path(spots, times, self.layout.grid, self._vol, accrued))
@@ -129,6 +133,13 @@ class Walk:
         if self.floor is not None:
             spots += torch.lerp(self.floor[step], self.floor[step + 1], extreme.time)
         return spots
+
+
+def _barrier_payment(payoff: Knockable, seen: Seen) -> Tensor:
+    close, low, high = (part[..., 0] for part in (seen.close, seen.low, seen.high))
+    is_hit = (payoff.knocked_in > 0) | (low.isfinite() & (payoff.is_hit(low) | payoff.is_hit(high)))
+    unhit = ~is_hit * payoff.if_never_hit(close)
+    return unhit if payoff.knocks_out else unhit + is_hit * payoff.option(close)
 
 
 def _with_noise(x: Tensor, b: Tensor, c: Tensor | None, z: Tensor) -> Tensor:
