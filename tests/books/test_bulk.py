@@ -132,7 +132,7 @@ def test_the_fingerprint_sees_markets_weights_and_users_code(call_pricer):
 )
 def test_own_payoffs_and_pricers_reach_the_workers(workers, call_pricer, valued):
     trades = pd.concat([BOOK, book({"product": "power", "underlyings": "E"})], ignore_index=True)
-    options = {"payoffs": [own_payoff(1)], "tolerance_bp": 20}
+    options = {"payoffs": [own_payoff(1)], "tolerance_bp": 20, "greeks": True, "scenarios": SHOCKS[1:]}
     pricer = pn.Pricer(call_pricer.surrogate, call_pricer.evidence | {"poor": False}, call_pricer.origin)
     found = pn.price_book(trades, [pricer], workers=workers, **options)
     assert not valued and "pinn" in set(found["method"]) and found["status"][9] == "ok"

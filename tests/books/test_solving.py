@@ -1,6 +1,7 @@
 """The term that gives a price."""
 
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -100,3 +101,16 @@ def test_the_command_adds_greeks_at_the_root_and_keeps_a_files_decimal_commas(tm
         book({"product": "put", "spot": 1050, "strike": found.solved}), greeks=True
     ).itertuples()
     assert found.Strike == "?" and (plain.price, plain.delta) == pytest.approx((50, found.delta))
+
+
+def test_a_live_note_replays_its_history_at_each_barrier():
+    """It was watched only on 27 February, when ACME closed at 99.2, so its price has one step."""
+    note = {
+        "product": "reverse_convertible", "underlyings": "ACME", "strike": 110, "vol": 0.2, "period_coupon": 0,
+        "observation_dates": "2026-04-02", "monitoring_dates": "2026-02-27", "issue_date": "2026-02-26",
+        "expiry": "2026-04-02",
+    }  # fmt: skip
+    options = {"market": "docs/examples/market", "date": "2026-03-02", "tolerance_bp": 20}
+    (status,) = pn.solve(pd.DataFrame([note]), "barrier", 0.95, **options)["status"]
+    where = re.search(r"at ([\d.]+) the price jumps past it", status)
+    assert where and float(where[1]) == pytest.approx(99.2, abs=0.02), status

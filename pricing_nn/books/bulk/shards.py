@@ -19,7 +19,7 @@ from pricing_nn.books.scenarios import Scenarios
 from pricing_nn.books.valuation import value_book
 
 MOST_SHARDS = 128
-LEAST_SECONDS = 15.0  # of a shard, roughly: smaller ones would share too few paths
+LEAST_SECONDS = 8.0  # of a shard, roughly: smaller ones would share too few paths
 _SECONDS = (2e-6, 5e-3, 0.5, 2.0)  # of a price, by `Engine.cost`
 _GREEKS = 4  # prices
 _SIMULATED_SCENARIO = 0.02  # prices, on shared paths
@@ -29,6 +29,7 @@ _SIMULATED_SCENARIO = 0.02  # prices, on shared paths
 class Shard:
     rows: np.ndarray
     seconds: float  # a rough guess, on one core
+    is_instant: bool = False  # whether formulas and networks price it
 
 
 class _Within(Bar):
@@ -69,7 +70,7 @@ class Task:
         return valuation.ledger.entries(rows), valuation.interrupt
 
     def shards(self, due: np.ndarray) -> list[Shard]:
-        """Of the rows in the mask `due`. Those that formulas and networks price come first."""
+        """Of the rows in the mask `due`. Those that formulas and networks price are kept apart."""
         seconds = np.zeros(len(due))
         is_instant = np.zeros(len(due), bool)
         for block in self.book.blocks:
@@ -88,7 +89,7 @@ class Task:
             for mask in (due & is_instant, due & ~is_instant)
             for part in _packed(np.flatnonzero(mask), family, seconds, size)
         ]
-        return [Shard(rows, seconds[rows].sum()) for rows in parts]
+        return [Shard(rows, seconds[rows].sum(), bool(is_instant[rows[0]])) for rows in parts]
 
     def _cost(self, block: Block) -> int:
         try:

@@ -122,7 +122,7 @@ class _Run:
         self.ledger = ledger
         self.store = store
         self.bar = bar
-        self.left = sorted(range(len(shards)), key=lambda shard: shards[shard].seconds)
+        self.left = sorted(range(len(shards)), key=lambda k: (not shards[k].is_instant, shards[k].seconds))
 
     def finish(self) -> None:
         self._resume()
@@ -186,7 +186,8 @@ class _Run:
             return
         launcher = self.workers.launcher
         jobs = min(jobs, len(self.left))
-        largest_first = self.left[::-1]
+        # Quick results first, in case of an interrupt; then the largest, so that the workers end together.
+        order = sorted(self.left, key=lambda k: (not self.shards[k].is_instant, -self.shards[k].seconds))
         make_folder(self.store.folder)
         self.bar.begin(f"{len(self.shards)} shards")
         with (
@@ -196,9 +197,9 @@ class _Run:
             warnings.filterwarnings("ignore", module="joblib")  # that an interrupt has cancelled its tasks
             errand = Errand.packed(self.task, [shard.rows for shard in self.shards], self.store, Path(folder))
             if launcher == "joblib":
-                done = by_joblib(errand, largest_first, jobs)
+                done = by_joblib(errand, order, jobs)
             else:
-                done = by_submitit(errand, largest_first, jobs, launcher, self.workers.settings)
+                done = by_submitit(errand, order, jobs, launcher, self.workers.settings)
             with closing(done), progress.waiting(f"on {jobs} workers"):
                 for shard, entries in done:
                     self._enter(shard, entries)

@@ -12,7 +12,7 @@ from pricing_nn.errors import InvalidInput
 
 T = TypeVar("T")
 
-_MOST_STEPS = 60
+_MOST_STEPS = 100
 _EXPLORING_STEPS = 8
 _WIDENINGS = 8
 _STEEP = 10  # times their errors: the rise between two rough prices that gives a usable slope
@@ -184,22 +184,22 @@ class Search:
         """
         width = b.value - a.value
         slope = abs(b.price - a.price) / width
-        # Across less than this, a price with the mean slope moves by a thousandth of its error.
-        finest = max(1e-3 * min(a.error, b.error) / slope, 1e-13 * width)
+        # Across less than this, a price with the mean slope moves by a hundredth of its error.
+        finest = max(1e-2 * min(a.error, b.error) / slope, 1e-13 * width)
         weight = 1.0  # of the gap at `a`, which is the older end
-        widths = [math.inf] * 3
+        has_stalled = False
         for _ in range(_MOST_STEPS):
-            widths.append(abs(b.value - a.value))
-            if widths[-1] <= finest:
+            if abs(b.value - a.value) <= finest:
                 break
-            share = self._gap(b) / (self._gap(b) - weight * self._gap(a))
-            (point,) = yield [b.value + (0.5 if widths[-1] > widths[-4] / 2 else share) * (a.value - b.value)]
+            share = 0.5 if has_stalled else self._gap(b) / (self._gap(b) - weight * self._gap(a))
+            (point,) = yield [b.value + share * (a.value - b.value)]
             if point.fault:
                 raise InvalidInput(f"at {self.term} = {point.value:.6g}, {point.fault}")
             if abs(self._gap(point)) <= _NEAR * point.error:
                 return point, min(
                     slope, abs((point.price - b.price) / (point.value - b.value or width)) or slope
                 )
+            has_stalled = abs(self._gap(point)) > min(abs(self._gap(a)), abs(self._gap(b))) / 2
             if self._gap(point) * self._gap(b) < 0:
                 a = b
                 weight = 1.0
