@@ -103,7 +103,7 @@ class Book:
         elapsed = read_elapsed(sheet, calendar, part_day, remembers)
 
         supply = Supply(sheet, calendar, data)
-        closes = Closes(data, today and today.day)
+        closes = Closes(data, today.day if today else None)
         reader = BlockReader(sheet, columns, calendar, supply, closes, holdings, maturity, part_day, elapsed)
         self.blocks = [block for product, rows in booked.items() for block in reader.read(product, rows)]
         self.table = columns.table

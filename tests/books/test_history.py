@@ -261,6 +261,8 @@ FOUR_DAYS = dict.fromkeys(["01-22", "01-23", "01-26", "01-27"])
         (PHOENIX | {"autocall_level": "1.15|1.1|105|1"}, flat(), "different units"),
         (PHOENIX | {"knocked_out": "yes"}, flat(), "could mean that it was called"),
         (PHOENIX | {"observation_dates": "2026-02-16|2026-03-02", "autocall_level": 1}, flat(), "missed"),
+        (PHOENIX | {"memory": None, "missed_coupons": 1}, flat(A={"02-02": 90}), "but memory is not"),
+        (PHOENIX | {"monitoring_dates": "dayly"}, flat(), "a tenor such as 3M"),
         (PHOENIX | {"monitoring_dates": 12}, flat(A={"01-06": 80}), "is a count"),
         (TRADES[1] | {"monitoring_dates": DAYS[-1]}, {"A": {}, "B": {}}, "no close for A on 2026-01-19"),
         (TRADES[1] | {"observation_dates": None}, flat(), "observation_dates is missing"),

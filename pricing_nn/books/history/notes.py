@@ -32,6 +32,10 @@ class NoteHistory(StepwiseHistory):
         if "missed_coupons" in past.numbers:
             missed = past.numbers["missed_coupons"]
             past.refuse(missed != missed.round(), "missed_coupons is not a whole number. Give their count.")
+            past.refuse(
+                (missed > 0) & ("memory" not in past.words),
+                "missed_coupons is filled in, but memory is not. Write yes if they can still be paid, or no.",
+            )
         elif past.words.get("memory"):
             past.refuse_as_begun(
                 past.may_omit_dates(OBSERVATIONS),

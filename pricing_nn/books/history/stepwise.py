@@ -86,7 +86,7 @@ class StepwiseHistory(PathHistory):
             for name in filter(past.numbers.__contains__, state):
                 value = getattr(replay.payoff, name)
                 past.refuse_disagreement(name, value, value, ~replay.ended)
-        terms = {**past.ahead, **found}
+        terms: dict[str, Any] = {**past.ahead, **found}
         if "elapsed" in field_keys(past.product.payoff):
             terms["elapsed"] = past.numbers.get("elapsed", 0.0)
         contract = Contract(replace(replay.payoff, **terms))

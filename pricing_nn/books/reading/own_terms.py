@@ -88,7 +88,7 @@ class TermReader:
         payoff = self.product.payoff
         given = [name for name in self._names() if self._is_given(name, rows[:1])[0]]
         shared = {name: self.sheet.column(name)[rows[0]] for name in given if not self._is_by_row(name)}
-        words = {
+        words: dict[str, Any] = {
             name: read_word(payoff, name, cell, self.sheet.style)
             for name, cell in shared.items()
             if not is_schedule(name)

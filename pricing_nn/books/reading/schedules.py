@@ -89,6 +89,10 @@ def is_dated(cell: str) -> bool:
 
 def read_listed(name: str, cell: str, style: NumberStyle, calendar: Calendar, part_day: float) -> Schedule:
     """Of any cell but a frequency."""
+    if not re.search(r"\d", cell):
+        raise InvalidInput(
+            f"{name} is {cell!r:.40}. Write dates, years, a count, daily, or a tenor such as 3M."
+        )
     dates = read_schedule(name, cell, style, calendar, part_day)
     if isinstance(dates, int):
         is_time = name == "start" or dates < 0
