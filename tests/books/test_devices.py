@@ -1,6 +1,7 @@
 """Books and engines on a pretend card, and on a real one where there is one."""
 
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from cases import ROOT
 import pricing_nn as pn
 from pricing_nn.books.book import Book
 from pricing_nn.cli.main import main
+from pricing_nn.contracts.ended import ENDINGS, Ended
 from pricing_nn.engines import Effort
 from pricing_nn.engines.selection import ENGINES
 
@@ -33,6 +35,14 @@ ROWS = [
     {"vol": "", "variance": 0.04, "hurst": 0.1, "vol_of_vol": 1.5, "spot_vol_corr": -0.7, "maturity": 0.02},
     BERMUDAN | {"dividend_dates": 0.05, "dividend_amounts": 1, "maturity": 0.1},
     {"underlyings": "ACME", "vol": ""},
+    {"product": "forward"},
+    {"product": "variance_swap", "strike": 0.2, "fixings": 2},
+    {"product": "forward_start_call", "strike": "", "start": 0.25, "moneyness": 1},
+    ASIAN | {"past_fixings": 100},
+    ASIAN | {"past_fixings": 100, "average": "geometric"},
+    {"product": "asian_call", "monitoring": "continuous"},
+    {"product": "asian_call", "monitoring": "continuous", "average": "geometric"},
+    {"product": "fixed_lookback_call", "monitoring": "continuous", "underlyings": "ACME", "rate": ""},
 ]
 DATA = pn.MarketData.load(ROOT / "tests/data/market", "2026-03-02")
 
@@ -40,6 +50,8 @@ DATA = pn.MarketData.load(ROOT / "tests/data/market", "2026-03-02")
 def served_by(engine):
     for row in ROWS:
         trades = Book(book(row), None, data=DATA if "underlyings" in row else None).blocks[0].trades
+        if engine.name in ENDINGS:
+            return replace(trades, contract=pn.Contract(Ended(engine.name)))
         if engine.serves(trades.contract, trades.market) and engine.covers(trades).all():
             return trades
     pytest.fail("add a row that this engine serves")

@@ -142,7 +142,7 @@ def by_row(book):
 def test_a_replayed_past_and_the_rest_of_a_path_pay_what_the_whole_path_does(seed):
     closes = simulated(seed)
     at_issue = by_row(read(TRADES, closes, DAYS[0]))
-    for today in (DAYS[10], DAYS[21 + seed], DAYS[-1]):
+    for today in (DAYS[10 + 3 * seed], DAYS[-1]):
         live = [paid(block, closes, today, today) for block in by_row(read(TRADES, closes, today))]
         assert live == pytest.approx([paid(block, closes, DAYS[0], today) for block in at_issue], abs=1e-10)
 

@@ -160,8 +160,10 @@ def test_the_command_writes_prices_totals_and_a_plot(tmp_path, capsys):
     assert priced["id"][0] == "000101" and len(priced["delta"][4].split("|")) == 5
     assert (tmp_path / "out.scenarios.png").read_bytes().startswith(b"\x89PNG")
 
-    assert main(["price", str(out), "--date", "2026-07-01"]) == 1  # one has expired, and old results are kept
-    assert {"price", "price_in"} <= set(pd.read_csv(io.StringIO(capsys.readouterr().out)))
+    assert main(["price", str(out), "--date", "2026-07-01"]) == 0
+    later = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    assert {"price", "price_in"} <= set(later)  # old results are kept
+    assert later["price"][later["method"] == "expired"].tolist() == [0]
     before = out.read_bytes()
     (tmp_path / "link.csv").symlink_to(out)
     assert main(["price", str(out), "--date", "2026-03-02", "-o", str(tmp_path / "link.csv")]) == 2
