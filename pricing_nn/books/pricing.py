@@ -67,10 +67,12 @@ def price_book(
     """
     payoffs = tuple(payoffs)
     markets = tuple(markets)
-    router = _router(pricers, payoffs, markets, tolerance_bp, device)
+    router = router_for(pricers, payoffs, markets, tolerance_bp, device)
     shocks = None if scenarios is None else Scenarios.read(scenarios)
-    data = _market_data(market, date, repair_corr)
-    read = Comparison.read(book, date, payoffs, _listed(keep), markets, dynamics, data, exercise, multiplier)
+    data = loaded_market(market, date, repair_corr)
+    read = Comparison.read(
+        book, date, payoffs, kept_columns(keep), markets, dynamics, data, exercise, multiplier
+    )
     with workers or Workers() as workers:
         return _table(read.value(router, greeks, shocks, Bar(progress), workers), book)
 
@@ -106,19 +108,21 @@ def solve(
     """
     payoffs = tuple(payoffs)
     markets = tuple(markets)
-    router = _router(pricers, payoffs, markets, tolerance_bp, device)
+    router = router_for(pricers, payoffs, markets, tolerance_bp, device)
     shocks = None if scenarios is None else Scenarios.read(scenarios)
-    table, data = open_book(book, _market_data(market, date, repair_corr), exercise, multiplier)
+    table, data = open_book(book, loaded_market(market, date, repair_corr), exercise, multiplier)
     with workers or Workers() as workers:
-        solver = Solver(date, payoffs, _listed(keep), markets, dynamics, data, router, workers, Bar(progress))
+        solver = Solver(
+            date, payoffs, kept_columns(keep), markets, dynamics, data, router, workers, Bar(progress)
+        )
         return _table(solver.solve(table, term, target, greeks, shocks), book)
 
 
-def _listed(keep: Collection[str]) -> Collection[str]:
+def kept_columns(keep: Collection[str]) -> Collection[str]:
     return [keep] if isinstance(keep, str) else keep
 
 
-def _router(
+def router_for(
     pricers: Sequence[Pricer | str | Path],
     payoffs: Sequence[type[Payoff]],
     markets: Sequence[type[Market]],
@@ -132,7 +136,7 @@ def _router(
     return Router(loaded, tolerance_bp, device=device)
 
 
-def _market_data(
+def loaded_market(
     market: MarketData | str | Path | None, date: datetime.date | str | None, repair_corr: bool
 ) -> MarketData | None:
     if isinstance(market, str | Path):

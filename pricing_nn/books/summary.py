@@ -96,8 +96,7 @@ def cautions(valuation: Valuation) -> list[str]:
         of_market |= dict.fromkeys(ledger.book.cautions)
         if ledger is not valuation.ledger:
             of_rows += [f"Under {name}: {sentence}" for sentence in _far_from_tolerance(ledger, tolerance)]
-    true = [caution for caution in of_market if not caution.endswith("add them with no exchange rate.")]
-    return [*true, *valuation.router.cautions(), *of_rows, *of_scenarios]
+    return [*of_market, *valuation.router.cautions(), *of_rows, *of_scenarios]
 
 
 def _value(valuation: Valuation) -> list[str]:

@@ -78,7 +78,7 @@ def run_with(value: Callable[[Namespace, Inputs], Valuation], options: Namespace
     for path in filter(None, (target, plot)):
         check_output(path, [options.book, options.scenarios, *options.pricer, *(data.paths if data else ())])
     bar = Bar(shown=True, lines=not sys.stderr.isatty())
-    with _stoppable() as ignore_signals, workers_of(options) as workers:
+    with stoppable() as ignore_signals, workers_of(options) as workers:
         own = OwnParts.of(options)
         pricers = [own.load(path) for path in options.pricer]
         router = Router(pricers, options.tolerance, device=options.device)
@@ -108,7 +108,7 @@ def _checked_plot(options: Namespace) -> Path | None:
 
 
 @contextmanager
-def _stoppable() -> Iterator[Callable[[], None]]:
+def stoppable() -> Iterator[Callable[[], None]]:
     """Ctrl-C and SIGTERM raise `Interrupted`, until the function that this yields is called."""
     deaf_until = -math.inf
 

@@ -12,7 +12,7 @@ from pricing_nn.books.routing import Router
 from pricing_nn.books.scenarios import Scenarios
 from pricing_nn.cli.imports import OwnParts
 from pricing_nn.cli.paths import check_output
-from pricing_nn.cli.price import _stoppable, workers_of
+from pricing_nn.cli.price import stoppable, workers_of
 from pricing_nn.errors import InvalidInput
 from pricing_nn.risks.pipeline import Measurement
 from pricing_nn.risks.result import FILES, Risk
@@ -29,7 +29,7 @@ def run(options: Namespace) -> int:
             f"{options.output} is the market, which the results would spoil. Name another folder."
         )
     inputs = [options.book, options.scenarios, *options.pricer, *(data.paths if data else ())]
-    with _stoppable() as ignore_signals, workers_of(options) as workers:
+    with stoppable() as ignore_signals, workers_of(options) as workers:
         own = OwnParts.of(options)
         router = Router([own.load(path) for path in options.pricer], options.tolerance, device=options.device)
         scenarios = options.scenarios and Scenarios.read(options.scenarios)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts.dates import Grid, as_dates
+from pricing_nn.contracts.dates import Grid
 from pricing_nn.contracts.events import MONITORING, Event, Memory, Seen, Terms, sights
 from pricing_nn.contracts.path import Path, PathPayoff, interest_to_maturity
 from pricing_nn.contracts.replay import HIGH_SO_FAR, LOW_SO_FAR, TODAY, Replay, author, past_columns, replay
@@ -34,12 +34,6 @@ class Stepwise(PathPayoff):
     ending: ClassVar[str] = "ended"  # in a word, what `has_ended` means
     # Whether `advance` may also be given a date that is only monitored. It holds for the class that says so alone.
     advances_on_any_date: ClassVar[bool] = False
-
-    def __post_init__(self) -> None:
-        for name in self._schedule_names():
-            dates = getattr(self, name)
-            if not (isinstance(dates, tuple) and not dates):  # a live trade may have none left
-                object.__setattr__(self, name, as_dates(name, dates))
 
     def advance(self, memory: Memory, seen: Seen, terms: Terms) -> tuple[Memory, Tensor | float]:
         """One event: the new memory, and the cash (paths, n) that is paid on that date."""

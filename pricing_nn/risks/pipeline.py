@@ -13,7 +13,7 @@ from pricing_nn.books.bar import Bar
 from pricing_nn.books.bulk.workers import Workers
 from pricing_nn.books.comparison import Comparison
 from pricing_nn.books.market_data import MarketData
-from pricing_nn.books.pricing import Source, _listed, _market_data, _router
+from pricing_nn.books.pricing import Source, kept_columns, loaded_market, router_for
 from pricing_nn.books.reading.times import read_today
 from pricing_nn.books.routing import Router
 from pricing_nn.books.scenarios import Scenarios
@@ -114,10 +114,12 @@ def risk(
     """
     payoffs = tuple(payoffs)
     markets = tuple(markets)
-    router = _router(pricers, payoffs, markets, tolerance_bp, device)
+    router = router_for(pricers, payoffs, markets, tolerance_bp, device)
     shocks = None if scenarios is None else Scenarios.read(scenarios)
-    data = _market_data(market, date, repair_corr)
-    read = Comparison.read(book, date, payoffs, _listed(keep), markets, dynamics, data, exercise, multiplier)
+    data = loaded_market(market, date, repair_corr)
+    read = Comparison.read(
+        book, date, payoffs, kept_columns(keep), markets, dynamics, data, exercise, multiplier
+    )
     measurement = Measurement(read, date, shocks, ladder, currency)
     with workers or Workers() as workers:
         interrupt = measurement.run(router, workers, Bar(progress))

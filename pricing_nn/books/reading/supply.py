@@ -20,7 +20,7 @@ from pricing_nn.books.reading.markets import bound_market
 from pricing_nn.books.reading.products import Product
 from pricing_nn.books.reading.times import Calendar
 from pricing_nn.books.sheet import Sheet, say_something
-from pricing_nn.books.words import NOTHING, in_words
+from pricing_nn.books.words import NOTHING
 from pricing_nn.contracts.hedges import Stock
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM, Market
@@ -35,7 +35,6 @@ class Supply:
     """`data` is None for a book that gives all its own numbers.
 
     notes: sentences for the summary, each with the number of trades that it is about.
-    currencies: those of the trades.
     misfits: by underlying, a warning if its quoted volatilities were not met.
     """
 
@@ -44,17 +43,11 @@ class Supply:
         self.calendar = calendar
         self.data = data
         self.notes: Counter[str] = Counter()
-        self.currencies: set[str] = set()
         self.misfits: dict[str, str | None] = {}
         self._currencies = [name for name in CURRENCY if name in sheet.table] if data else []
 
     def cautions(self) -> list[str]:
-        found = [*(self.data.cautions if self.data else ()), *filter(None, self.misfits.values())]
-        if len(currencies := sorted(self.currencies - {""})) > 1:
-            found.append(
-                f"The trades are in {in_words(currencies)}, and the totals add them with no exchange rate."
-            )
-        return found
+        return [*(self.data.cautions if self.data else ()), *filter(None, self.misfits.values())]
 
     def keys(self, product: Product, rows: np.ndarray) -> list[np.ndarray]:
         """What like rows must agree in."""
@@ -127,7 +120,6 @@ class Supply:
         model = product.market
         if request is None:
             return bound_market(self.sheet, model, row, values, d)
-        self.currencies.add(request.currency)
         if product.payoff is Stock:
             return bound_market(self.sheet, model, row, values, d)
         if model not in MODELS:
