@@ -84,7 +84,7 @@ def test_every_stored_form_gives_the_same_prices_in_a_loop(path):
     pricer = pn.Pricer.load(path, markets=[OwnHeston])
     middles = {name: span.middle for name, span in pricer.problem.ranges.items()}
     for spot in pricer.problem.spot.middle * np.linspace(1, 1.05, CALLS_BEFORE_RECORDING + 3):
-        trade = middles | {"spot": spot, "maturity": 1}
+        trade = middles | {"spot": spot, "maturity": min(1, pricer.problem.longest)}
         assert pricer.price(**trade) == ordinary(pricer.price, trade)
 
 
