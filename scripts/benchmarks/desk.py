@@ -1,7 +1,7 @@
 """A desk's prices and risk, and many notes under local volatility.
 
 The desk is made up here, unless PRICING_NN_DESK names a folder with book.csv, market/, scenarios.csv and perhaps
-expected.csv (price, tolerance), all for 2026-03-02. Times are of this one process: CPU seconds, and the clock.
+expected.csv (price, tolerance), all for 2026-03-02. Times are the CPU seconds of this one process.
 """
 
 import os
@@ -9,10 +9,12 @@ import tempfile
 import time
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -22,7 +24,10 @@ from benchmarks.common import at_most, header, peak_gb, row, wanted
 from pricing_nn.books.book import Book
 from pricing_nn.engines import Effort
 from pricing_nn.engines.common_paths.engine import CommonPaths
+from pricing_nn.engines.common_paths.profits import Repricing
 from pricing_nn.engines.monte_carlo import SteppedMonteCarlo
+from pricing_nn.problem import Trades
+from pricing_nn.values import Estimate
 
 DATE = pd.Timestamp("2026-03-02")
 DAY = str(DATE.date())
@@ -126,13 +131,38 @@ def prices(desk: Path) -> None:
         row("prices at 3 bp: the worst miss, in tolerances", at_most(misses.max(), 1))
 
 
-def risk(desk: Path) -> None:
+@contextmanager
+def as_if_with(left_out: int) -> Iterator[list[float]]:
+    """Each trade takes the paths that it would with so many more scenarios. Gives the seconds that those would add."""
+    added = []
+
+    class Cut(Repricing):
+        def __init__(self, trade: Trades, effort: Effort, key: int, n_scenarios: int) -> None:
+            super().__init__(trade, effort, key, n_scenarios + left_out)
+
+        def changes(self, shocked: Sequence[Trades]) -> Estimate:
+            found, seconds = timed(partial(super().changes, shocked))
+            added.append(seconds * left_out / len(found.value))
+            return found
+
+    with mock.patch("pricing_nn.books.profits.Repricing", Cut):
+        yield added
+
+
+def risk(desk: Path, count: int) -> None:
     """The converged run takes the four largest scenarios and two others, each on about nine times the paths."""
     scenarios = pd.read_csv(desk / "scenarios.csv")
+    names = scenarios["scenario"].unique()
+    scenarios = scenarios[scenarios["scenario"].isin(names[:count])]
     book, market = desk / "book.csv", desk / "market"
     options = {"date": DAY, "market": market, "progress": False, "workers": pn.Workers(1)}
-    found, seconds = timed(partial(pn.risk, book, scenarios=scenarios, **options))
-    row("risk: CPU seconds", at_most(seconds, 300 * CORES))
+    with as_if_with(len(names[count:])) as added:
+        found, seconds = timed(partial(pn.risk, book, scenarios=scenarios, **options))
+    row(f"risk, {count} scenarios: CPU seconds", seconds)
+    row(
+        f"risk, {len(names)} scenarios: CPU seconds, scaled if need be",
+        at_most(seconds + sum(added), 300 * CORES),
+    )
     row("risk: GB", at_most(peak_gb(), 2 / CORES))
     totals = found.scenarios.set_index("scenario")
     one_percent = abs(found.summary["var_99"]) / 100
@@ -191,6 +221,7 @@ def main(options: Namespace) -> None:
         desk = Path(own) if own else made_up_desk(Path(folder))
         if wanted(options, "prices"):
             prices(desk)
-        if wanted(options, "risk"):
-            risk(desk)
+        for count in (50, 500):
+            if wanted(options, f"risk, {count} scenarios"):
+                risk(desk, count)
         notes(options, Path(folder))

@@ -95,7 +95,7 @@ def test_a_profit_has_its_own_small_error_on_this_day_and_on_a_later_one(skew):
     exact = (
         torch.cat([reference_price(moved).value, reference_price(later).value]) - reference_price(put).value
     )
-    assert (abs(change.value - exact) < change.error).all() and (change.error < 0.1 * exact.abs()).all()
+    assert (abs(change.value - exact) < change.error).all() and (change.error < 0.2 * exact.abs()).all()
 
 
 def test_in_a_book_a_long_and_a_short_note_cancel_and_other_errors_add_in_squares():

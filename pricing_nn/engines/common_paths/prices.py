@@ -1,8 +1,8 @@
 """One trade's price, with its steps' bias measured by halving them on the same paths.
 
 If halving adds `gap` and the bias falls as the p-th power of the steps, gap / (2^p - 1) is left. The orders that were
-measured lie between 1.2 and 1.9. So half the gap is added to the price, and a third of it to the error, which covers
-those from 1.15 to 2.8.
+measured lie between 1.1 and 1.9. So 0.6 of the gap is added to the price, and a third of it to the error, which covers
+those from 1.05 to 2.2.
 """
 
 from torch import Tensor
@@ -22,9 +22,10 @@ _MOST_STEPS = 2**28  # paths x assets x steps: a few seconds
 _USUAL_TOLERANCE = 0.1  # bp of standard error. Under it the bound on the work grows,
 _MOST_PATIENCE = 16  # up to so many times.
 _MOST_HALVINGS = 5
-_DOUBT = 1 / 3  # of the gap
+_CORRECTION = 0.6  # of the gap
+_DOUBT = 1 / 3  # likewise
 _BIAS_PART = 0.4  # of the aim
-_TABLE_BP = 0.1  # allowed for reading local volatilities from a table, which halving does not see
+_TABLE_BP = 0.3  # allowed for reading local volatilities from a table, which halving does not see
 
 
 def patience(effort: Effort) -> float:
@@ -83,6 +84,6 @@ def price_of(trade: Trades, effort: Effort) -> Estimate:
 
 def _extrapolated(tally: Tally, rare: Tensor) -> tuple[Estimate, float]:
     """The price, and the bias that may be left in it. `rare` is what a path that was never drawn might add."""
-    price = estimate_of(tally.means() + tally.gaps() / 2)
+    price = estimate_of(tally.means() + _CORRECTION * tally.gaps())
     stderr = price.stderr.maximum(rare / tally.n_paths)
     return Estimate(price.value, stderr, price.dof, tally.n_paths), _DOUBT * tally.gaps().mean().abs().item()
