@@ -22,6 +22,8 @@ from pricing_nn.models.supervised import Supervised
 from pricing_nn.problem import Problem, sample, stream
 from pricing_nn.surrogates import DiffusionRegressionSurrogate, DiffusionStoppingSurrogate, smoothed_forms
 from pricing_nn.surrogates.barrier import BarrierSurrogate
+from pricing_nn.surrogates.rough_smile import RoughSmileSurrogate
+from pricing_nn.surrogates.smile import SmileSurrogate
 
 MODELS: dict[str, Any] = {model.name: model for model in (Supervised, PINN, Hybrid, Regression, Stopping)}
 
@@ -46,6 +48,12 @@ def _serves(method: type[Model], problem: Problem) -> bool:
 
 def _has_flat(problem: Problem) -> bool:
     return bool(sample(problem, 8, stream(0, "trial"), edges=True).has_flat().all())
+
+
+def _prices_a_put(method: type[Model], problem: Problem) -> bool:
+    """Under a market with a smile, for which the default asset has no form."""
+    forms = (SmileSurrogate, RoughSmileSurrogate)
+    return any(method.name in form.models and isinstance(problem.market, form.markets) for form in forms)
 
 
 def _check_able(method: type[Model], problem: Problem) -> None:
@@ -84,6 +92,8 @@ def _check_able(method: type[Model], problem: Problem) -> None:
         and isinstance(contract.payoff, BasketCall | BasketPut)
     ):
         cause += ", unless it is European, with no negative weight and a positive strike"
+    elif _prices_a_put(method, problem) and problem.n_assets > 1:
+        advice += ", or another asset, such as asset=put"
     raise Unsupported(f"model={method.name} cannot price asset={contract.product}{cause}. {advice}.")
 
 
