@@ -150,7 +150,7 @@ def as_if_with(left_out: int) -> Iterator[list[float]]:
 
 
 def risk(desk: Path, count: int) -> None:
-    """The converged run takes the four largest scenarios and two others, each on about nine times the paths."""
+    """The converged run takes the four largest scenarios and two others, at 0.5 bp and on up to nine times the paths."""
     scenarios = pd.read_csv(desk / "scenarios.csv")
     names = scenarios["scenario"].unique()
     scenarios = scenarios[scenarios["scenario"].isin(names[:count])]
@@ -182,7 +182,7 @@ def risk(desk: Path, count: int) -> None:
     row("risk: % of the smaller half of the scenarios that the Greeks leave unexplained, rms", share)
 
     chosen = [*totals["profit"].abs().nlargest(4).index, *totals.index[:2]]
-    table = priced(book, market, scenarios=scenarios[scenarios["scenario"].isin(chosen)])
+    table, _ = timed(partial(priced, book, market, scenarios=scenarios[scenarios["scenario"].isin(chosen)]))
     misses = abs(table[chosen].sum() - totals["profit"][chosen])
     row("risk: the worst miss against a converged run, likewise", at_most(misses.max() / one_percent, 1))
     row("risk: the worst miss, over its error", at_most((misses / totals["error"][chosen]).max(), 1))

@@ -16,7 +16,7 @@ from pricing_nn.problem import Trades
 from pricing_nn.values import Estimate
 
 _USUAL_SCENARIOS = 500
-_USUAL_PATHS = 2**17  # for so many. They fall as the root of the scenarios, so the work grows as that root.
+_USUAL_PATHS = 2**18  # for so many. They fall as the root of the scenarios, so the work grows as that root.
 _USUAL_STEPS = 96  # assets x steps: a trade with more takes fewer paths
 _FIRST_PATHS = 2**14
 _STEPS_BP = 4.0  # the error of a price that the steps must suit, at the usual tolerance
