@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Extreme, Grid, Jump, Linear
+from pricing_nn.contracts.path import log
 from pricing_nn.normal import bivariate_cdf, cdf, trivariate_cdf
 from pricing_nn.problem import Trades
 
@@ -48,17 +49,27 @@ def black_scholes(trades: Trades) -> Tensor:
 
 
 def geometric_asian(trades: Trades, grid: Grid) -> Tensor:
-    """A geometric average is lognormal, and so is its ratio to the last spot (Kemna and Vorst, 1990)."""
+    """A geometric average is lognormal, and so is its ratio to the last spot (Kemna and Vorst, 1990).
+
+    A live one's is a known factor times a power of the product of the fixings to come.
+    """
     payoff: Any = trades.payoff
     spot, market, times = trades.spot[:, 0], trades.lognormal, trades.times(grid)
-    marks, variances = grid.marks(payoff.fixings, spot), market.variances(times)[:, 0].diff()
-    still_open = 1 - (marks.cumsum(0) / marks.sum())[:-1]  # the share of the average that each step moves
-    variance = variances @ still_open.square()
-    drift = market.log_drift(times)[:, 0].diff() @ still_open
-    average = spot * (drift + variance / 2).exp()
+    marks = grid.marks(payoff.fixings, spot)
+    # (steps,), or (n or 1, steps) if live: the share of the average that each step moves.
+    still_open = (marks.sum() - marks.cumsum(0))[:-1] / marks.sum().clamp(min=1)
+    level = spot
+    if payoff.past_count is not None:
+        share = payoff.share_to_come(marks)
+        still_open = share[:, None] * still_open
+        level = ((1 - share) * log(payoff.running_average) + share * log(spot)).exp()
+    variances = market.variances(times)[:, 0].diff()
+    variance = (variances * still_open.square()).sum(1)
+    drift = (market.log_drift(times)[:, 0].diff() * still_open).sum(1)
+    average = level * (drift + variance / 2).exp()
     if hasattr(payoff, "strike"):
         return trades.discount() * signed_black(payoff.sign, average, payoff.strike, variance)
-    ratio_variance = variances @ (1 - still_open).square()
+    ratio_variance = (variances * (1 - still_open).square()).sum(1)
     return trades.discount() * signed_black(payoff.sign, trades.forward()[:, 0], average, ratio_variance)
 
 

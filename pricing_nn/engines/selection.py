@@ -18,7 +18,6 @@ from pricing_nn.engines.flat import ThroughFlat, through_flat
 from pricing_nn.engines.forward_start import ForwardStartFormula
 from pricing_nn.engines.hedges import Hedges
 from pricing_nn.engines.heston import HESTON_ENGINES
-from pricing_nn.engines.live_asian import LiveAsianMonteCarlo, LiveGeometricAsian
 from pricing_nn.engines.monte_carlo import ConditionalMonteCarlo, MonteCarlo, Sobol, SteppedMonteCarlo
 from pricing_nn.engines.one_factor.engine import OneFactor
 from pricing_nn.engines.returns import ReturnsFormula
@@ -38,8 +37,6 @@ ENGINES: tuple[Engine, ...] = (
     Conditional(),
     Sobol(),
     ReturnsFormula(),
-    LiveGeometricAsian(),
-    LiveAsianMonteCarlo(),
     ForwardStartFormula(),
     ContinuousGeometricAsian(),
     ContinuousArithmeticAsian(),
