@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pricing_nn.books.book import Book
 from pricing_nn.books.reading.dynamics import own_greeks
+from pricing_nn.contracts.ended import Ended
 from pricing_nn.markets import Market
 from pricing_nn.settings import LARGEST
 
@@ -84,7 +85,8 @@ class Ledger:
         self.greeks_due = np.zeros((n, len(self.greek_names)), bool)
         for block in book.blocks:
             self.price_due[block.rows] = True
-            self.dynamics[block.rows] = block.dynamics.name()
+            if not isinstance(block.trades.payoff, Ended):  # whose market is only a stand-in
+                self.dynamics[block.rows] = block.dynamics.name()
             if greeks:
                 self.greeks_due[block.rows] = np.isin(self.greek_names, greeks_of(block.dynamics))
         book.sheet.refuse(np.flatnonzero(abs(book.holding) > LARGEST), TOO_EXTREME)

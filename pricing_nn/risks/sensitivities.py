@@ -21,6 +21,7 @@ BASIS_POINT = 1e-4
 UNNAMED = "(unnamed)"
 FOREIGN = "(foreign)"
 EXCHANGE_RATE = "(exchange rate)"
+CONVERSION = "(conversion)"  # the other key of what a value in another currency adds to its exchange rate
 _TENORS = (1 / 12, 0.25, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 30.0)  # for a volatility that is one number
 
 
@@ -196,10 +197,11 @@ class Sensitivities:
         exchange, sign = data.exchange(currency, self._conversion.currency, data.spots.__contains__)
         value = times(np.stack([self._ledger.price[rows], self._ledger.error[rows]], 1), self._size[rows])
         own_delta = delta[:, np.array(kind.names) == exchange].sum(1)
-        self._add("cash_delta", rows, times(value, sign), exchange)
+        self._add("cash_delta", rows, times(value, sign), exchange, CONVERSION)
         self._add(
             "cash_gamma",
             rows,
             POINT * (times(value, sign * (sign - 1)) + times(own_delta, 2 * sign)),
             exchange,
+            CONVERSION,
         )

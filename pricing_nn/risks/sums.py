@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from pricing_nn.risks.sensitivities import CONVERSION
+
 
 class Sums:
     """`entries` are those of `Sensitivities`, and `unpriced` (n,) masks the rows with no price."""
@@ -15,8 +17,9 @@ class Sums:
         self._unpriced = unpriced
 
     def by_trade(self, measure: str) -> np.ndarray:
-        """(n,): summed over the trade's underlyings."""
+        """(n,): summed over the trade's own underlyings. Converting its value could cancel those, or double them."""
         entries = self._entries[self._entries["measure"] == measure]
+        entries = entries[entries["other"] != CONVERSION]
         sums = np.bincount(entries["row"], entries["value"], len(self._unpriced))
         return np.where(self._unpriced, np.nan, sums)
 

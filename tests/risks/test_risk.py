@@ -158,6 +158,23 @@ def test_days_count_the_cash_of_a_trade_that_expires():
     assert (priced["price"] + priced["later"]).tolist() == pytest.approx([15.5, after])
 
 
+def test_a_stock_earns_the_dividends_that_days_pass_and_so_hedges_a_forward():
+    paying = {"dividend_dates": "2026-03-02|2026-03-04|2026-03-20", "dividend_amounts": "1|2|4", "rate": 0}
+    stock = {"product": "stock", "strike": "", "maturity": "", "position": 3}
+    trades = book(paying | stock, paying | {"product": "forward", "position": -3, "dividend": 0})
+    scenarios = pd.DataFrame({"scenario": ["one", "two", "month"], "underlying": "*", "days": [1, 2, 30]})
+    profits = pn.price_book(trades, date="2026-03-02", scenarios=scenarios)[scenarios["scenario"]]
+    assert profits.to_numpy() == pytest.approx(np.array([[0, 6, 18], [0, -6, -18]]))
+
+
+def test_a_foreign_stock_has_its_value_as_its_cash_delta(market):
+    shares = pd.DataFrame([{"product": "stock", "underlyings": "U", "position": 10}])
+    risk = pn.risk(shares, market=market(), currency="EUR")
+    assert risk.trades.loc[0, ["cash_delta", "cash_gamma"]].tolist() == pytest.approx([400, 0])
+    deltas = risk.underlyings.set_index("underlying")["cash_delta"]
+    assert deltas.to_dict() == pytest.approx({"U": 400, "EURUSD": -400})
+
+
 def test_currencies_are_never_added_without_their_rate(market):
     trades = book({"currency": "EUR"}, {"currency": "USD", "position": 2})
     priced = pn.price_book(trades, scenarios=shocks(("up", "*", "5%", "")))
@@ -224,6 +241,7 @@ def test_rows_that_have_ended_or_are_misnamed(tmp_path):
     risk = pn.risk(trades.head(2), date="2026-03-02", scenarios=shocks(("x", "*", "5%", "")))
     assert risk.summary["status"] == "ok" and risk.underlyings["underlying"].tolist() == ["A"]
     assert risk.trades.loc[1, ["holding_value", "cash_delta", "var_99"]].tolist() == [0, 0, 0]
+    assert risk.trades["dynamics_used"].tolist() == ["gbm", ""]
     assert "must name each" in pn.risk(trades.tail(1)).trades["status"].item()
     pn.risk(trades.head(0)).save(tmp_path)
     assert pd.read_csv(tmp_path / "underlyings.csv").empty

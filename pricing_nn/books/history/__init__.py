@@ -71,7 +71,8 @@ def aged(trades: Trades, days: float) -> Aged:
     years = days / 365
     history = history_of(type(trades.payoff))
     if not (years and history.is_dated):
-        return Aged(trades, trades.rows(0.0), trades.rows(0).bool())
+        cash = history.later(trades, years).cash if years else 0.0
+        return Aged(trades, trades.rows(cash), trades.rows(0).bool())
     if trades.contract.has_listed_dates and len(trades.maturity.unique()) > 1:
         raise Unsupported("Trades with listed dates are aged one maturity at a time.")
     matures = trades.rows(trades.maturity) < years - TODAY

@@ -11,6 +11,7 @@ from pricing_nn.books.reading.columns import field_keys
 from pricing_nn.contracts import Bermudan, Contract, Dates, Grid, Path
 from pricing_nn.contracts.replay import TODAY
 from pricing_nn.errors import InvalidInput, Unsupported
+from pricing_nn.markets import Carry
 from pricing_nn.problem import Trades
 
 
@@ -81,6 +82,15 @@ class History:
 
 class StockHistory(History):
     is_dated = False
+
+    def later(self, trades: Trades, years: float) -> Later:
+        """It earns the cash dividends that go ex by the new day, as a forward no longer loses them."""
+        market = trades.market
+        if not isinstance(market, Carry):
+            return Later(trades.contract)
+        _, today = market.ex_dates()
+        _, left = replace(market, age=market.age + years).ex_dates()
+        return Later(trades.contract, (today - left).sum((1, 2)))
 
 
 class PathHistory(History):

@@ -120,8 +120,9 @@ class Supply:
         model = product.market
         if request is None:
             return bound_market(self.sheet, model, row, values, d)
-        if product.payoff is Stock:
-            return bound_market(self.sheet, model, row, values, d)
+        if product.payoff is Stock:  # a scenario's days may pass an ex-date
+            terms = {"cash_dividends": request.cash_dividends} if any(request.cash_dividends) else {}
+            return bound(GBM(vol=0.0, **terms), n, d, {})
         if model not in MODELS:
             return bound_market(self.sheet, model, row, {**values, **_flat_carry(model, request, n)}, d)
         if "dividend" not in request.given:
