@@ -332,3 +332,10 @@ def test_a_coupon_stops_accruing_on_the_day_of_the_call():
         table([TRADES[1]]), market=market(closes, datetime.date(2026, 2, 16)), greeks=True, tolerance_bp=40
     )
     assert (priced["price"][0], priced["theta"][0]) == pytest.approx((1 + 0.3 * 42 / 365, 0), abs=1e-9)
+
+
+@pytest.mark.parametrize("terms", [PHOENIX, {"product": "put", "strike": 1, "notional": 1e6}])
+def test_fractions_beside_spots_that_are_prices_need_initial_fixings(terms):
+    row = TRADE | terms | {"initial_fixings": None, "issue_date": None, "spot": 100}
+    found = pn.price_book(pd.DataFrame([row]), date=DAYS[0]).iloc[0]
+    assert np.isnan(found["price"]) and "Give initial_fixings" in found["status"]

@@ -175,6 +175,11 @@ def test_a_foreign_stock_has_its_value_as_its_cash_delta(market):
     assert deltas.to_dict() == pytest.approx({"U": 400, "EURUSD": -400})
 
 
+def test_the_trades_of_a_result_can_be_priced_again(risk, market):
+    again = pn.price_book(risk.trades, market=market())
+    assert again["value"].tolist() == pytest.approx(risk.trades["value"].tolist())
+
+
 def test_currencies_are_never_added_without_their_rate(market):
     trades = book({"currency": "EUR"}, {"currency": "USD", "position": 2})
     priced = pn.price_book(trades, scenarios=shocks(("up", "*", "5%", "")))

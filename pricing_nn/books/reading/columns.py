@@ -41,6 +41,10 @@ ROLES = {
 }
 CURRENCY = ("currency", "ccy", "trade_currency")  # of a trade; without market data it is only a note
 _RESULTS = "pricespread|price|value|method|status|error|dynamicsused|delta|gamma|vega|theta|rho"
+_RISK_RESULTS = (  # only beside holding_value, since exchange_rate could be a term elsewhere
+    "currencyused|exchangerate|holdingvalue|cash(?:delta|gamma|vega|theta)|var99|es975"
+    "|calltimes|callprobabilit(?:y|ies)|knockinprobability|expectedlife"
+)
 
 
 @dataclass(frozen=True)
@@ -94,7 +98,8 @@ class Columns:
         }
         slopes = [canonical(name) for market in dynamics.markets.values() for name in own_greeks(market)]
         compared = [f"(?:price|error){name}" for name in dynamics.markets]
-        result = re.compile(f"(?:{'|'.join([_RESULTS, *slopes, *compared])})(?:error)?(?:in)*")
+        of_risk = [_RISK_RESULTS] if "holdingvalue" in keys else []
+        result = re.compile(f"(?:{'|'.join([_RESULTS, *of_risk, *slopes, *compared])})(?:error)?(?:in)*")
         doubtful = [p for p in unread if p not in notes and not result.fullmatch(keys[p])]
         lookalikes = {p: meaning for p in doubtful if (meaning := resemblance(headers[p]))}
         unknown = [p for p in doubtful if p not in lookalikes and not is_label(headers[p])]

@@ -33,6 +33,11 @@ def _percentages(sheet: Sheet, name: str, rows: np.ndarray) -> np.ndarray:
     return np.array(["%" in cell for cell in cells])
 
 
+def has_prices_for_spots(sheet: Sheet, rows: np.ndarray, spot: np.ndarray) -> np.ndarray:
+    """A mask of the rows whose spots (n, d) are too large to be fractions of where they began."""
+    return ~sheet.filled("initial_fixings")[rows] & ((spot.min(1) > 3) | (spot.max(1) > 10))
+
+
 def is_per_unit(sheet: Sheet, payoff: Payoff, rows: np.ndarray, values: dict[str, np.ndarray]) -> np.ndarray:
     """A mask of the rows whose price is per unit of notional."""
     amount = payoff.notional()
@@ -40,5 +45,7 @@ def is_per_unit(sheet: Sheet, payoff: Payoff, rows: np.ndarray, values: dict[str
         return np.broadcast_to(np.asarray(amount) == 1, len(rows))
     in_fractions = sheet.filled("initial_fixings")[rows] | (values["spot"] == 1).all(1)
     if "strike" in values:
-        in_fractions |= (values["strike"] == 1) | _percentages(sheet, "strike", rows)
+        # A basket's weights may turn prices into fractions.
+        in_prices = has_prices_for_spots(sheet, rows, values["spot"]) & ~sheet.filled("weights")[rows]
+        in_fractions |= ((values["strike"] == 1) & ~in_prices) | _percentages(sheet, "strike", rows)
     return in_fractions

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from pricing_nn.books.reading.levels import has_prices_for_spots
 from pricing_nn.books.sheet import Sheet
 from pricing_nn.contracts import Payoff
 from pricing_nn.contracts.notes import Note
@@ -34,6 +35,10 @@ def refuse_unclear_notes(
                 rows[as_fraction | as_percentage],
                 f"{name} and strike seem to be in different units. Give both as prices, or both as fractions.",
             )
+    sheet.refuse(
+        rows[(strike <= 1) & has_prices_for_spots(sheet, rows, values["spot"])],
+        "strike is a fraction, but the spots are prices. Give initial_fixings, or the levels as prices.",
+    )
     if issubclass(payoff, Autocallable) and "observation_dates" not in schedules and len(rows):
         # A year with a leap day is a day longer than four quarters, and that day is no period of the note.
         first_dates = np.array([quarters_to(maturity)[0] for maturity in values["maturity"]])
