@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from pricing_nn.contracts import dates
-from pricing_nn.markets import curves
+from pricing_nn.engines.common_paths import noise
+from pricing_nn.markets import curves, smile_table
 from pricing_nn.networks import dense
 
 CARD = torch.device("cuda", 0)
@@ -155,6 +156,8 @@ def install(monkeypatch):
     # Dates are cached by device, and this card's must not reach another test's, least of all a real one.
     monkeypatch.setattr(dates, "_on_device", lru_cache(dates._on_device.__wrapped__))
     monkeypatch.setattr(curves, "_pieces", curves._pieces.__wrapped__)
+    monkeypatch.setattr(smile_table, "_table", lru_cache(smile_table._table.__wrapped__))
+    monkeypatch.setattr(noise, "_directions", lru_cache(noise._directions.__wrapped__))
     answers = {
         "is_available": True,
         "device_count": 1,

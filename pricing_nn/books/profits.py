@@ -92,9 +92,9 @@ class ProfitJobs:
         lacking = self._lacking(part)
         if len(lacking) and isinstance(method, ByEngine):
             streams = streams_of(lacking.trades(), method.name, len(ledger.scenarios))
-            for at in np.flatnonzero(streams):
-                run = partial(self._on_common_paths, method, int(streams[at]))
-                job = Job("scenarios on common paths", run, lacking[at : at + 1], 2, ledger.profits_due)
+            for place in np.flatnonzero(streams).tolist():
+                run = partial(self._on_common_paths, method, int(streams[place]))
+                job = Job("scenarios on common paths", run, lacking[place : place + 1], 2, ledger.profits_due)
                 self.queue.add(job)
             lacking = lacking[streams == 0]
         self._add_repricing(method, lacking, has_priced=True)

@@ -21,6 +21,8 @@ PRECISION = 3e-7  # of a mean in float32, as a share of the trade's size
 _MOST_STEPS = 2**28  # paths x assets x steps: a few seconds
 _USUAL_TOLERANCE = 0.1  # bp of standard error. Under it the bound on the work grows,
 _MOST_PATIENCE = 16  # up to so many times.
+_POOR_BP = 4.5  # a price whose error would stay above this
+_POOR_PATIENCE = 4  # may take so many times the work
 _MOST_HALVINGS = 5
 _CORRECTION = 0.6  # of the gap
 _DOUBT = 1 / 3  # likewise
@@ -64,13 +66,16 @@ def price_of(trade: Trades, effort: Effort) -> Estimate:
     halvings = 0
     while True:
         tally = Tally([(trade, layout)], effort.seed, key=0, gaps=not layout.is_exact)
-        most = min(effort.max_paths, patience(effort) * _MOST_STEPS / tally.steps_a_path)
+        usual = patience(effort) * _MOST_STEPS / tally.steps_a_path
+        most = min(effort.max_paths, usual)
         count: float = min(FIRST_PATHS, most)
         while True:
             tally.extend(count)
             price, bias = _extrapolated(tally, rare)
             bias += allowance + PRECISION * (1e4 * basis_point + abs(price.value.item()))
             noise = price.error.item()
+            if noise * (tally.n_paths / usual) ** 0.5 + bias > _POOR_BP * basis_point:
+                most = min(effort.max_paths, _POOR_PATIENCE * usual)
             within_reach = max(aim, noise * (tally.n_paths / most) ** 0.5)
             if halvings < _MOST_HALVINGS and _is_too_biased(tally, within_reach):
                 break
