@@ -60,16 +60,22 @@ class Running:
 
 @dataclass(frozen=True)
 class PathPayoff(Payoff):
-    """A payoff that depends on the path. A field named `fixings` or `...dates` is a schedule."""
+    """A payoff that depends on the path. A field named `fixings`, `start` or `...dates` is a schedule."""
 
     path_dependent = True
 
     def __post_init__(self) -> None:
         for name in self._schedule_names():
-            object.__setattr__(self, name, as_dates(name, getattr(self, name)))
+            dates = getattr(self, name)
+            if not (isinstance(dates, tuple) and not dates):  # a live trade may have none left
+                object.__setattr__(self, name, as_dates(name, dates))
 
     def _schedule_names(self) -> list[str]:
-        names = (f.name for f in fields(self) if is_schedule(f.name))
+        # A user's own `start` may be a plain number.
+        others = (
+            f for f in fields(self) if not isinstance(f.default, float) and f.type not in (float, "float")
+        )
+        names = (f.name for f in others if is_schedule(f.name))
         return [name for name in names if getattr(self, name) is not None]
 
     def schedules(self, maturity: float) -> dict[str, Dates]:

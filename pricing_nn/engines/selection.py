@@ -7,13 +7,20 @@ from torch import Tensor
 
 from pricing_nn.engines.bergomi import ConditionalBergomi
 from pricing_nn.engines.closed_form import ClosedForm, Johnson, PathFormula
+from pricing_nn.engines.common_paths.engine import CommonPaths
 from pricing_nn.engines.conditional import Conditional
+from pricing_nn.engines.continuous_asian import ContinuousArithmeticAsian, ContinuousGeometricAsian
+from pricing_nn.engines.curve_lookback import CurveLookback
 from pricing_nn.engines.early_exercise import EARLY_EXERCISE_ENGINES
+from pricing_nn.engines.ended import ENDED_ENGINES
 from pricing_nn.engines.engine import Effort, Engine, gathered
 from pricing_nn.engines.flat import ThroughFlat, through_flat
+from pricing_nn.engines.forward_start import ForwardStartFormula
+from pricing_nn.engines.hedges import Hedges
 from pricing_nn.engines.heston import HESTON_ENGINES
 from pricing_nn.engines.monte_carlo import ConditionalMonteCarlo, MonteCarlo, Sobol, SteppedMonteCarlo
 from pricing_nn.engines.one_factor.engine import OneFactor
+from pricing_nn.engines.returns import ReturnsFormula
 from pricing_nn.engines.surface import OffSurface
 from pricing_nn.engines.watched import Convolution
 from pricing_nn.errors import Unsupported
@@ -22,15 +29,23 @@ from pricing_nn.problem import Trades
 from pricing_nn.values import Estimate
 
 ENGINES: tuple[Engine, ...] = (
+    *ENDED_ENGINES,
     ClosedForm(),
+    Hedges(),
     OffSurface(),
     Johnson(),
     Conditional(),
     Sobol(),
+    ReturnsFormula(),
+    ForwardStartFormula(),
+    ContinuousGeometricAsian(),
+    ContinuousArithmeticAsian(),
     PathFormula(),
+    CurveLookback(),
     Convolution(),
     OneFactor(),
     ConditionalMonteCarlo(),
+    CommonPaths(),
     MonteCarlo(),
     *EARLY_EXERCISE_ENGINES,
     *HESTON_ENGINES,

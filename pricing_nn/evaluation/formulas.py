@@ -4,6 +4,7 @@ import inspect
 from typing import Any, NamedTuple
 
 from pricing_nn.contracts import PAYOFFS, American, Bermudan, Contract
+from pricing_nn.contracts.knock import Knockable
 from pricing_nn.markets import GBM, CurveGBM, CurveHeston, Heston, LocalVol, Market
 
 
@@ -15,6 +16,8 @@ class Formula(NamedTuple):
 _ON_FINAL_SPOTS = {
     "call": "max(S(T) - strike, 0)",
     "put": "max(strike - S(T), 0)",
+    "stock": "S(T)",
+    "forward": "S(T) - strike",
     "exchange": "max(quantities_1 S_1(T) - quantities_2 S_2(T), 0)",
     "basket_call": "max(sum_i weights_i S_i(T) - strike, 0)",
     "basket_put": "max(strike - sum_i weights_i S_i(T), 0)",
@@ -41,8 +44,19 @@ _ON_THE_RECORD = {
     "fixed_lookback_call": "max(M - strike, 0)",
     "fixed_lookback_put": "max(strike - m, 0)",
 }
+_ON_THE_START = {
+    "forward_start_call": "max(S(T) - moneyness S(start), 0)",
+    "forward_start_put": "max(moneyness S(start) - S(T), 0)",
+}
+_TOUCHES = {  # what each pays if it is never hit, and at the hit
+    "one_touch": ("rebate", "cash"),
+    "no_touch": ("cash", "rebate"),
+    "double_no_touch": ("cash", "rebate"),
+}
 _WORST = "W(t) = min_i S_i(t)"
 _KNOCK_IN = "it knocks in if W(t) <= barrier on one of the monitoring_dates"
+_CALL = "it is called at the first t of the observation_dates with W(t) >= autocall_level(t)"
+_REPAYMENT = "min(1, W(T) / strike) if it knocked in, and otherwise 1"
 _ON_THE_WORST = {
     "worst_of_barrier_put": [
         _WORST,
@@ -51,10 +65,36 @@ _ON_THE_WORST = {
     ],
     "autocallable": [
         _WORST,
-        "it is called at the first t of the observation_dates with W(t) >= autocall_level",
+        _CALL,
         _KNOCK_IN,
         "if it is called, it pays at t: 1 + coupon (elapsed + t), and ends",
-        "if not, it pays at T: min(1, W(T) / strike) if it knocked in, and otherwise 1",
+        f"if not, it pays at T: {_REPAYMENT}",
+    ],
+    "phoenix": [
+        _WORST,
+        "until it ends, it pays at each t of the observation_dates with W(t) >= coupon_barrier: period_coupon",
+        "with memory, it then also pays the coupons that it missed",
+        _CALL,
+        _KNOCK_IN,
+        "if it is called, it pays at t: 1, and ends",
+        f"if not, it pays at T: {_REPAYMENT}",
+    ],
+    "reverse_convertible": [
+        _WORST,
+        "pays at each t of the observation_dates: period_coupon",
+        _KNOCK_IN,
+        f"pays at T: {_REPAYMENT}",
+    ],
+}
+_ON_THE_RETURNS = {
+    "cliquet": [
+        "R_k = S(t_k) / S(t_k-1) - 1, from each of the reset_dates to the next",
+        "R = past_returns + sum_k min(max(R_k, local_floor), local_cap)",
+        "pays at T: min(max(R, global_floor), global_cap)",
+    ],
+    "variance_swap": [
+        "R_k = log(S(t_k) / S(t_k-1)), over the n periods from each of the fixings to the next",
+        "pays at T: 252 (past_squares + sum_k R_k^2) / (past_count + n) - strike^2",
     ],
 }
 
@@ -110,8 +150,13 @@ def _watch(payoff: Any) -> str:
 
 
 def _barrier(payoff: Any) -> list[str]:
+    names = {1: "lower_barrier", -1: "upper_barrier"} if hasattr(payoff, "lower_barrier") else {}
+    sides = (f"S(t) {'<=' if side == 1 else '>='} {names.get(side, 'barrier')}" for side in payoff.barriers())
+    hit = f"it is hit if {' or '.join(sides)} {_watch(payoff)}"
+    if payoff.product() in _TOUCHES:
+        never, then = _TOUCHES[payoff.product()]
+        return [hit, f"if it is never hit, it pays at T: {never}", f"if it is hit, it pays then: {then}"]
     vanilla = _ON_FINAL_SPOTS["call" if payoff.sign == 1 else "put"]
-    hit = f"it is hit if S(t) {'<=' if payoff.side == 1 else '>='} barrier {_watch(payoff)}"
     if payoff.knocks_out:
         return [hit, f"if it is never hit, it pays at T: {vanilla}", "if it is hit, it pays then: rebate"]
     return [hit, f"if it is hit, it pays at T: {vanilla}", "if it is never hit, it pays at T: rebate"]
@@ -131,7 +176,15 @@ def _european_lines(payoff: Any) -> list[str]:
         return [f"pays at T: {_ON_FINAL_SPOTS[product]}"]
     if product in _ON_THE_AVERAGE:
         average = f"A = the {payoff.average} mean of S(t) on the fixings"
+        if payoff.monitoring == "continuous":
+            average = f"A = the {payoff.average} mean of S(t) up to T, and of running_average over the years elapsed"
+        if payoff.past_count is not None:
+            average += ", and of past_count earlier fixings whose mean is running_average"
         return [average, f"pays at T: {_ON_THE_AVERAGE[product]}"]
+    if product in _ON_THE_RETURNS:
+        return _ON_THE_RETURNS[product]
+    if product in _ON_THE_START:
+        return [f"pays at T: {_ON_THE_START[product]}"]
     if product in _ON_THE_RECORD:
         return [_record(payoff), f"pays at T: {_ON_THE_RECORD[product]}"]
     return _ON_THE_WORST[product] if product in _ON_THE_WORST else _barrier(payoff)
@@ -148,7 +201,7 @@ def _exercise(contract: Contract) -> str:
 def payoff_formula(contract: Contract) -> Formula:
     payoff = contract.payoff
     note = _exercise(contract)
-    if getattr(payoff, "monitoring", None) == "continuous":
+    if isinstance(payoff, Knockable) and payoff.monitoring == "continuous":
         note += " Its monitoring_dates are only the steps of a simulation."
     elif any(isinstance(dates, int) for dates in contract.schedules(1.0).values()):
         note += " A count of dates means that many, equally spaced, after today and up to maturity."

@@ -5,6 +5,8 @@ from typing import Any
 
 from pricing_nn.contracts.barrier import BARRIERS, is_continuous_barrier
 from pricing_nn.contracts.european import BasketCall, BasketPut
+from pricing_nn.contracts.hedges import Stock
+from pricing_nn.contracts.knock import Knockable
 from pricing_nn.errors import Unsupported, choose
 from pricing_nn.markets import GBM, MARKETS, Carry, Heston
 from pricing_nn.markets.trial import try_market
@@ -20,6 +22,8 @@ from pricing_nn.models.supervised import Supervised
 from pricing_nn.problem import Problem, sample, stream
 from pricing_nn.surrogates import DiffusionRegressionSurrogate, DiffusionStoppingSurrogate, smoothed_forms
 from pricing_nn.surrogates.barrier import BarrierSurrogate
+from pricing_nn.surrogates.rough_smile import RoughSmileSurrogate
+from pricing_nn.surrogates.smile import SmileSurrogate
 
 MODELS: dict[str, Any] = {model.name: model for model in (Supervised, PINN, Hybrid, Regression, Stopping)}
 
@@ -46,9 +50,23 @@ def _has_flat(problem: Problem) -> bool:
     return bool(sample(problem, 8, stream(0, "trial"), edges=True).has_flat().all())
 
 
+def _prices_a_put(method: type[Model], problem: Problem) -> bool:
+    """Under a market with a smile, for which the default asset has no form."""
+    forms = (SmileSurrogate, RoughSmileSurrogate)
+    return any(method.name in form.models and isinstance(problem.market, form.markets) for form in forms)
+
+
 def _check_able(method: type[Model], problem: Problem) -> None:
     """Refuses a contract or a market that the model cannot handle, and names the models that can."""
     contract = problem.contract
+    if type(contract.payoff) is Stock:
+        raise Unsupported(
+            f"model={method.name} cannot price asset=stock, whose price is its spot. A book needs no pricer for it."
+        )
+    if isinstance(contract.payoff, Knockable) and problem.ends("knocked_in")[1] > 0:
+        raise Unsupported(
+            f"knocked_in is not 0, and a {contract.product} that was hit is a vanilla, or is over. Train what it has become."
+        )
     able = [other for other in MODELS.values() if _serves(other, problem)]
     if method in able:  # `stopping` has its own words for a contract with no early exercise
         return
@@ -74,6 +92,8 @@ def _check_able(method: type[Model], problem: Problem) -> None:
         and isinstance(contract.payoff, BasketCall | BasketPut)
     ):
         cause += ", unless it is European, with no negative weight and a positive strike"
+    elif _prices_a_put(method, problem) and problem.n_assets > 1:
+        advice += ", or another asset, such as asset=put"
     raise Unsupported(f"model={method.name} cannot price asset={contract.product}{cause}. {advice}.")
 
 

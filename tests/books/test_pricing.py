@@ -42,10 +42,26 @@ def test_every_product_can_be_booked_with_greeks():
         "observation_dates": 2,
         "coupon": 0.08,
         "autocall_level": 110,
+        "coupon_barrier": 90,
+        "period_coupon": 0.02,
+        "reset_dates": 4,
+        "lower_barrier": 80,
+        "upper_barrier": 130,
+        "start": 0,
+        "moneyness": 1.1,
+    }
+    own = {
+        "stock": {"maturity": None},
+        "phoenix": {"memory": "yes"},
+        "variance_swap": {"strike": 0.2},
+        "no_touch": {"upper_barrier": None},
+        "double_barrier_call": {"barrier_type": "Knock-Out"},
+        "double_barrier_put": {"barrier_type": "KI"},
     }
     rows = [
         CALL | {"product": name, "spot": [105] * (payoff.n_assets or 2), "corr": 0.3, "strike": None, "maturity": maturity}
         | {key: value for key, value in terms.items() if key in payoff.__dataclass_fields__}
+        | own.get(name, {})
         for name, payoff in PAYOFFS.items()
         for maturity in (0, 0.5)
     ]  # fmt: skip
@@ -144,8 +160,10 @@ def test_the_command_writes_prices_totals_and_a_plot(tmp_path, capsys):
     assert priced["id"][0] == "000101" and len(priced["delta"][4].split("|")) == 5
     assert (tmp_path / "out.scenarios.png").read_bytes().startswith(b"\x89PNG")
 
-    assert main(["price", str(out), "--date", "2026-07-01"]) == 1  # one has expired, and old results are kept
-    assert {"price", "price_in"} <= set(pd.read_csv(io.StringIO(capsys.readouterr().out)))
+    assert main(["price", str(out), "--date", "2026-07-01"]) == 0
+    later = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    assert {"price", "price_in"} <= set(later)  # old results are kept
+    assert later["price"][later["method"] == "expired"].tolist() == [0]
     before = out.read_bytes()
     (tmp_path / "link.csv").symlink_to(out)
     assert main(["price", str(out), "--date", "2026-03-02", "-o", str(tmp_path / "link.csv")]) == 2

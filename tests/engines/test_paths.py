@@ -115,15 +115,18 @@ def test_the_autocallables_cash_flows():
 
 @pytest.mark.parametrize("name", [name for name, payoff in PAYOFFS.items() if payoff.path_dependent])
 def test_degenerate_trades_are_finite(name):
-    fewer = {"fixings": 4} if "asian" in name else {"monitoring_dates": 4}
+    terms = {"fixings": 4, "monitoring_dates": 4, "start": 0}
+    fewer = {key: value for key, value in terms.items() if key in PAYOFFS[name].__dataclass_fields__}
     spot, vol = (
         ([[0.0] * 2, [1.0] * 2], [[[0.0] * 2], [[0.2] * 2]])
         if not PAYOFFS[name].n_assets
         else ([0, 1.0], [[0], [0.2]])
     )
+    # At no volatility a cliquet earns the negative rate, and a variance swap loses its strike squared.
+    least = {"cliquet": -0.0102, "variance_swap": -0.0405}.get(name, 0)
     for maturity in (0, 1):
         estimate = price(PAYOFFS[name](**fewer), spot, maturity, pn.GBM(vol, -0.01), tolerance_bp=100)
-        assert (estimate.value >= 0).all() and np.isfinite(estimate.stderr).all()
+        assert (estimate.value >= least).all() and np.isfinite(estimate.stderr).all()
 
 
 def test_schedules_merge_into_one_grid():
@@ -139,7 +142,7 @@ def test_schedules_merge_into_one_grid():
         ({"fixings": [0.5, 1.5]}, "after the maturity"),
         ({"fixings": [-0.1, 1]}, "0 or more"),
         ({"fixings": 0}, "fixings is 0"),
-        ({"monitoring": "continuous"}, "asian_call with continuous"),
+        ({"monitoring": "continuous", "fixings": 12}, "which has no fixings"),
         ({"average": "median"}, "Unknown average"),
     ],
 )

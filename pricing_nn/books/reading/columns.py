@@ -41,6 +41,10 @@ ROLES = {
 }
 CURRENCY = ("currency", "ccy", "trade_currency")  # of a trade; without market data it is only a note
 _RESULTS = "pricespread|price|value|method|status|error|dynamicsused|delta|gamma|vega|theta|rho"
+_RISK_RESULTS = (  # only beside holding_value, since exchange_rate could be a term elsewhere
+    "currencyused|exchangerate|holdingvalue|cash(?:delta|gamma|vega|theta)|var99|es975"
+    "|calltimes|callprobabilit(?:y|ies)|knockinprobability|expectedlife"
+)
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,9 @@ class Columns:
         known = [field for payoff in (*PAYOFFS.values(), *payoffs) for field in fields(payoff)]
         terms = dict.fromkeys([*(field.name for field in known), "exercise_dates"])
         numeric = {
-            f.name for f in known if f.name in KINDS or isinstance(f.default, float) or f.type is float
+            f.name
+            for f in known
+            if f.name in KINDS or "kind" in f.metadata or isinstance(f.default, float) or f.type is float
         }
         roles = {name for names in ROLES.values() for name in names}
         _check_market_fields(dynamics, {*RESERVED, *roles} - {"vol"})
@@ -92,7 +98,8 @@ class Columns:
         }
         slopes = [canonical(name) for market in dynamics.markets.values() for name in own_greeks(market)]
         compared = [f"(?:price|error){name}" for name in dynamics.markets]
-        result = re.compile(f"(?:{'|'.join([_RESULTS, *slopes, *compared])})(?:error)?(?:in)*")
+        of_risk = [_RISK_RESULTS] if "holdingvalue" in keys else []
+        result = re.compile(f"(?:{'|'.join([_RESULTS, *of_risk, *slopes, *compared])})(?:error)?(?:in)*")
         doubtful = [p for p in unread if p not in notes and not result.fullmatch(keys[p])]
         lookalikes = {p: meaning for p in doubtful if (meaning := resemblance(headers[p]))}
         unknown = [p for p in doubtful if p not in lookalikes and not is_label(headers[p])]
@@ -104,6 +111,15 @@ class Columns:
         """The table's columns that have this role."""
         return [name for name in ROLES[role] if name in self.table]
 
+    def numbers_of(self, payoff: type[Payoff]) -> set[str]:
+        """Its fields that hold numbers. A name may hold a word or a switch in one payoff and a number in another."""
+        return {
+            field.name
+            for field in fields(payoff)
+            if field.name in self.numeric and not isinstance(field.default, bool | str)
+            if field.name != "start" or isinstance(field.default, float) or field.type is float
+        }
+
     def of_numbers(self) -> set[str]:
         """The names of the columns that may be read as numbers."""
         return {
@@ -112,6 +128,7 @@ class Columns:
             *self.of_markets,
             *filter(is_schedule, self.terms),
             "initial_fixings",
+            "past_fixings",
             "dividend_amounts",
             *QUANTO,
             *ROLES["position"],

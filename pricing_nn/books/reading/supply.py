@@ -15,15 +15,18 @@ from pricing_nn.books.market_data.flat_vols import bound, flat_vols
 from pricing_nn.books.reading.carry import carry_columns, read_carry
 from pricing_nn.books.reading.columns import CURRENCY
 from pricing_nn.books.reading.dynamics import SHARED, own_numbers
+from pricing_nn.books.reading.hedges import hedge_request
 from pricing_nn.books.reading.markets import bound_market
 from pricing_nn.books.reading.products import Product
 from pricing_nn.books.reading.times import Calendar
 from pricing_nn.books.sheet import Sheet, say_something
-from pricing_nn.books.words import NOTHING, in_words
+from pricing_nn.books.words import NOTHING
+from pricing_nn.contracts.hedges import Stock
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import GBM, Market
 from pricing_nn.markets.curves import has_curve
 from pricing_nn.markets.local_vol import LocalVol
+from pricing_nn.parameters import kinds_of
 
 _NO_DATA = MarketData()
 
@@ -32,7 +35,6 @@ class Supply:
     """`data` is None for a book that gives all its own numbers.
 
     notes: sentences for the summary, each with the number of trades that it is about.
-    currencies: those of the trades.
     misfits: by underlying, a warning if its quoted volatilities were not met.
     """
 
@@ -41,17 +43,11 @@ class Supply:
         self.calendar = calendar
         self.data = data
         self.notes: Counter[str] = Counter()
-        self.currencies: set[str] = set()
         self.misfits: dict[str, str | None] = {}
         self._currencies = [name for name in CURRENCY if name in sheet.table] if data else []
 
     def cautions(self) -> list[str]:
-        found = [*(self.data.cautions if self.data else ()), *filter(None, self.misfits.values())]
-        if len(currencies := sorted(self.currencies - {""})) > 1:
-            found.append(
-                f"The trades are in {in_words(currencies)}, and the totals add them with no exchange rate."
-            )
-        return found
+        return [*(self.data.cautions if self.data else ()), *filter(None, self.misfits.values())]
 
     def keys(self, product: Product, rows: np.ndarray) -> list[np.ndarray]:
         """What like rows must agree in."""
@@ -74,9 +70,11 @@ class Supply:
         """
         column = self.sheet.column
         given = read_carry(self.sheet, self.calendar, product, row, d)
+        has_vol = column("vol")[row].lower() not in NOTHING
         if self.data is None:
             own = dict.fromkeys(self._suppliable(product)[1:], 0.0)
-            return Request.of(_NO_DATA, [""] * d, None, own | given) if given else None
+            request = Request.of(_NO_DATA, [""] * d, None, own | given)
+            return hedge_request(product, request, has_vol) if given else None
         names = column("underlyings")[row].split("|") if column("underlyings")[row] else [""] * d
         if len(names) != d:
             raise InvalidInput(f"underlyings has {len(names)} name(s), for {d} asset(s). Name each, with |.")
@@ -91,9 +89,10 @@ class Supply:
         request = Request.of(
             self.data, names, min(currencies, default=None), dict.fromkeys(filled, 0.0) | given
         )
-        if "dividend" in self.sheet.table and "dividend" not in filled and "" in request.names:
+        lacks_yield = "dividend" in self.sheet.table and "dividend" not in filled and "" in request.names
+        if lacks_yield and product.payoff is not Stock:
             raise InvalidInput("dividend is missing. Fill it in, or name the trade's underlyings.")
-        return request
+        return hedge_request(product, request, has_vol)
 
     def left_out(self, product: Product, request: Request | None) -> set[str]:
         """The market's numbers that these rows do not give."""
@@ -121,7 +120,9 @@ class Supply:
         model = product.market
         if request is None:
             return bound_market(self.sheet, model, row, values, d)
-        self.currencies.add(request.currency)
+        if product.payoff is Stock:  # a scenario's days may pass an ex-date
+            terms = {"cash_dividends": request.cash_dividends} if any(request.cash_dividends) else {}
+            return bound(GBM(vol=0.0, **terms), n, d, {})
         if model not in MODELS:
             return bound_market(self.sheet, model, row, {**values, **_flat_carry(model, request, n)}, d)
         if "dividend" not in request.given:
@@ -140,7 +141,8 @@ class Supply:
         if model in (GBM, LocalVol) and "vol" not in numbers:
             self._remark_on_vols(request, values["maturity"])
             if model is GBM and any(map(request.needs_surface, range(d))):
-                strike = values["strike"] * fixings[:, 0] if d == 1 and "strike" in values else None
+                has_strike = d == 1 and "strike" in values and kinds_of(product.payoff)["strike"].money
+                strike = values["strike"] * fixings[:, 0] if has_strike else None
                 curves, numbers["vol"] = flat_vols(request, strike, values["maturity"])
                 request = replace(request, given={**request.given, "vol": curves})
         return bound(request.market(model.name()), n, d, numbers)
