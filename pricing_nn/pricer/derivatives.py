@@ -7,6 +7,7 @@ from torch import Tensor
 
 from pricing_nn.calculus import PriceFunction, autograd_greeks, autograd_vega, complete_european
 from pricing_nn.contracts import American
+from pricing_nn.contracts.notes import Note
 from pricing_nn.markets import GBM, Carry
 from pricing_nn.problem import Problem, Trades
 from pricing_nn.surrogates import Surrogate
@@ -18,7 +19,7 @@ _NO_CURVATURE = "a network with kinks, such as ReLU's, has no true curvature. Tr
 def _inputs(trades: Trades) -> dict[str, list[str]]:
     """The numbers that each Greek other than delta and gamma moves."""
     inputs = {greek: [name] for greek, name in trades.greek_inputs().items()}
-    if trades.payoff.path_dependent and "elapsed" in trades.values():  # passing time adds to a note's age
+    if isinstance(trades.payoff, Note):  # passing time adds to a note's age
         inputs["theta"].append("elapsed")
     if isinstance(trades.market, Carry) and trades.market.cash_dividends:  # and brings ex-dates nearer
         inputs["theta"].append("age")
@@ -68,7 +69,7 @@ def network_greeks(
     greeks = autograd_greeks(price, trades, ranged)
     if "vega" in names and "vega" not in slope_in:
         greeks["vega"] = autograd_vega(price, trades)
-    if "maturity" in ranged and trades.payoff.path_dependent and "elapsed" in problem.ranges:
+    if "maturity" in ranged and isinstance(trades.payoff, Note) and "elapsed" in problem.ranges:
         greeks["theta"] = greeks["theta"] + _slope_in_elapsed(price, trades)
     if "maturity" in ranged and isinstance(problem.contract.exercise, American):
         # At expiry the price is the European's. Where more time would cost that, an American is exercised.

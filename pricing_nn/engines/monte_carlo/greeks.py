@@ -160,9 +160,7 @@ def _with_bumps(
     gaps = {name: found[f"gap of {name}"] for name in names}
     greeks: dict[str, Estimate] = {}
     for name in names:
-        bias = BIAS_SHARE * gaps[name].value.abs() + estimator.precision * size_over_bumps(
-            name, trade, bumps
-        )
+        bias = BIAS_SHARE * gaps[name].value.abs() + estimator.precision * size_over_bumps(name, trade, bumps)
         greeks[name] = found[name].widened(bias / sigmas(dof))
     return greeks, gaps
 
