@@ -19,7 +19,11 @@ from pricing_nn.simulation.noise import sobol_directions, sobol_points
 
 REPLICATES = 32
 BLOCK = 32  # points of each replicate: paths come in whole blocks
-_BANK = 8 * REPLICATES  # the bridges that a chunk's paths share between the ends of a step
+BANK = 4 * REPLICATES  # the bridges that a chunk's paths share between the ends of a step
+_EXACT_RANKS = (
+    4  # of the bridge: these first normals, and those of a layout with no bias, keep their far tails
+)
+_CELL_BITS = 13  # the others are read from a table with so many bits
 
 
 @lru_cache(4)
@@ -31,6 +35,13 @@ def _directions(seed: int, device: torch.device) -> Tensor:
     ]
     directions = torch.stack(each, 2).flatten(1)
     return directions >> (len(directions) - BITS)
+
+
+def _cell_normals(device: torch.device) -> Tensor:
+    """A normal's mean in each of some equally likely cells, scaled to a variance of 1. The kurtosis is 2.999."""
+    edges = torch.special.ndtri(torch.linspace(0, 1, 2**_CELL_BITS + 1, dtype=torch.float64, device=device))
+    means = -(-edges.square() / 2).exp().diff()
+    return (means / means.square().mean().sqrt()).float()
 
 
 @dataclass(frozen=True)
@@ -53,6 +64,7 @@ class Source:
         self.dimensions = min(SOBOL_DIMENSIONS, n_assets * layout.n_steps)
         self.directions = _directions(seed, device)[:, : self.dimensions * REPLICATES]
         self.places = sobol_points(self.directions, 0, BLOCK) ^ self._random(self.dimensions * REPLICATES)
+        self.cells = _cell_normals(device)
         self.drawn = 0  # blocks
 
     def _random(self, *shape: int) -> Tensor:
@@ -70,7 +82,7 @@ class Source:
         blocks = self._padded(sobol_points(high_bits, self.drawn, self.drawn + n_blocks))
         self.drawn += n_blocks
         pairs = zip(blocks[:, :, :, None], self._padded(self.places)[:, :, None])
-        ranked = (normals_of_words(block ^ places).flatten(1) for block, places in pairs)
+        ranked = (self._inverted(rank, *pair).flatten(1) for rank, pair in enumerate(pairs))
 
         # Each span's move, in its own standard deviations, is rotated with a new normal into those of its parts.
         times = self.layout.fractions
@@ -85,95 +97,14 @@ class Source:
         surplus = max(layout.n_steps for layout in layouts) - len(moves)
         steps = [self._normals(*moves[0].shape) for _ in range(surplus)] + [moves[k] for k in sorted(moves)]
         rows = max((len(layout.monitored) + layout.n_steps) * layout.is_dense for layout in layouts)
-        return Draw(steps, self._normals(rows, self.n_assets, _BANK))
+        return Draw(steps, self._normals(rows, self.n_assets, BANK))
+
+    def _inverted(self, rank: int, blocks: Tensor, places: Tensor) -> Tensor:
+        """Normals from the exclusive or of the digits. A table is four times as quick as the inverse itself."""
+        if rank < _EXACT_RANKS or self.layout.is_exact:
+            return normals_of_words(blocks ^ places)
+        cells = (blocks >> (BITS - _CELL_BITS)).long() ^ (places >> (BITS - _CELL_BITS)).long()
+        return self.cells.index_select(0, cells.flatten()).view(cells.shape)
 
     def _normals(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self.generator, dtype=torch.float32, device=self.device)
-
-
-@dataclass(frozen=True)
-class Extreme:
-    """The lowest or the highest point of a step's Brownian motion, over its monitoring dates."""
-
-    level: Tensor
-    time: Tensor  # as a share of the step
-
-    @classmethod
-    def of(cls, level: Tensor, end: Tensor) -> "Extreme":
-        """The time is the mean, given the level and the end: the first passages' times are as their distances."""
-        way_there = level.abs()
-        way_back = (end - level).abs_()
-        return cls(level, way_there / way_back.add_(way_there).add_(1e-20))
-
-
-@dataclass(frozen=True)
-class Move:
-    """One step of correlated Brownian motions, in its own standard deviations. None is for what is not watched."""
-
-    end: Tensor
-    low: Extreme | None = None
-    high: Extreme | None = None
-
-
-def moves_of(draw: Draw, layout: Layout, factors: Tensor) -> list[Move]:
-    """`factors` (steps, d, d) correlate each step's normals."""
-    moves = []
-    row = len(draw.bank)
-    for step in reversed(range(layout.n_steps)):
-        end = _correlated(factors[step], draw.steps[step - layout.n_steps])
-        shares = layout.shares[step]
-        if layout.is_filled(step):
-            normals = _correlated(factors[step], draw.bank[row - len(shares) - 1 : row])
-            row -= len(normals)
-            moves.append(_filled(end, shares, normals, layout.needs_highs))
-        elif len(shares):
-            at_end = Extreme(end, end.new_ones(()))
-            moves.append(Move(end, at_end, at_end if layout.needs_highs else None))
-        else:
-            moves.append(Move(end))
-    return moves[::-1]
-
-
-def _correlated(factor: Tensor, normals: Tensor) -> Tensor:
-    return normals if len(factor) == 1 else factor @ normals
-
-
-def _filled(end: Tensor, shares: np.ndarray, normals: Tensor, needs_highs: bool) -> Move:
-    """At a share s of the step the motion is s x its end, plus a bridge that is independent of every end.
-
-    So the paths may share a small bank of bridges, and a date costs them one product and one comparison.
-    """
-    lengths = end.new_tensor(np.diff(shares, prepend=0, append=1))
-    motions = (lengths.sqrt()[:, None, None] * normals).cumsum(0)
-    times = end.new_tensor(shares)[:, None, None]
-    bridges = motions[:-1] - times * motions[-1]
-    ends = end.unflatten(1, (-1, _BANK))
-    low = torch.full_like(ends, torch.inf)
-    high = -low if needs_highs else None
-    level = torch.empty_like(ends)
-    for share, bridge in zip(shares.tolist(), bridges[:, :, None]):
-        torch.add(bridge, ends, alpha=share, out=level)
-        torch.minimum(low, level, out=low)
-        if high is not None:
-            torch.maximum(high, level, out=high)
-    return Move(
-        end, Extreme.of(low.flatten(1), end), None if high is None else Extreme.of(high.flatten(1), end)
-    )
-
-
-def joined_in_pairs(moves: list[Move]) -> list[Move]:
-    """The same motion on steps of twice the length."""
-    return [_joined(first, second) for first, second in zip(moves[::2], moves[1::2])]
-
-
-def _joined(first: Move, second: Move) -> Move:
-    scale = math.sqrt(0.5)
-    end = (first.end + second.end).mul_(scale)
-    extremes: list[Extreme | None] = []
-    for early, late, pick in (
-        (first.low, second.low, torch.minimum),
-        (first.high, second.high, torch.maximum),
-    ):
-        levels = ([early.level] if early else []) + ([first.end + late.level] if late else [])
-        extremes.append(Extreme.of(scale * pick(levels[0], levels[-1]), end) if levels else None)
-    return Move(end, *extremes)

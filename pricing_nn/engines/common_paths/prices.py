@@ -27,6 +27,9 @@ _MOST_HALVINGS = 5
 _CORRECTION = 0.6  # of the gap
 _DOUBT = 1 / 3  # likewise
 _BIAS_PART = 0.4  # of the aim
+_CAUTION = (
+    0.8  # Sobol's noise falls faster than the root of the paths, and paths too many cannot be taken back
+)
 _TABLE_BP = 0.3  # allowed for reading local volatilities from a table, which halving does not see
 
 
@@ -79,10 +82,10 @@ def price_of(trade: Trades, effort: Effort) -> Estimate:
             within_reach = max(aim, noise * (tally.n_paths / most) ** 0.5)
             if halvings < _MOST_HALVINGS and _is_too_biased(tally, within_reach):
                 break
-            room = max(aim - bias, aim / 2, 1e-300)
+            room = max(aim - bias, aim / 3, 1e-300)
             if not noise > room or tally.n_paths >= most:
                 return price.widened(bias / SIGMAS)
-            count = next_count(tally.n_paths, min(noise / room, 10), most)
+            count = next_count(tally.n_paths, min(noise / room, 10) ** _CAUTION, most)
         layout = layout.halved()
         halvings += 1
 

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from pricing_nn import progress
 from pricing_nn.engines.common_paths.layout import Layout
-from pricing_nn.engines.common_paths.noise import BLOCK, REPLICATES, Source, joined_in_pairs, moves_of
+from pricing_nn.engines.common_paths.moves import joined_in_pairs, moves_of
+from pricing_nn.engines.common_paths.noise import BLOCK, REPLICATES, Source
 from pricing_nn.engines.common_paths.walk import Walk, walks_of
 from pricing_nn.kernels import repeated
 from pricing_nn.problem import Trades

@@ -5,6 +5,7 @@ a + b z + c z^2 to x, for a normal z. Inside it, where the Brownian motion is at
 it has added a s + b m + c m^2. Arrays are (d, paths), in float32.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +17,8 @@ from pricing_nn.contracts import Path, Stepwise
 from pricing_nn.contracts.events import Seen
 from pricing_nn.contracts.knock import Knockable
 from pricing_nn.engines.common_paths.layout import Layout
-from pricing_nn.engines.common_paths.noise import REPLICATES, Extreme, Move
+from pricing_nn.engines.common_paths.moves import Extreme, Move
+from pricing_nn.engines.common_paths.noise import REPLICATES
 from pricing_nn.markets import CurveGBM, LocalVol
 from pricing_nn.markets.correlated import common_factor
 from pricing_nn.markets.curve_gbm import likeness
@@ -121,7 +123,7 @@ class Walk:
                     high = self._spots_at(move.high, step, start, (a, b, c)).clamp_(min=high)
                 step += 1
             if step:
-                close = x.exp().mul_(self.unit)
+                close = _exp(x).mul_(self.unit)
                 if self.floor is not None:
                     close += self.floor[step]
             yield Seen(*(part.expand_as(x).T[:, None] for part in (close, low, high)))
@@ -129,7 +131,7 @@ class Walk:
     def _spots_at(self, extreme: Extreme, step: int, start: Tensor, terms: Terms) -> Tensor:
         a, b, c = terms
         x = _with_noise(torch.addcmul(start, a, extreme.time), b, c, extreme.level)
-        spots = x.exp_().mul_(self.unit)
+        spots = _exp(x).mul_(self.unit)
         if self.floor is not None:
             spots += torch.lerp(self.floor[step], self.floor[step + 1], extreme.time)
         return spots
@@ -140,6 +142,11 @@ def _barrier_payment(payoff: Knockable, seen: Seen) -> Tensor:
     is_hit = (payoff.knocked_in > 0) | (low.isfinite() & (payoff.is_hit(low) | payoff.is_hit(high)))
     unhit = ~is_hit * payoff.if_never_hit(close)
     return unhit if payoff.knocks_out else unhit + is_hit * payoff.option(close)
+
+
+def _exp(x: Tensor) -> Tensor:
+    """On a CPU torch's exp2 is much quicker than its exp."""
+    return (x * math.log2(math.e)).exp2_()
 
 
 def _with_noise(x: Tensor, b: Tensor, c: Tensor | None, z: Tensor) -> Tensor:
