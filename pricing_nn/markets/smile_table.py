@@ -18,6 +18,7 @@ _REACH = 0.99  # of the places, whose ends at 1 would be infinite strikes
 _EVEN_WIDTHS = 3.0  # nodes are about even within so many standard deviations of the forward
 _TIME_STEP = 0.06  # in log time, up to the last expiry
 _LEAST_TIMES = 6  # between two expiries
+_JUST_BEFORE = 1e-7  # an expiry, as a share of it
 
 
 class Reading(NamedTuple):
@@ -91,7 +92,9 @@ def _table(smiles: Smiles, device: torch.device) -> tuple[Tensor, Tensor]:
         pieces.append(np.geomspace(start, end, count + 1)[1:])
     beyond = math.log(2 * KINDS["maturity"].high / last)
     pieces.append(last * np.exp(beyond * np.linspace(0, 1, 25)[1:] ** 1.5))
-    times = torch.from_numpy(np.concatenate(pieces)).to(device)
+    # The growth may jump at an expiry, so there is a time on each side of it.
+    pieces.append(np.array(smiles.times) * (1 - _JUST_BEFORE))
+    times = torch.from_numpy(np.unique(np.concatenate(pieces))).to(device)
     t = times[:, None]
     places = torch.linspace(-_REACH, _REACH, _N_PLACES, dtype=torch.float64, device=device)
     vol, skew, growth, density = exact_reading(smiles, k_at(places, even_reach(smiles, t)), t)

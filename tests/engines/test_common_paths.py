@@ -16,8 +16,11 @@ from pricing_nn.contracts.worst_of import Phoenix
 from pricing_nn.engines import Effort, reference_greeks, reference_price
 from pricing_nn.engines.common_paths.engine import CommonPaths
 from pricing_nn.engines.common_paths.layout import Layout
+from pricing_nn.engines.common_paths.moves import moves_of
+from pricing_nn.engines.common_paths.noise import BANK, Source
 from pricing_nn.engines.common_paths.profits import Repricing
 from pricing_nn.engines.common_paths.tally import Tally, estimate_of
+from pricing_nn.markets.smile_table import exact_reading, stored_reading
 from pricing_nn.problem import Trades
 
 QUICK = Effort(tolerance=0.01, max_paths=2**16)
@@ -52,6 +55,19 @@ def test_a_put_under_local_volatility_is_the_surfaces_own(skew):
     assert_agree(CommonPaths().price(put, QUICK), reference_price(put), 0.02)
 
 
+def test_a_put_beyond_the_last_expiry_is_within_its_error_in_few_steps(skew):
+    put = trade_of(Put(80.0), skew, 100.0, 1.5)
+    assert_agree(CommonPaths().price(put, Effort(1.0, 2**18)), reference_price(put), 0.03)
+    assert np.isclose(1.5 * Layout.of(put).fractions, 1.0).any()
+
+
+def test_the_table_keeps_a_jump_of_the_local_volatility_at_an_expiry(skew):
+    smiles = skew.surface[0].smiles
+    k = torch.tensor([-0.5, -0.2, 0.1]).double()
+    t = torch.tensor([[0.499], [0.501], [0.999], [1.001]]).double()
+    assert torch.allclose(stored_reading(smiles, k, t).growth, exact_reading(smiles, k, t).growth, rtol=5e-3)
+
+
 @pytest.mark.parametrize(
     "payoff",
     [
@@ -83,6 +99,19 @@ def test_halved_steps_join_into_the_coarse_ones():
     tally = Tally([(note, Layout.of(note))], seed=0, key=0, gaps=True)
     tally.extend(4096)
     assert tally.gaps().abs().max() < 1e-6 < estimate_of(tally.means()).stderr
+
+
+def test_tabulated_extremes_are_those_over_every_date():
+    note = trade_of(Phoenix(monitoring_dates=80), pn.GBM(vol=0.3, rate=0.03), 1.0, 1.0)
+    layout = replace(Layout.of(note), needs_highs=True)
+    draw = Source(layout, 1, seed=0, key=0, device=note.spot.device).draw(2, [layout])
+    last = moves_of(draw, layout, torch.ones(layout.n_steps, 1, 1))[-1]
+    shares = torch.tensor(layout.shares[-1]).float()[:, None]
+    lengths = shares.diff(dim=0, prepend=torch.zeros(1, 1), append=torch.ones(1, 1))
+    motions = (lengths.sqrt() * draw.bank[-len(lengths) :, 0]).cumsum(0).repeat(1, last.end.shape[1] // BANK)
+    levels = motions[:-1] + shares * (last.end - motions[-1])
+    for miss in (last.low.level - levels.amin(0), last.high.level - levels.amax(0)):
+        assert miss.abs().max() < 0.06 and miss.mean().abs() < 1e-3
 
 
 def test_a_profit_has_its_own_small_error_on_this_day_and_on_a_later_one(skew):

@@ -19,6 +19,7 @@ _LOCAL_STEPS = 8  # in the first year under local volatility, and in all
 _FILLED_STEPS = 4  # a year, in a lognormal market where monitoring dates are filled in
 _SPARSE_DATES = 26  # a year: so few monitoring dates are cheaper to step to than to fill in
 _SLACK = 0.2  # of a step, by which a period may be longer before it takes another
+_NEAR = 1e-3  # of the maturity: a date so near a jump stands for it
 _SAME = 1e-7  # of the maturity
 
 
@@ -69,7 +70,10 @@ class Layout:
         fractions = np.array(dates.fractions)
         is_local = isinstance(trade.market, LocalVol)
         if is_local:  # near today a smile is as steep as 1 / sqrt(t), so the steps are even in sqrt(t)
-            nodes = _nodes(fractions[columns], _LOCAL_STEPS * math.sqrt(max(maturity, 1)), power=0.5)
+            stops = _with_last_expiries(fractions[columns], trade)
+            nodes = _nodes(stops, _LOCAL_STEPS * math.sqrt(max(maturity, 1)), power=0.5)
+            stop_columns = np.interp(stops, fractions[columns], np.arange(len(columns)))
+            nodes = np.interp(nodes, np.arange(len(stops)), stop_columns)
         else:
             nodes = _nodes(fractions[columns], _FILLED_STEPS * maturity * is_dense, power=1)
         if like:
@@ -152,6 +156,16 @@ def _nodes(fractions: np.ndarray, n_steps: float, power: float) -> np.ndarray:
         nodes += [column + (time - start) / (end - start) for time in inner]
         nodes.append(column + 1.0)
     return np.array(nodes)
+
+
+def _with_last_expiries(fractions: np.ndarray, trade: Trades) -> np.ndarray:
+    """A local volatility jumps at its surface's last expiry. Halving would not measure the bias of a step across it."""
+    assert isinstance(trade.market, LocalVol)
+    for surface in trade.market.surfaces():
+        expiry = surface.smiles.times[-1] / trade.maturity.item()
+        if expiry < 1 and not surface.smiles.flat and abs(fractions - expiry).min() > _NEAR:
+            fractions = np.union1d(fractions, [expiry])
+    return fractions
 
 
 def _turning_columns(trade: Trades, dates: Grid) -> set[int]:
