@@ -67,7 +67,11 @@ class FreeBoundarySurrogate(Gated):
         is_fixed = problem.ranges.keys() <= {"spot", "maturity", "strike"}
         if type(problem.market) is GBM:
             return fitted(16, 3, 2000, 60, 2) if is_fixed else fitted(18, 3, 3000, 100, 2)
-        return fitted(16, 3, 3000, 100, 1) if is_fixed else fitted(26, 3, 8000, 200, 1)
+        if is_fixed:
+            return fitted(16, 3, 3000, 100, 1)
+        if isinstance(problem.contract.payoff, Call):  # whose largest errors are the larger
+            return fitted(28, 3, 9000, 280, 1)
+        return fitted(26, 3, 8000, 200, 1)
 
     def raw_parts(self, trades: Trades) -> Parts:
         return exercise_parts(trades)
