@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pricing_nn.calculus import residual
 from pricing_nn.calculus.forward import jets, network_jet
+from pricing_nn.contracts.european import Call
 from pricing_nn.markets import GBM, Heston
 from pricing_nn.networks import MAX_NETWORK_SIZE
 from pricing_nn.normal import cdf
