@@ -33,8 +33,7 @@ class Problem:
 
     def __post_init__(self) -> None:
         check_types(self.contract, self.market)
-        if isinstance(self.market, LocalVol):  # the network's spots are those of one diffusion
-            object.__setattr__(self, "market", replace(self.market, sticky="local_vol"))
+        self._settle_market()
         if self.spot is None:
             unit = moneyness_unit(self.contract)
             object.__setattr__(self, "spot", Range(0.5 * unit, 1.5 * unit))
@@ -49,7 +48,7 @@ class Problem:
             _check_range(name, span, self.n_assets, self.kinds)
         if self.longest <= 0:
             raise InvalidInput("maturity is 0, where the price is the payoff. Give a later one, or a Range.")
-        if self.contract.has_listed_dates and "maturity" in self.ranges:
+        if self.contract.has_listed_dates and isinstance(self.maturity, Range):
             raise InvalidInput(
                 f"maturity is the range {self.maturity}, but {self.contract.product} has fixed dates. "
                 "Give one maturity, or give the dates as a count."
@@ -70,6 +69,10 @@ class Problem:
                     f"A surface was quoted at a spot of {surface.spot:g}, far from the spots of {self.spot}. "
                     "Give the strike and spots in its currency, or use market.rescaled(fixings)."
                 )
+
+    def _settle_market(self) -> None:
+        if isinstance(self.market, LocalVol):  # the network's spots are those of one diffusion
+            object.__setattr__(self, "market", replace(self.market, sticky="local_vol"))
 
     @property
     def parameters(self) -> dict[str, Parameter]:
