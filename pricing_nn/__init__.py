@@ -28,6 +28,7 @@ _LAZY = {
     "simulation": ["Simulator"],
     "books.market_data": ["MarketData"],
     "books.bulk.workers": ["Workers"],
+    "books.live.problem": ["live_problem"],
     "books.pricing": ["price_book", "solve"],
     "calibration.pipeline": ["calibrate"],
     "risks.pipeline": ["risk"],

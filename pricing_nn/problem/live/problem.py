@@ -7,6 +7,8 @@ from pricing_nn.contracts import Contract
 from pricing_nn.contracts.live import LiveContract
 from pricing_nn.markets import GBM, CurveGBM, LocalVol
 from pricing_nn.markets.anchored import AnchoredLocalVol
+from pricing_nn.parameters import Kinds, kinds_of
+from pricing_nn.problem.live.booking import Booking
 from pricing_nn.problem.live.legs import Legs, legs_of
 from pricing_nn.problem.problem import Problem
 from pricing_nn.problem.sampling import sample, stream
@@ -29,6 +31,7 @@ class LiveProblem(Problem):
     contract: LiveContract
     spans: dict[str, Range] = field(default_factory=dict)
     core_spots: Range = None  # type: ignore[assignment]  # where most training points and the uniform test points lie
+    booking: Booking | None = None  # of a trade from a book
 
     @property
     def life(self) -> float:
@@ -48,6 +51,13 @@ class LiveProblem(Problem):
     @property
     def parameters(self) -> dict[str, Parameter]:
         return self.first_day | self.spans | {"maturity": Range(0.0, self.life)}
+
+    @property
+    def kinds(self) -> Kinds:
+        """A `vol` that is added to every asset's curve may be negative."""
+        curves = getattr(self.market, "vol_curves", ())
+        is_shift = bool(curves) and all(curves)
+        return Kinds(super().kinds | ({"vol": kinds_of(LocalVol)["vol"]} if is_shift else {}))
 
     def _settle_market(self) -> None:
         if not isinstance(self.market, AnchoredLocalVol):
