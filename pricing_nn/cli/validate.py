@@ -14,14 +14,17 @@ from pricing_nn.books.methods import method_of
 from pricing_nn.books.routing import Router, Routes, batches, has_engine
 from pricing_nn.cli.imports import OwnParts
 from pricing_nn.devices import checked_device
+from pricing_nn.engines import reference_price
 from pricing_nn.errors import InvalidInput, Unsupported
 from pricing_nn.evaluation.evidence import evaluate
 from pricing_nn.evaluation.metrics import rms
+from pricing_nn.evaluation.points import Scored
+from pricing_nn.evaluation.refinement import FINER, bound_in_words, error_bound, is_fine, is_refined, refined
 from pricing_nn.evaluation.report import summary, table
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Trades, sample, stream
 from pricing_nn.settings import check_count, check_number
-from pricing_nn.values import SIGMAS
+from pricing_nn.values import SIGMAS, Estimate
 
 _OTHER_MODEL = (
     "This pricer learnt the prices of a model other than GBM, so the classical engines cannot judge it."
@@ -114,6 +117,17 @@ def _prices(trades: Trades, routes: Routes) -> tuple[Tensor, Tensor]:
     return price, noise
 
 
+def _reference(pricer: Pricer, cases: Cases, prices: Tensor, engines: Router) -> Estimate:
+    """The right prices. A pricer's simulation is judged against the tolerance alone, which the engines aim under."""
+    if cases.given is not None:
+        return Estimate(cases.given, torch.zeros_like(cases.given))
+    trades = cases.trades.to(engines.device)
+    points = Scored(trades, reference_price(trades, engines.effort))
+    if pricer.is_instant and is_refined(pricer):
+        points = refined(points, prices.to(engines.device), engines.effort)
+    return points.on_host().reference
+
+
 def _compare(pricer: Pricer, cases: list[Cases], tolerance: float, seed: int, device: torch.device) -> float:
     """The largest difference from the right prices that noise does not explain, in bp."""
     for each in cases:
@@ -128,15 +142,14 @@ def _compare(pricer: Pricer, cases: list[Cases], tolerance: float, seed: int, de
     method = method_of(pricer, Router((), aim, seed + 1).effort, device)
     gaps = []
     noises = []
+    stderrs = []
     for each in cases:
         trades = each.trades
         price, noise = _prices(trades, batches(method, torch.arange(len(trades)), trades.n_assets))
-        right = each.given
-        if right is None:
-            right, engine_noise = _prices(trades, engines.routes(trades))
-            noise += engine_noise
-        gaps.append((price - right) / trades.basis_point())
-        noises.append(noise / trades.basis_point())
+        right = _reference(pricer, each, price, engines)
+        gaps.append((price - right.value) / trades.basis_point())
+        noises.append((noise + right.error) / trades.basis_point())
+        stderrs.append(right.stderr / trades.basis_point())
     gap = torch.cat(gaps)
     names = [name for each in cases for name in each.names]
     worst = int(gap.abs().argmax())
@@ -145,5 +158,10 @@ def _compare(pricer: Pricer, cases: list[Cases], tolerance: float, seed: int, de
         "rms": f"{rms(gap):.3g} bp",
         "worst": f"{gap[worst]:.3g} bp, at {names[worst]}",
     }
+    if stderr := rms(torch.cat(stderrs)):
+        rows["reference"] = f"a standard error of {stderr:.2g} bp"
+    is_certified = is_fine(rms(gap), stderr) if pricer.is_instant else FINER * stderr <= tolerance
+    if not is_certified:
+        rows |= bound_in_words(error_bound(rms(gap), stderr))
     print(table(rows))
     return (gap.abs() - torch.cat(noises)).max().item()

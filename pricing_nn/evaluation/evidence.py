@@ -20,8 +20,8 @@ from pricing_nn.evaluation.points import (
     greek_trades,
     is_stepped,
     joined_trades,
-    scored,
 )
+from pricing_nn.evaluation.refinement import error_bound, is_fine, scored_for
 from pricing_nn.evaluation.variance import bounds_evidence, monte_carlo_evidence
 from pricing_nn.evaluation.volatility import vol_evidence
 from pricing_nn.pricer import Pricer
@@ -59,8 +59,8 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
     row_size = pricer.surrogate.row_size
     n = n_points or min(default_count(problem), max(8, 2**26 // row_size))
     device = pricer.surrogate.device
-    uniform = scored(problem, n, seed, purpose, device=device)
-    every = _join(uniform, scored(problem, n // 2 + 1, seed, f"hard {purpose}", hard=True, device=device))
+    uniform = scored_for(pricer, n, seed, purpose)
+    every = _join(uniform, scored_for(pricer, n // 2 + 1, seed, f"hard {purpose}", hard=True))
     prices = in_chunks(pricer.value, every.trades, row_size)
     evidence: dict[str, Any] = {"follows_its_market": True, "reference": engine_names(every.trades)}
     evidence |= _price_evidence(pricer, every, prices, n)
@@ -125,6 +125,9 @@ def _price_evidence(pricer: Pricer, points: Scored, prices: Tensor, n_uniform: i
     errors_bp = misses / trades.basis_point()
     noise_bp = reference.stderr / trades.basis_point()
     metrics = price_metrics(prices[:n_uniform], points.first(n_uniform))
+    reference_error_bp = rms(noise_bp[:n_uniform])
+    if not is_fine(metrics["rms_bp"], reference_error_bp):
+        metrics["rms_below_bp"] = error_bound(metrics["rms_bp"], reference_error_bp)
     vol_metrics, vol_tables = vol_evidence(prices, points, n_uniform)
     proven_bp = errors_bp.abs()
     if is_stepped(pricer.problem):  # whose reference may be the noisier of the two
@@ -133,7 +136,7 @@ def _price_evidence(pricer: Pricer, points: Scored, prices: Tensor, n_uniform: i
     is_good = rms(proven_bp[:n_uniform]) <= limit * POOR_RMS_BP and proven_bp.max() <= limit * POOR_MAX_BP
     sizes = misses.hypot(reference.error) / error_unit("price", trades, pricer.domain)
     return {
-        "reference_error_bp": rms(noise_bp[:n_uniform]),
+        "reference_error_bp": reference_error_bp,
         "metrics": metrics | vol_metrics,
         "poor": not is_good,
         "price_bp": tables(errors_bp, noise_bp, trades, n_uniform),

@@ -15,6 +15,7 @@ from pricing_nn.evaluation.formulas import market_formula, payoff_formula
 from pricing_nn.evaluation.limits import limits
 from pricing_nn.evaluation.metrics import TOLD_FROM_NOISE, is_within_noise
 from pricing_nn.evaluation.points import central_trades
+from pricing_nn.evaluation.refinement import bound_in_words
 from pricing_nn.evaluation.volatility import LEAST_VEGA_BP, MOST_NOISE_POINTS
 from pricing_nn.files import write_text
 from pricing_nn.pricer import Pricer
@@ -97,6 +98,7 @@ def _error_rows(pricer: Pricer) -> dict[str, str]:
     rows = {
         "relative L2 error": WITHIN_NOISE if is_noise else f"{m['rel_l2']:.2e}",
         "RMSE": f"{m['rmse']:.2e}  ({m['rms_bp']:.3g} bp)",
+        **(bound_in_words(m["rms_below_bp"]) if "rms_below_bp" in m else {}),
         "R squared": WITHIN_NOISE if is_noise else f"{m['r2']:.12g}",
         "maximum error": f"{m['max_error']:.2e}  ({m['max_bp']:.3g} bp)",
     }

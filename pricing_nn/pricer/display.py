@@ -69,6 +69,8 @@ def _errors(pricer: PricerCore) -> Rows:
         for label, spread in ((name, prices["uniform"]), ("corners, short dates", prices["hard"])):
             if spread["count"]:
                 rows[label] = f"{spread['rms']:.3g} bp rms, {spread['max']:.3g} bp at worst"
+        if bound := evidence["metrics"].get("rms_below_bp"):
+            rows["known only to be"] = f"below {bound:.3g} bp rms: the reference is too coarse to say more"
         if vols := evidence.get("vol_points", {}).get("uniform"):
             rows["implied volatility"] = f"{vols['rms']:.3g} points rms, {vols['max']:.3g} at worst"
         for name in ("delta", "gamma", "vega", "theta"):
