@@ -2,7 +2,7 @@
 
 Each variant of a kernel, which is its arguments' shapes and types, is timed while it runs eagerly. It is compiled
 when the seconds that it has taken, and those that `repeated` foresees, pass what compiling costs. So a small job
-never imports the compiler, and an odd last chunk is not compiled. See docs/kernels.md.
+never imports the compiler, and an odd last chunk is not compiled. See docs/simulation.md.
 """
 
 import hashlib

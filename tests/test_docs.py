@@ -9,13 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import ROOT
+from doc_examples import FENCE, anchor_of, code
 
 import pricing_nn as pn
 from pricing_nn.cli.main import main
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 @pytest.fixture
@@ -26,9 +23,9 @@ def run_python(tmp_path, monkeypatch):
     monkeypatch.setattr(pn, "fit", lambda *arguments, **options: fit(*arguments, **options | short))
     monkeypatch.setattr(pn.Pricer, "bounds", lambda self, **trade: bounds(self, n_paths=1024, **trade))
 
-    def run(page):
+    def run(*addresses):
         names = {"__name__": "__main__"}
-        exec("\n".join(blocks(page, "python")), names)
+        exec(code("python", *addresses), names)
         return names
 
     return run
@@ -42,29 +39,31 @@ def test_the_tutorial(run_python, tmp_path):
         "network.width=12",
         "optimizer.batch_size=2000",
     ]
-    for line in "".join(blocks("docs/tutorial.md", "bash")).splitlines():
+    tutorial = "tutorial.md#from-training-to-a-priced-book"
+    for line in filter(None, code("bash", tutorial).splitlines()):
         arguments = shlex.split(line)[1:]
         extra = {"train": short, "validate": ["--tolerance", "40", "--points", "50"]}.get(arguments[0], [])
         assert main(arguments + extra) == 0, line
     assert pd.read_csv("outputs/prices.csv")["method"].tolist()[-2:] == ["pinn", "conditional_sobol"]
-    names = run_python("docs/tutorial.md")
+    names = run_python(tutorial)
     assert names["price"] == pytest.approx(
         pn.Pricer.load("outputs/basket5/model.pricer").price(**names["trade"]), abs=4e-4
     )
 
 
-def test_the_page_on_local_volatility(run_python):
-    final = run_python("docs/local_volatility.md")["final"]
+def test_the_page_on_simulation(run_python):
+    final = run_python("simulation.md")["final"]
     assert final.mean(2)[:, 0].tolist() == pytest.approx([100 * math.exp(0.02), 85 * math.exp(0.02)], 0.02)
 
 
-def test_the_guide(run_python):
-    names = run_python("docs/guide.md")
+def test_from_training_to_pricing(run_python):
+    sections = ("prices", "monte-carlo", "early-exercise", "classical-prices")
+    names = run_python("training.md", *(f"pricing.md#{each}" for each in sections))
     assert names["lower"].value < names["upper"].value
 
 
 def test_a_users_payoff_from_class_to_reloaded_pricer(run_python):
-    names = run_python("docs/payoffs.md")
+    names = run_python("payoffs.md")
     cliquet, estimate = names["Cliquet"], names["estimate"]
     true = pn.classical_price(pn.Contract(cliquet()), pn.GBM(0.2, 0.03), 1, 1, tolerance_bp=1)
     assert abs(estimate.value - true.value) < 4 * (estimate.stderr + true.stderr)
@@ -77,7 +76,7 @@ def test_a_users_payoff_from_class_to_reloaded_pricer(run_python):
 
 
 def test_a_users_market_from_class_to_reloaded_pricer(run_python):
-    names = run_python("docs/your_market.md")
+    names = run_python("your_market.md")
     cev, pricer = names["CEV"], names["pricer"]
     assert names["paths"][:, -1].mean() == pytest.approx(1.1 * np.exp(0.03), abs=0.01)
     assert names["simulated"].error < 5e-4
@@ -95,16 +94,55 @@ def test_a_users_market_from_class_to_reloaded_pricer(run_python):
 
 
 def test_the_page_on_markets(run_python):
-    names = run_python("docs/markets.md")
+    names = run_python("markets.md#heston")
     simulated = (100 - names["paths"][:, -1, 0]).relu() * math.exp(-0.03)
     assert abs(simulated.mean() - names["price"].value) < 4 * simulated.std() / len(simulated) ** 0.5
 
 
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+
+
+def prose(page):
+    return FENCE.sub("", page.read_text(encoding="utf-8"))
+
+
+def links(page):
+    """(file, anchor) for each link into the project."""
+    found = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page))
+    return [(page.parent / (target or page.name), anchor) for target, anchor in found]
+
+
+def anchors(page):
+    return {anchor_of(heading) for heading in re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)}
+
+
+def is_there(file, anchor):
+    return file.exists() and (not anchor or anchor in anchors(file))
+
+
 def test_every_link_leads_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
-            assert (page.parent / target).exists(), (page.name, target)
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text().lower(), re.M)
-                anchors = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
-                assert anchor in anchors, (page.name, anchor)
+    assert [(page.name, *link) for page in PAGES for link in links(page) if not is_there(*link)] == []
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    assert set((ROOT / "docs").glob("*.md")) - {file for file, _ in links(index)} == {index}
+
+
+def test_every_page_that_the_source_cites_exists():
+    folders = ("pricing_nn", "conf", "scripts", "tests")
+    sources = [
+        file
+        for folder in folders
+        for kind in ("py", "yaml", "html")
+        for file in (ROOT / folder).rglob(f"*.{kind}")
+    ]
+    cited = [
+        (source.name, path, anchor)
+        for source in [*sources, *PAGES]
+        for path, anchor in re.findall(
+            r"\b(docs/[\w/]+(?:\.\w+)?)#?([\w-]*)", source.read_text(encoding="utf-8")
+        )
+    ]
+    assert len(cited) > 20
+    assert [(source, path) for source, path, anchor in cited if not is_there(ROOT / path, anchor)] == []

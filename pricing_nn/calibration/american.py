@@ -24,7 +24,7 @@ class Converted(Quotes):
 
 
 def to_european(quotes: Quotes) -> Converted:
-    """The same options, with each price, bid and ask less its premium for early exercise: docs/model_fits.md.
+    """The same options, with each price, bid and ask less its premium for early exercise: docs/calibration.md.
 
     The premium is that of Black and Scholes's model, under the quotes' curves and cash dividends, at the volatility
     that gives the American price. It is NaN where none does, as for a quote at the value of exercising now.

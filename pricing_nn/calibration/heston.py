@@ -44,7 +44,7 @@ _SETTLED = 1.5e-4  # in vols: the rms change of that correction
 
 
 def fit_heston(quotes: Quotes, start: Mapping[str, float] | None = None) -> ModelFit:
-    """Heston's five numbers, within `LIMITS`, by least squares in vols: docs/model_fits.md.
+    """Heston's five numbers, within `LIMITS`, by least squares in vols: docs/calibration.md.
 
     Each miss is divided by its quote's spread, if there are spreads. `start` overrules any of the first guesses.
     A quote whose time value is under 1e-10 of its strike is left out, as `TOO_CHEAP`.

@@ -42,7 +42,7 @@ _FREE_ROUNDS = 2  # after which a quote that has left the domain stays out
 
 
 def fit_through(pricer: Pricer, quotes: Quotes, american: bool = False) -> ModelFit:
-    """The numbers that the pricer has ranges of, by least squares in vols: docs/model_fits.md.
+    """The numbers that the pricer has ranges of, by least squares in vols: docs/calibration.md.
 
     The pricer is of calls or of puts, under Heston or rough Bergomi. A European one serves both, under any curves.
     Quotes are left out as `OUTSIDE` its domain, or as `TOO_CHEAP` if their time value is within its measured error.

@@ -1,4 +1,4 @@
-"""Dupire's local volatility, on one asset or several. See docs/local_volatility.md.
+"""Dupire's local volatility, on one asset or several. See docs/markets.md.
 
 Shapes: n is trades (or 1), d assets, k times.
 """

@@ -1,4 +1,4 @@
-"""Black volatilities by strike and maturity. See docs/local_volatility.md."""
+"""Black volatilities by strike and maturity. See docs/markets.md."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache

@@ -1,6 +1,5 @@
 """The tutorial from a made-up chain to a barrier, run as it is written."""
 
-import re
 import shlex
 import shutil
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from cases import ROOT
+from doc_examples import blocks
 
 import pricing_nn as pn
 from pricing_nn.cli.main import main
@@ -17,9 +17,7 @@ def test_from_a_chain_to_a_barrier(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "docs/examples", "docs/examples")
     names = {}
-    for language, block in re.findall(
-        r"```(\w+)\n(.*?)```", (ROOT / "docs/calibration_tutorial.md").read_text(), re.DOTALL
-    ):
+    for language, block in blocks("tutorial.md#from-an-option-chain-to-a-barrier"):
         if language == "python":
             exec(block, names)
         else:

@@ -2,14 +2,13 @@
 
 import math
 import pickle
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from cases import ROOT
+from doc_examples import code
 from scipy.stats import multivariate_normal, norm
 
 import pricing_nn as pn
@@ -293,8 +292,7 @@ def test_a_users_class_wins_over_a_built_in_one_of_its_name():
 
 def test_the_documented_note():
     names = {}
-    page = (ROOT / "docs/notes.md").read_text()
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    exec(code("python", "products.md"), names)
     assert names["dates"] == (0.5, 1.0)
     assert names["replay"].payoff.missed_coupons == 1
     assert names["replay"].cash.item() == 0.02

@@ -1,7 +1,6 @@
 """Plots, displays, the history and the example notebook."""
 
 import json
-import re
 from dataclasses import dataclass
 
 import matplotlib
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import CALL, RANGES, ROOT, OwnHeston, quick_fit
+from doc_examples import code
 
 import pricing_nn as pn
 from pricing_nn.pricer.history import MOST_ROWS, thin
@@ -188,12 +188,9 @@ def test_the_example_notebook(short_runs):
     assert len(plt.get_fignums()) == 5
 
 
-def test_the_page_on_notebooks(short_runs, monkeypatch, tmp_path):
+def test_the_documented_plots(short_runs, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(
-        "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/notebooks.md").read_text(), re.DOTALL)),
-        names,
-    )
+    names = {"pn": pn}
+    exec(code("python", "pricing.md#plots", "pricing.md#implied-volatility"), names)
     assert names["vols"] == pytest.approx([0.2] * 3, abs=2e-3)
     assert (tmp_path / "smile.png").exists()

@@ -35,7 +35,7 @@ _CLUSTER_JOBS = 32
 
 @dataclass
 class Workers:
-    """Who values a large book, and where its finished shards are kept: docs/large_books.md.
+    """Who values a large book, and where its finished shards are kept: docs/books.md.
 
     jobs: how many processes. By default one a core, once the book proves slow enough to repay them.
     launcher: "joblib", "slurm" or "submitit_local".

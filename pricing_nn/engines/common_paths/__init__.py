@@ -1,1 +1,1 @@
-"""A trade's price, Greeks and profits, all from paths in float32 that its variants share. See docs/kernels.md."""
+"""A trade's price, Greeks and profits, all from paths in float32 that its variants share. See docs/simulation.md."""
