@@ -42,6 +42,16 @@ PAYOFFS: dict[str, type[Payoff]] = {
     and not name.startswith("_")
 }
 
+# The payoffs that one smile prices. Test by exact type: a subclass may pay something else.
+VANILLAS = (
+    european.Call,
+    european.Put,
+    digital.CashOrNothingCall,
+    digital.CashOrNothingPut,
+    digital.AssetOrNothingCall,
+    digital.AssetOrNothingPut,
+)
+
 
 def products(own: tuple[type[Payoff], ...] = ()) -> dict[str, tuple[type[Payoff], str]]:
     """Every name that a book may use, with its payoff and its style of exercise."""
@@ -57,6 +67,7 @@ def products(own: tuple[type[Payoff], ...] = ()) -> dict[str, tuple[type[Payoff]
 __all__ = [
     "PATH_DEPENDENT",
     "PAYOFFS",
+    "VANILLAS",
     "American",
     "Bermudan",
     "Contract",

@@ -1,12 +1,10 @@
 """Single barriers on one asset."""
 
 from dataclasses import dataclass
-from typing import ClassVar, TypeGuard
-
-from torch import Tensor
+from typing import TypeGuard
 
 from pricing_nn.contracts.dates import Dates
-from pricing_nn.contracts.knock import Knockable
+from pricing_nn.contracts.knock import KnockableOption
 from pricing_nn.contracts.notes import KNOCKED_IN
 from pricing_nn.errors import choose
 from pricing_nn.parameters import optional
@@ -14,7 +12,7 @@ from pricing_nn.values import Parameter
 
 
 @dataclass(frozen=True)
-class _Barrier(Knockable):
+class _Barrier(KnockableOption):
     """A knock-out pays `rebate` when it is hit; a knock-in that is never hit pays it at maturity."""
 
     strike: Parameter = 1.0
@@ -24,7 +22,6 @@ class _Barrier(Knockable):
     monitoring: str = "discrete"
     monitoring_dates: Dates = 100  # for a continuous barrier, only the simulation's steps
     knocked_in: Parameter = optional(KNOCKED_IN, 0.0)
-    sign: ClassVar[int]
 
     def __post_init__(self) -> None:
         choose("barrier_type", self.barrier_type, dict.fromkeys(["down_out", "down_in", "up_out", "up_in"]))
@@ -42,9 +39,6 @@ class _Barrier(Knockable):
 
     def barriers(self) -> dict[int, Parameter]:
         return {self.side: self.barrier}
-
-    def option(self, spot: Tensor) -> Tensor:
-        return (self.sign * (spot - self.strike)).relu()
 
 
 class BarrierCall(_Barrier):

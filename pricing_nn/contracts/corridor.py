@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from pricing_nn.contracts.dates import Dates
-from pricing_nn.contracts.knock import Knockable
+from pricing_nn.contracts.knock import Knockable, KnockableOption
 from pricing_nn.contracts.notes import KNOCKED_IN
 from pricing_nn.errors import InvalidInput, choose
 from pricing_nn.parameters import KINDS, as_tensor, number, optional
@@ -48,7 +48,7 @@ class _Corridor(Knockable):
 
 
 @dataclass(frozen=True)
-class _DoubleBarrier(_Corridor):
+class _DoubleBarrier(_Corridor, KnockableOption):
     """A knock-out pays `rebate` when either barrier is hit; a knock-in that is never hit pays it at maturity."""
 
     strike: Parameter = 1.0
@@ -59,7 +59,6 @@ class _DoubleBarrier(_Corridor):
     monitoring: str = "discrete"
     monitoring_dates: Dates = 100  # if it is continuous, only the simulation's steps
     knocked_in: Parameter = optional(KNOCKED_IN, 0.0)
-    sign: ClassVar[int]
 
     def __post_init__(self) -> None:
         choose("barrier_type", self.barrier_type, dict.fromkeys(["knock_out", "knock_in"]))
@@ -68,9 +67,6 @@ class _DoubleBarrier(_Corridor):
     @property
     def knocks_out(self) -> bool:
         return self.barrier_type == "knock_out"
-
-    def option(self, spot: Tensor) -> Tensor:
-        return (self.sign * (spot - self.strike)).relu()
 
 
 class DoubleBarrierCall(_DoubleBarrier):

@@ -18,7 +18,7 @@ from pricing_nn.settings import check_count
 Dates = int | tuple[float, ...]
 
 MAX_DATES = 3000
-_SAME = 1e-7  # of the maturity: dates that were typed with a few digits fewer are still one date
+SAME_TIME = 1e-7  # of the maturity: dates that were typed with a few digits fewer are still one date
 
 
 def as_dates(name: str, value: Any) -> Dates:
@@ -56,14 +56,14 @@ class Grid:
     @classmethod
     def of(cls, schedules: dict[str, Dates], maturity: float) -> "Grid":
         for name, dates in schedules.items():
-            if not isinstance(dates, int) and dates and dates[-1] > maturity * (1 + _SAME):
+            if not isinstance(dates, int) and dates and dates[-1] > maturity * (1 + SAME_TIME):
                 raise InvalidInput(
                     f"{name} has {dates[-1]:g}, after the maturity of {maturity:g}. Remove it."
                 )
         times = np.sort(
             np.concatenate([[0.0], *(_fractions(dates, maturity) for dates in schedules.values())])
         )
-        inner = times[1:][(np.diff(times) > _SAME) & (times[1:] < 1 - _SAME)]
+        inner = times[1:][(np.diff(times) > SAME_TIME) & (times[1:] < 1 - SAME_TIME)]
         return cls((0.0, *inner.tolist(), 1.0), maturity)
 
     @property
@@ -112,7 +112,7 @@ class Grid:
         return _on_device(self, dates, like.dtype, like.device)
 
     def columns(self, dates: Dates) -> list[int]:
-        return np.searchsorted(self.fractions, _fractions(dates, self.maturity) - _SAME).tolist()
+        return np.searchsorted(self.fractions, _fractions(dates, self.maturity) - SAME_TIME).tolist()
 
 
 @lru_cache(64)  # so that no chunk of paths waits for a copy from the host
@@ -131,4 +131,4 @@ def is_schedule(name: str) -> bool:
 
 def same_dates(first: Dates, second: Dates, maturity: float) -> bool:
     ours, theirs = _fractions(first, maturity), _fractions(second, maturity)
-    return len(ours) == len(theirs) and bool(np.allclose(ours, theirs, 0, 10 * _SAME))
+    return len(ours) == len(theirs) and bool(np.allclose(ours, theirs, 0, 10 * SAME_TIME))

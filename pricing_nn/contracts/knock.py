@@ -2,6 +2,7 @@
 
 import math
 from functools import reduce
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -97,6 +98,16 @@ class Knockable(PathPayoff):
         if self.knocks_out:
             return Running(near, exposure=alive, jumps=levels)
         return Running([*(each * alive for each in near), alive], jumps=levels)
+
+
+class KnockableOption(Knockable):
+    """A call or a put that is knocked in or out."""
+
+    strike: Parameter
+    sign: ClassVar[int]  # 1 for a call, -1 for a put
+
+    def option(self, spot: Tensor) -> Tensor:
+        return (self.sign * (spot - self.strike)).relu()
 
 
 def _bridge_survival(start: Tensor, end: Tensor) -> Tensor:

@@ -13,9 +13,8 @@ from torch import Tensor
 
 from pricing_nn.black import wing
 from pricing_nn.calculus import autograd_greeks
-from pricing_nn.contracts import Contract, Grid, Jump, Linear
+from pricing_nn.contracts import VANILLAS, Contract, Grid, Jump, Linear
 from pricing_nn.engines.engine import Effort, Engine, gathered, rounding
-from pricing_nn.engines.heston.fourier import PAYOFFS
 from pricing_nn.engines.monte_carlo.stepped import step_bias
 from pricing_nn.engines.sampled import Goal, greek_goal, named_means, price_goal, rare_payment
 from pricing_nn.markets import Market, RoughBergomi
@@ -190,7 +189,7 @@ class ConditionalBergomi(Engine):
     shared_batch_size = 64
 
     def serves(self, contract: Contract, market: Market) -> bool:
-        return super().serves(contract, market) and type(contract.payoff) in PAYOFFS
+        return super().serves(contract, market) and type(contract.payoff) in VANILLAS
 
     def covers(self, trades: Trades) -> Tensor:
         """Where conditioning leaves the spot some variance, which is what smooths the payoff."""

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.calculus import autograd_greeks
-from pricing_nn.contracts import Contract, Jump, Linear, digital, european
+from pricing_nn.contracts import VANILLAS, Contract, Jump, Linear
 from pricing_nn.engines.engine import Effort, Engine, greek_rounding, rounding
 from pricing_nn.engines.formulas import distance, signed_black
 from pricing_nn.markets import LocalVol, Market
@@ -15,15 +15,6 @@ from pricing_nn.normal import cdf, pdf
 from pricing_nn.problem import Trades
 from pricing_nn.values import GREEKS, Estimate
 
-# By exact type: a subclass may pay something else.
-_VANILLAS = (
-    european.Call,
-    european.Put,
-    digital.CashOrNothingCall,
-    digital.CashOrNothingPut,
-    digital.AssetOrNothingCall,
-    digital.AssetOrNothingPut,
-)
 _CANCELLATION = 1000  # an implied variance is found from a price
 _ROWS_AT_ONCE = 4096
 
@@ -64,7 +55,7 @@ class OffSurface(Engine):
     def serves(self, contract: Contract, market: Market) -> bool:
         if not isinstance(market, LocalVol) or market.quantos or market.sticky != "strike":
             return False
-        return type(contract.payoff) in _VANILLAS and not contract.traits
+        return type(contract.payoff) in VANILLAS and not contract.traits
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
         price = surface_price(trades).clamp(min=0)

@@ -9,6 +9,7 @@ from cases import ROOT
 from scipy.integrate import quad
 
 import pricing_nn as pn
+from pricing_nn.contracts import VANILLAS
 from pricing_nn.engines import Effort, engine_names, reference_greeks, reference_price
 from pricing_nn.engines.heston import fourier, layout, solver
 from pricing_nn.engines.heston.characteristic import Law, log_characteristic
@@ -119,7 +120,7 @@ def test_at_full_correlation_the_real_axis_gives_the_same(corr):
     assert pn.classical_price(*trade).value == pytest.approx(expected, abs=1e-9)
 
 
-@pytest.mark.parametrize("payoff", fourier.PAYOFFS)
+@pytest.mark.parametrize("payoff", VANILLAS)
 @pytest.mark.parametrize("reversion", [0.0, 2.0])
 def test_a_constant_variance_gives_black_scholes(payoff, reversion):
     contract, spot = pn.Contract(payoff(100.0)), np.array([0, 20, 97, 100.5, 500])[:, None, None]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import PAYOFFS, Grid, Stepwise
+from pricing_nn.contracts.dates import SAME_TIME
 from pricing_nn.contracts.events import MONITORING, Event
 from pricing_nn.contracts.knock import Knockable
 from pricing_nn.markets import Carry, CurveGBM, LocalVol
@@ -20,7 +21,6 @@ _FILLED_STEPS = 4  # a year, in a lognormal market where monitoring dates are fi
 _SPARSE_DATES = 26  # a year: so few monitoring dates are cheaper to step to than to fill in
 _SLACK = 0.2  # of a step, by which a period may be longer before it takes another
 _NEAR = 1e-3  # of the maturity: a date so near a jump stands for it
-_SAME = 1e-7  # of the maturity
 
 
 def is_settled_at_maturity(trades: Trades) -> Tensor:
@@ -119,9 +119,9 @@ class Layout:
     def shares(self) -> list[np.ndarray]:
         """For each step, its monitoring dates as shares of its length: above 0, and up to 1."""
         ends = self.fractions
-        step = np.searchsorted(ends, self.monitored - _SAME).clip(1) - 1
+        step = np.searchsorted(ends, self.monitored - SAME_TIME).clip(1) - 1
         shares = (self.monitored - ends[step]) / np.diff(ends)[step]
-        shares[self.monitored > ends[step + 1] - _SAME] = 1
+        shares[self.monitored > ends[step + 1] - SAME_TIME] = 1
         return np.split(shares, np.searchsorted(step, np.arange(1, self.n_steps)))
 
     def is_filled(self, step: int) -> bool:

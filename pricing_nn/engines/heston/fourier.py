@@ -22,7 +22,7 @@ from torch import Tensor
 
 from pricing_nn import progress
 from pricing_nn.calculus import greek_aim
-from pricing_nn.contracts import Jump, Linear, digital, european
+from pricing_nn.contracts import VANILLAS, Jump, Linear
 from pricing_nn.engines import formulas
 from pricing_nn.engines.early_exercise.refinement import Solution, bounded
 from pricing_nn.engines.engine import Effort, Engine, gathered
@@ -35,15 +35,7 @@ from pricing_nn.problem import Trades
 from pricing_nn.simulation import joined
 from pricing_nn.values import Estimate
 
-# By exact type: a subclass may pay something else.
-PAYOFFS = (
-    european.Call,
-    european.Put,
-    digital.CashOrNothingCall,
-    digital.CashOrNothingPut,
-    digital.AssetOrNothingCall,
-    digital.AssetOrNothingPut,
-)
+PAYOFFS = VANILLAS
 
 Attempt = Callable[[Trades, Tensor, int], Solution]  # from each row's side of the axis, and a count of nodes
 
@@ -249,7 +241,7 @@ class Fourier(Engine):
     batch_size = 4096
 
     def covers(self, trades: Trades) -> Tensor:
-        return self.everywhere(trades, type(trades.payoff) in PAYOFFS and trades.n_assets == 1)
+        return self.everywhere(trades, type(trades.payoff) in VANILLAS and trades.n_assets == 1)
 
     def price(self, trades: Trades, effort: Effort) -> Estimate:
         with torch.inference_mode():  # most of a small batch's time is the cost of each call

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pricing_nn.contracts import American, Grid
+from pricing_nn.contracts.dates import SAME_TIME
 from pricing_nn.engines.one_factor.batches import distinct
 from pricing_nn.engines.one_factor.mesh import Flags, Floats, as_array
 from pricing_nn.engines.one_factor.terms import barriers_of, dates_of
@@ -13,7 +14,6 @@ from pricing_nn.problem import Trades
 
 STEPS = 4  # that each level adds, where nothing happens before maturity
 
-_SAME = 1e-7  # of the maturity: times this near are one
 _JUST_AFTER = 1e-6  # of a date
 _BESIDE = (
     1e-4  # of a span: a time this near its end is graded as the end, or theta would see the root of its bump
@@ -32,7 +32,7 @@ class Timeline(NamedTuple):
 
 
 def _merged(maturity: float, dates: Floats, ex_dates: Floats, amounts: Floats, knots: Floats) -> Timeline:
-    slack = _SAME * maturity
+    slack = SAME_TIME * maturity
     # As in a simulation, an ex-date that rounding has put just after a date is on it.
     looks = np.concatenate([[0.0], dates, [maturity]])
     last_look = looks[np.searchsorted(looks, ex_dates).clip(1) - 1]
