@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pricing_nn.normal import pdf
+from pricing_nn.normal import cdf, pdf
 
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
 SERIES_REACH = 0.5  # where the width and |gap| are both smaller, the difference of Mills' ratios would cancel
@@ -29,6 +29,13 @@ N_FAR_STEPS = 6  # each divides the error by over 100
 def wing(gap: Tensor) -> Tensor:
     """1 where the call is out of the money, and -1 where the put is."""
     return 1 - 2 * (gap > 0).to(gap)
+
+
+def black_formula(
+    sign: Tensor | int, forward: Tensor, strike: Tensor | float, d1: Tensor, d2: Tensor
+) -> Tensor:
+    """The call for a `sign` of 1, and the put for -1. Unlike `otm_price`, it also runs on a `Jet` and in ONNX."""
+    return sign * (forward * cdf(sign * d1) - strike * cdf(sign * d2))
 
 
 def otm_price(gap: Tensor, width: Tensor) -> Tensor:

@@ -10,13 +10,14 @@ from torch import Tensor
 from pricing_nn.contracts.barrier import BARRIERS, BarrierCall, BarrierPut
 from pricing_nn.markets import Heston
 from pricing_nn.problem import Trades
-from pricing_nn.surrogates.heston_features import Outline, gap_features
-from pricing_nn.surrogates.smoothing import floored
-
-# These stand in for 0, so that nothing divides by it. They are added, since a clamp would lose a Greek there.
-_LEAST_YEARS = 1e-20
-_LEAST_VARIANCE = 1e-10
-_LEAST_REVERSION = 1e-8  # over a life
+from pricing_nn.surrogates.heston_features import (
+    LEAST_MEAN_VARIANCE,
+    LEAST_REVERSION,
+    LEAST_YEARS,
+    Outline,
+    gap_features,
+)
+from pricing_nn.surrogates.smoothing import floored, lasting, squashed
 
 _TIP = 0.05  # in mean variances: how far the tip of the wedge is rounded off
 _OUT_OF_REACH = 1e3  # widths
@@ -58,20 +59,18 @@ def barrier_of(trades: Trades) -> BarrierCall | BarrierPut:
 
 def life_of(trades: Trades) -> Life:
     market = trades.market
-    years = trades.maturity + _LEAST_YEARS
+    years = trades.maturity + LEAST_YEARS
     if isinstance(market, Heston):
-        reversions = market.reversion[:, 0] * years + _LEAST_REVERSION
-        half = (reversions / 2).tanh()
-        memory = 2 * half / (1 + half) / reversions  # (1 - exp(-u)) / u, without expm1, which ONNX lacks
+        memory = lasting(market.reversion[:, 0] * years + LEAST_REVERSION)
         from_today = market.variance[:, 0] * memory
-        variance = from_today + market.mean_variance[:, 0] * (1 - memory) + _LEAST_VARIANCE
+        variance = from_today + market.mean_variance[:, 0] * (1 - memory) + LEAST_MEAN_VARIANCE
         vol_of_vol = market.vol_of_vol[:, 0]
         corr = trades.rows(market.spot_vol_corr[:, 0])
     else:
         market = trades.gbm
         memory = trades.rows(1.0)
         from_today = trades.rows(market.vol[:, 0].square())
-        variance = from_today + _LEAST_VARIANCE
+        variance = from_today + LEAST_MEAN_VARIANCE
         vol_of_vol = trades.rows(0.0)
         corr = trades.rows(0.0)
     width = (variance * years).sqrt()
@@ -95,10 +94,10 @@ def strike_gap(trades: Trades, spot: Tensor, life: Life) -> Tensor:
 def strike_features(trades: Trades, gap: Tensor, life: Life) -> list[Tensor]:
     """All that a European price depends on."""
     widths = (gap / life.width).clamp(-_OUT_OF_REACH, _OUT_OF_REACH)
-    features = [_levelled(life.in_the_core(gap), 1.5), _levelled(widths, 5), life.width / (1 + life.width)]
+    features = [squashed(life.in_the_core(gap), 1.5), squashed(widths, 5), life.width / (1 + life.width)]
     if not isinstance(trades.market, Heston):
         return features
-    restless = _levelled(life.wobble, 2)
+    restless = squashed(life.wobble, 2)
     side_of_the_smile, _, _, height = gap_features(gap, life.outline)
     of_the_variance = [life.memory, life.todays_share, restless, (1 + life.wobble).log()]
     return [*features, side_of_the_smile, height, *of_the_variance, life.corr, life.corr * restless]
@@ -119,12 +118,12 @@ def barrier_features(trades: Trades, distance: Tensor, life: Life, pays_at_the_h
     """What the barrier adds to the `strike_features` of a spot that is on it."""
     # A payment at maturity is discounted alike on every path, so that only the carry matters.
     interest = life.interest.tanh() if pays_at_the_hit else trades.rows(0.0)
-    features = [_levelled(distance, 3), life.carry / life.reach, interest]
+    features = [squashed(distance, 3), life.carry / life.reach, interest]
     if not isinstance(trades.market, Heston):
         return features
     # While the variance sticks at 0 the spot follows its forward, which reaches the barrier or does not.
     forward_clearance = distance * life.reach + barrier_of(trades).side * life.carry
-    front = _levelled(life.in_the_core(forward_clearance), 1.5)
+    front = squashed(life.in_the_core(forward_clearance), 1.5)
     across, along, radius = wedge(trades, distance, life)
     return [*features, front, across / radius, along / radius, (radius / (1 + radius / 10)).log()]
 
@@ -132,7 +131,7 @@ def barrier_features(trades: Trades, distance: Tensor, life: Life, pays_at_the_h
 def variance_pace(market: Heston) -> Tensor:
     """Near a variance of 0: how far it moves, by its noise or its drift, while the log spot moves by 1."""
     squared = market.vol_of_vol.square() + market.reversion * market.mean_variance
-    return (squared[:, 0] + _LEAST_VARIANCE).sqrt()
+    return (squared[:, 0] + LEAST_MEAN_VARIANCE).sqrt()
 
 
 def wedge(trades: Trades, distance: Tensor, life: Life) -> tuple[Tensor, Tensor, Tensor]:
@@ -150,8 +149,3 @@ def wedge(trades: Trades, distance: Tensor, life: Life) -> tuple[Tensor, Tensor,
     corr = 0.95 * barrier_of(trades).side * (market.spot_vol_corr * market.vol_of_vol)[:, 0] / pace
     squared = across.square() - 2 * corr * across * along + along.square()
     return across, along, (squared + _TIP**2).sqrt()
-
-
-def _levelled(x: Tensor, size: float) -> Tensor:
-    """From -1 to 1. It nears them as a power of x, so that far values can still be told apart."""
-    return x / (x.square() + size**2).sqrt()

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from pricing_nn.black import black_formula
 from pricing_nn.markets import Heston
-from pricing_nn.normal import cdf, pdf
+from pricing_nn.normal import pdf
 from pricing_nn.problem import Trades
 from pricing_nn.surrogates.barrier_features import (
     Life,
@@ -120,7 +121,7 @@ def _european_layer(trades: Trades, gap: Tensor, life: Life) -> Layer:
     def black(outputs: Tensor) -> Tensor:
         width = guess * outputs[:, 0, _EUROPEAN].exp()
         d1 = kink_distance(gap, width) + width / 2
-        return sign * (forward * cdf(sign * d1) - strike * cdf(sign * (d1 - width)))
+        return black_formula(sign, forward, strike, d1, d1 - width)
 
     return black
 

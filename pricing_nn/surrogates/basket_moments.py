@@ -20,7 +20,8 @@ from torch import Tensor
 
 from pricing_nn.markets import Heston
 from pricing_nn.problem import Trades
-from pricing_nn.surrogates.mean_covariance import by_asset, lasting, mean_covariance
+from pricing_nn.surrogates.mean_covariance import by_asset, mean_covariance
+from pricing_nn.surrogates.smoothing import lasting
 
 _N_DATES = 5
 _LEAST_YEARS = 1e-20  # added, since a clamp would lose theta at expiry

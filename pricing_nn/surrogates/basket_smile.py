@@ -12,7 +12,7 @@ from pricing_nn.surrogates.gated import Parts, Residual, Residuals
 from pricing_nn.surrogates.implied import ImpliedSurrogate
 from pricing_nn.surrogates.kink import kink_terms
 from pricing_nn.surrogates.size import Size, fitted
-from pricing_nn.surrogates.smoothing import floored
+from pricing_nn.surrogates.smoothing import floored, squashed
 
 _AGEING_STEPS = 3
 _CANDIDATES = 2  # for each training point
@@ -59,7 +59,7 @@ class BasketSmileSurrogate(ImpliedSurrogate):
         smile = _smile(distance, moments)
         reach = distance / smile.sqrt()
         own = [
-            reach / (16 + reach.square()).sqrt(),
+            squashed(reach, 4),
             (reach / 1.5).tanh(),
             (smile / (1 + smile / 10)).log(),
             (reach * moments.skew / 2).tanh(),

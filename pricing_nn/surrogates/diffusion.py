@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts import Jump, Linear
+from pricing_nn.contracts import Jump
 from pricing_nn.markets import Diffusion
 from pricing_nn.networks import MAX_NETWORK_SIZE
-from pricing_nn.problem import Problem, Trades, sample, stream
+from pricing_nn.problem import Problem, Trades, sample
 from pricing_nn.surrogates.gated import Gated, Parts
-from pricing_nn.surrogates.kink import kink_terms
+from pricing_nn.surrogates.kink import bends_at_a_positive_spot, kink_terms
 from pricing_nn.surrogates.size import Size, fitted
-from pricing_nn.surrogates.smoothing import LEAST_VARIANCE, floored, kink_distance, sharpened
+from pricing_nn.surrogates.smoothing import LEAST_VARIANCE, floored, kink_distance, sharpened, squashed
 
 _BUMP = 1e-3  # of a spot or of a state's usual size, over which the market's slopes are taken
 _AGEING_STEPS = 12
@@ -55,13 +55,7 @@ class DiffusionSurrogate(Gated):
 
     @classmethod
     def fits(cls, problem: Problem) -> bool:
-        """Whether the payoff is a European one with one kink or jump, at a positive spot."""
-        if problem.n_assets > 1 or problem.contract.traits:
-            return False
-        if not isinstance(problem.contract.payoff.shape(), Linear | Jump):
-            return False
-        _, weights, strike = kink_terms(sample(problem, 256, stream(0, "structure"), edges=True))
-        return bool((weights > 0).all() and (strike > 0).all())
+        return bends_at_a_positive_spot(problem)
 
     @classmethod
     def default_size(cls, problem: Problem, model: str) -> Size:
@@ -131,7 +125,7 @@ class DiffusionSurrogate(Gated):
             paid = shape.sign * self._size(trades) * (forward / strike - 1)
             gate = self._size(trades) * width * tails
         features = [
-            reach / (16 + reach.square()).sqrt(),
+            squashed(reach, 4),
             (reach / 2).tanh(),
             (gap / 2).tanh(),
             width,

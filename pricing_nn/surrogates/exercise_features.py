@@ -21,7 +21,7 @@ from pricing_nn.surrogates.heston_features import (
     wandered_variances,
 )
 from pricing_nn.surrogates.kink import kink_terms
-from pricing_nn.surrogates.smoothing import floored
+from pricing_nn.surrogates.smoothing import floored, squashed
 
 _LEAST = 1e-20  # years, or variance a year: it stands in for 0, so that nothing divides by it
 LEAST_GATE = 1e-12  # of the strike, where exercising early never pays
@@ -94,22 +94,22 @@ def exercise_parts(trades: Trades) -> Parts:
         guess, core, own_features = _heston_view(trades, put.sign, forward_gap, ceiling_gap)
     distance = ceiling_gap / core
     features = [
-        _squashed(distance, 3),
-        _squashed(distance + 0.5, 1),
-        _squashed(gap / core, 2),
+        squashed(distance, 3),
+        squashed(distance + 0.5, 1),
+        squashed(gap / core, 2),
         (ceiling_gap / 2).tanh(),
         width / (1 + width),
-        _squashed(put.interest / width, 1),
-        _squashed(put.dividends / width, 1),
+        squashed(put.interest / width, 1),
+        squashed(put.dividends / width, 1),
         put.interest / pace,
         put.dividends / pace,
         ceiling,
-        _squashed((put.yield_ratio() - 1) / width, 2),
+        squashed((put.yield_ratio() - 1) / width, 2),
         (earnings / width + 0.01).log(),
         *own_features,
     ]
     # The premium is what exercise earns, but never much more than the European's time value, which is about a width.
-    premium = earnings / (1 + 2 * earnings / width) * (1 - _squashed(distance + 0.5, 3)).square()
+    premium = earnings / (1 + 2 * earnings / width) * (1 - squashed(distance + 0.5, 3)).square()
     gate = put.strike * (premium + LEAST_GATE)
     terms = put.strike * (-put.interest).exp(), put.spot * (-put.dividends).exp(), forward_gap, guess
     return Parts(put.strike - put.spot, gate[:, None], torch.stack(features, 1)[:, None], terms)
@@ -128,17 +128,12 @@ def _heston_view(
         *gap_features(on_smile, shape),
         *gap_features(-sign * ceiling_gap[:, None], shape)[:3],
         *market_features(shape)[1:],  # the first is the width
-        _squashed(ceiling_gap[:, None] / guess, 2),
+        squashed(ceiling_gap[:, None] / guess, 2),
         (guess / shape.width).log(),
         # Exercise is decided over less than the whole life, so today's variance counts for more than its share.
         shape.todays_share / (shape.todays_share + shape.memory / 2),
     ]
     return guess[:, 0], core[:, 0], [feature[:, 0] for feature in features]
-
-
-def _squashed(x: Tensor, scale: float) -> Tensor:
-    """From -1 to 1. It levels off more slowly than tanh, so that far points stay apart."""
-    return x / (x.square() + scale**2).sqrt()
 
 
 def exercise_points(problem: Problem, n: int, rng: np.random.Generator, device: torch.device) -> Trades:

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pricing_nn.black import black_formula
 from pricing_nn.calculus import residual
 from pricing_nn.calculus.forward import jets, network_jet
 from pricing_nn.contracts.european import Call
 from pricing_nn.markets import GBM, Heston
 from pricing_nn.networks import MAX_NETWORK_SIZE
-from pricing_nn.normal import cdf
 from pricing_nn.problem import Problem, Trades
 from pricing_nn.surrogates.american import AmericanSurrogate, complementarity, price_scale
 from pricing_nn.surrogates.exercise_features import LEAST_GATE, Put, exercise_parts, exercise_points, hardest
@@ -91,7 +91,7 @@ class FreeBoundarySurrogate(Gated):
         if self.has_smile:
             width = width * outputs[:, 0, 2].exp()
         d2 = gap / width - width / 2
-        european = strike * cdf(-d2) - spot * cdf(-d2 - width)
+        european = black_formula(-1, spot, strike, d2 + width, d2)
         smooth = european + gate[:, 0] * (0.4 + outputs[:, 0, 0])
         layer = gate[:, 0] * (_LEAST_LAYER + 0.55 * outputs[:, 0, 1].exp())
         margin = (1 + (smooth - payoff) / layer).clamp(min=_LEAST_MARGIN)

@@ -8,11 +8,12 @@ from torch import Tensor
 
 from pricing_nn.markets import Heston
 from pricing_nn.problem import Trades
+from pricing_nn.surrogates.smoothing import lasting, squashed
 
 # These stand in for 0, so that nothing divides by it. They are added, since a clamp would lose a Greek there.
-_LEAST_YEARS = 1e-20
-_LEAST_VARIANCE = 1e-10
-_LEAST_REVERSION = 1e-8  # over a life
+LEAST_YEARS = 1e-20
+LEAST_MEAN_VARIANCE = 1e-10
+LEAST_REVERSION = 1e-8  # over a life
 
 
 class Outline(NamedTuple):
@@ -28,23 +29,16 @@ class Outline(NamedTuple):
 def outline(trades: Trades) -> Outline:
     market = trades.market
     assert isinstance(market, Heston)
-    life = trades.maturity[:, None] + _LEAST_YEARS
-    reversions = market.reversion * life + _LEAST_REVERSION
-    half = (reversions / 2).tanh()
-    memory = 2 * half / (1 + half) / reversions  # (1 - exp(-u)) / u, without expm1, which ONNX lacks
+    life = trades.maturity[:, None] + LEAST_YEARS
+    memory = lasting(market.reversion * life + LEAST_REVERSION)
     from_today = market.variance * memory
-    mean = from_today + market.mean_variance * (1 - memory) + _LEAST_VARIANCE
+    mean = from_today + market.mean_variance * (1 - memory) + LEAST_MEAN_VARIANCE
     todays_share = from_today / mean
     width = (mean * life).sqrt()
     # For how long a shock to the variance still counts, on average. It is exact for a short life and a long one.
     lag = life * memory * (1 - memory * (4 - todays_share) / 6)
     wobble = market.vol_of_vol * lag / width
     return Outline(width, memory, todays_share, wobble, market.spot_vol_corr.expand_as(width))
-
-
-def distance(gap: Tensor, shape: Outline) -> Tensor:
-    """A log gap in widths of the distribution's core, which a restless variance narrows."""
-    return gap / shape.width * (1 + shape.wobble.square() / 4).sqrt().sqrt()
 
 
 def smile_width(gap: Tensor, shape: Outline) -> Tensor:
@@ -65,7 +59,7 @@ def smile_width(gap: Tensor, shape: Outline) -> Tensor:
 
 def market_features(shape: Outline) -> list[Tensor]:
     """All that an `Outline` holds, in sizes that suit a network."""
-    restless = shape.wobble / (4 + shape.wobble.square()).sqrt()
+    restless = squashed(shape.wobble, 2)
     return [
         shape.width / (1 + shape.width),
         shape.memory,
@@ -86,7 +80,7 @@ def gap_features(gap: Tensor, shape: Outline) -> list[Tensor]:
     far = 16 + 4 * shape.wobble.square()  # the reach at which the wings turn straight
     return [
         (reach + corr) / ((reach + corr).square() + 1 - corr.square()).sqrt(),
-        reach / (4 + reach.square()).sqrt(),
+        squashed(reach, 2),
         reach / (far + (1 + reach.square()).sqrt()),
         ((svi + 0.2) / (1 + svi / far)).log(),
     ]
@@ -102,7 +96,7 @@ def wandered_variances(trades: Trades, years: Tensor, rng: np.random.Generator) 
     lot, uniform = years.new_tensor(rng.random((2, *trades.spot.shape)))
     memory = market.memory(years)
     mean = market.variance + market.reversion * memory * (market.mean_variance - market.variance)
-    mean = mean + _LEAST_VARIANCE
+    mean = mean + LEAST_MEAN_VARIANCE
     tail = market.vol_of_vol.square() * memory / 2  # the true density falls as exp(-v / this)
     spread = (4 * tail / mean).sqrt().clamp(0.3, 1)
     near = mean * (1 + spread * (2.2 * uniform**1.5 - 1))

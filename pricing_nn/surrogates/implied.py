@@ -2,9 +2,10 @@
 
 from torch import Tensor
 
+from pricing_nn.black import black_formula, wing
 from pricing_nn.calculus import residual
 from pricing_nn.calculus.forward import jets, network_jet
-from pricing_nn.normal import cdf, pdf
+from pricing_nn.normal import pdf
 from pricing_nn.problem import Trades
 from pricing_nn.surrogates.gated import Gated, Parts, Residual
 
@@ -27,7 +28,7 @@ class ImpliedSurrogate(Gated):
         assert shape is not None
         discount = trades.discount()
         gap = (forward / strike).log()
-        in_the_money = _wing(gap) != shape.sign
+        in_the_money = wing(gap) != shape.sign
         base = discount * shape.sign * (forward - strike) * in_the_money
         return Parts(base, width[:, None], features[:, None], (gap, discount * strike))
 
@@ -38,9 +39,9 @@ class ImpliedSurrogate(Gated):
     def combine(self, parts: Parts) -> Tensor:
         gap, strike = parts.terms
         width = self.width(parts)
-        sign = _wing(gap)
         d2 = gap / width - width / 2
-        return parts.base + strike * sign * (gap.exp() * cdf(sign * (d2 + width)) - cdf(sign * d2))
+        # The price of the option that is out of the money has no cancellation.
+        return parts.base + strike * black_formula(wing(gap), gap.exp(), 1.0, d2 + width, d2)
 
     def pde(self, trades: Trades, forward: bool) -> Residual:
         """The PDE's residual over the slope of the price in w: an equation for w that is smooth and not stiff.
@@ -82,8 +83,3 @@ class ImpliedSurrogate(Gated):
         width = self.width(parts)
         d2 = gap / width - width / 2
         return strike * (pdf(d2) + 1e-11)
-
-
-def _wing(gap: Tensor) -> Tensor:
-    """1 where the call is out of the money, and -1 where the put is. That one's price has no cancellation."""
-    return 1 - 2 * (gap > 0).to(gap)

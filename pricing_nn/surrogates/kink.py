@@ -175,6 +175,16 @@ def kink_terms(trades: Trades) -> tuple[int, Tensor, Tensor]:
     return shape.sign, trades.rows(weights, trades.n_assets), trades.rows(shape.strike)
 
 
+def bends_at_a_positive_spot(problem: Problem) -> bool:
+    """Whether the payoff is a European one on one asset, with one kink or jump, and that at a positive spot."""
+    if problem.n_assets > 1 or problem.contract.traits:
+        return False
+    if not isinstance(problem.contract.payoff.shape(), Linear | Jump):
+        return False
+    _, weights, strike = kink_terms(sample(problem, 256, stream(0, "structure"), edges=True))
+    return bool((weights > 0).all() and (strike > 0).all())
+
+
 def _times(matrix: Tensor, vector: Tensor) -> Tensor:
     """Symmetric matrices (n or 1, d, d) times vectors (n, d)."""
     return vector @ matrix[0] if matrix.shape[0] == 1 else (vector[:, None] @ matrix)[:, 0]

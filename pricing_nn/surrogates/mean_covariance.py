@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.markets import Heston
+from pricing_nn.surrogates.smoothing import lasting
 
 # These stand in for 0, so that nothing divides by it. They are added, since a clamp would lose a Greek there.
 _LEAST_VARIANCE = 1e-10
@@ -30,12 +31,6 @@ class MeanCovariance(NamedTuple):
 def by_asset(value: Tensor) -> Tensor:
     """(trades, assets) -> (assets, trades)."""
     return value.T.contiguous()
-
-
-def lasting(reversions: Tensor) -> Tensor:
-    """(1 - exp(-u)) / u, without expm1, which ONNX lacks."""
-    half = (reversions / 2).tanh()
-    return 2 * half / (1 + half) / reversions
 
 
 def _outer(x: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from pricing_nn.contracts import Linear
 from pricing_nn.markets import Heston
-from pricing_nn.problem import Problem, Trades, sample, stream
+from pricing_nn.problem import Problem, Trades, sample
 from pricing_nn.surrogates.gated import Parts
 from pricing_nn.surrogates.heston_features import (
     gap_features,
@@ -16,7 +16,7 @@ from pricing_nn.surrogates.heston_features import (
     wandered_variances,
 )
 from pricing_nn.surrogates.implied import ImpliedSurrogate
-from pricing_nn.surrogates.kink import kink_terms
+from pricing_nn.surrogates.kink import bends_at_a_positive_spot, kink_terms
 from pricing_nn.surrogates.size import Size, fitted
 from pricing_nn.surrogates.smoothing import floored
 
@@ -38,13 +38,7 @@ class SmileSurrogate(ImpliedSurrogate):
 
     @classmethod
     def fits(cls, problem: Problem) -> bool:
-        """Whether the payoff is a European one with one kink, at a positive spot."""
-        if problem.n_assets > 1 or problem.contract.traits:
-            return False
-        if not isinstance(problem.contract.payoff.shape(), Linear):
-            return False
-        _, weights, strike = kink_terms(sample(problem, 256, stream(0, "structure"), edges=True))
-        return bool((weights > 0).all() and (strike > 0).all())
+        return bends_at_a_positive_spot(problem) and isinstance(problem.contract.payoff.shape(), Linear)
 
     @classmethod
     def default_size(cls, problem: Problem, model: str) -> Size:

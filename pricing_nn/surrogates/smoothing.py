@@ -30,6 +30,17 @@ def bump(size: Tensor, logit: Tensor) -> Tensor:
     return 2 * size / ((logit / 2).exp() + (-logit / 2).exp())
 
 
+def squashed(x: Tensor, scale: float) -> Tensor:
+    """From -1 to 1. It levels off as a power of x, more slowly than tanh, so that far values stay apart."""
+    return x / (x.square() + scale**2).sqrt()
+
+
+def lasting(reversions: Tensor) -> Tensor:
+    """The share of a life for which today's variance lasts: (1 - exp(-u)) / u, without expm1, which ONNX lacks."""
+    half = (reversions / 2).tanh()
+    return 2 * half / (1 + half) / reversions
+
+
 def ageing_points(problem: Problem, n: int, rng: np.random.Generator, device: torch.device = HOST) -> Trades:
     """Trades of the domain at a later date, their spots having moved meanwhile."""
     trades = sample(problem, n, rng, edges=True, device=device)
