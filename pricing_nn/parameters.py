@@ -106,6 +106,11 @@ def as_tensor(name: str, value: Any, device: torch.device | None = None) -> Tens
         raise InvalidInput(f"{name} is {value!r:.60}. Give a number or a regular array of numbers.") from None
 
 
+def by_row(rows: Tensor, like: Tensor) -> Tensor:
+    """(n,) -> (n, 1, ...), to broadcast against `like`."""
+    return rows.view(-1, *[1] * (like.ndim - 1))
+
+
 def outside(value: Tensor, low: float, high: float) -> Tensor:
     """(n, ...) -> (n,): the rows with an entry that is past a limit, or NaN."""
     if not torch.compiler.is_exporting() and value.numel():  # one pass settles the usual case

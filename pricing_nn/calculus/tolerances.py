@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pricing_nn.parameters import by_row
 from pricing_nn.problem import Trades
 
 # The error aimed at, as a share of the Greek.
@@ -21,7 +22,7 @@ def greek_share(name: str) -> float:
 
 def greek_aim(name: str, value: Tensor, trades: Trades) -> Tensor:
     """The `error` to aim at for each entry of the Greek `value` (n, ...), in the Greek's own units."""
-    basis_point = trades.basis_point().view(-1, *[1] * (value.ndim - 1))
+    basis_point = by_row(trades.basis_point(), value)
     spot = trades.spot.maximum(0.1 * trades.level()[:, None])
     if name == "delta":
         floor = _OTHER_FLOOR_BP * basis_point / spot

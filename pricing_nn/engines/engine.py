@@ -9,6 +9,7 @@ from torch import Tensor
 from pricing_nn.calculus import greek_aim
 from pricing_nn.contracts import Contract
 from pricing_nn.markets import GBM, Market
+from pricing_nn.parameters import by_row
 from pricing_nn.problem import Trades
 from pricing_nn.settings import check_count, check_number
 from pricing_nn.values import GREEKS, Estimate
@@ -47,7 +48,7 @@ def rounding(trades: Trades, price: Tensor) -> Tensor:
 
 def greek_rounding(name: str, value: Tensor, trades: Trades) -> Tensor:
     """Likewise for a Greek (n, ...)."""
-    return 5e-11 * greek_aim(name, value, trades) / _narrowest_width(trades).view(-1, *[1] * (value.ndim - 1))
+    return 5e-11 * greek_aim(name, value, trades) / by_row(_narrowest_width(trades), value)
 
 
 def gathered(parts: list[tuple[Tensor, Estimate]]) -> Estimate:

@@ -16,7 +16,15 @@ from torch import Tensor
 
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets.correlated import common_factor
-from pricing_nn.markets.curves import Curve, Dividends, Quanto, each_asset, has_curve, split_curves
+from pricing_nn.markets.curves import (
+    Curve,
+    Dividends,
+    Quanto,
+    each_asset,
+    has_curve,
+    one_an_asset,
+    split_curves,
+)
 from pricing_nn.markets.market import Diffusion, Market
 from pricing_nn.parameters import Kind, number, parameters_of
 from pricing_nn.values import Parameter
@@ -91,7 +99,7 @@ class Carry(Market):
 
     def for_assets(self, terms: tuple[T | None, ...]) -> tuple[T | None, ...]:
         """With one entry for each asset of a bound market."""
-        return terms if len(terms) > 1 else (terms or (None,)) * self.dividend.shape[1]
+        return one_an_asset(terms, self.dividend.shape[1])
 
     def curves(self) -> Iterator[Curve]:
         fx = (term for quanto in self.quantos if quanto for term in (quanto.foreign_rate, quanto.fx_vol))

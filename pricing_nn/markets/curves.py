@@ -221,3 +221,8 @@ def each_asset(name: str, value: Any, kind: type[T]) -> tuple[T | None, ...]:
             f"{name} is {value!r:.60}. Give a pn.{kind.__name__}, or a list with one or None for each asset."
         )
     return entries if any(entries) else ()
+
+
+def one_an_asset(entries: tuple[Any, ...], n_assets: int) -> tuple[Any, ...]:
+    """Repeats a single entry for every asset, or None if there is no entry."""
+    return entries if len(entries) > 1 else (entries or (None,)) * n_assets

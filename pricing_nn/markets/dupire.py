@@ -16,7 +16,7 @@ from pricing_nn.markets.carry import Carry
 from pricing_nn.markets.smile_table import LEAST_VOL, Reading, straight_density
 from pricing_nn.markets.smiles import MIN_TIME, Smiles
 from pricing_nn.markets.surface import Surface
-from pricing_nn.parameters import parameters_of
+from pricing_nn.parameters import by_row, parameters_of
 from pricing_nn.values import Parameter
 
 MOST_VARIANCE = 100.0  # a year, of log X
@@ -93,7 +93,7 @@ class MovedSurface:
         if not self.carry.cash_dividends:
             return torch.zeros_like(t)
         paid = self.carry.dividends_paid(t.flatten(1))[:, self.index].unflatten(1, t.shape[1:])
-        return (_rows(self._dividends, t) - paid).relu()
+        return (by_row(self._dividends, t) - paid).relu()
 
     @cached_property
     def _dividends(self) -> Tensor:
@@ -109,7 +109,7 @@ class MovedSurface:
     def parts(self, t: Tensor) -> tuple[Tensor, Tensor]:
         """F - D and D. A spot that cannot pay all its dividends has none to spare, and follows its forward."""
         growth = self.log_growth(t).exp()
-        spare = _rows(self.spot - self._dividends, t)
+        spare = by_row(self.spot - self._dividends, t)
         return growth * spare.relu(), growth * (self.outstanding(t) + spare.clamp(max=0)).relu()
 
     @cached_property
@@ -131,14 +131,14 @@ class MovedSurface:
         knots, floors = self._floors
         piece = (torch.bucketize(t.detach().contiguous(), knots) - 1).clamp(0, len(knots) - 2)
         share = ((t - knots[piece]) / knots.diff()[piece]).clamp(0, 1)
-        rows = _rows(torch.arange(floors.shape[1], device=t.device), t)
+        rows = by_row(torch.arange(floors.shape[1], device=t.device), t)
         now, quoted = torch.lerp(floors[:, rows, piece], floors[:, rows, piece + 1], share)
         return now, quoted
 
     def move(self, t: Tensor) -> Move:
         """X's volatility is about sqrt(F K / ((F - D) (K - D))) times Black's, which is what stays and is shifted."""
         floor, quoted_floor = self._smooth_floors(t)
-        pure = _rows(self.pure_spot, t)
+        pure = by_row(self.pure_spot, t)
         forward = (pure + floor) * (self.log_growth(t) - self.surface.log_growth(t)).exp()
         quoted_pure = self._quoted_pure
         quoted_x = ((forward - quoted_floor) / quoted_pure).clamp(min=1e-12)
@@ -151,7 +151,7 @@ class MovedSurface:
             offset = quoted_x.log() * (t / settling_time(self.surface)).clamp(max=1)
             gearing = 1 + floor / pure
             scale = gearing / (quoted_gearing * (1 + (quoted_gearing - 1) / quoted_x)).sqrt()
-        shift = _rows(self.shift, t) + self.surface.lift(t)
+        shift = by_row(self.shift, t) + self.surface.lift(t)
         return Move(offset, scale, shift * gearing, shift * (1 - gearing) / 2)
 
     @cached_property
@@ -198,8 +198,3 @@ class MovedSurface:
 def bounded_ratio(growth: Tensor, density: Tensor) -> Tensor:
     """Where a move has brought a calendar arbitrage, the spot stands still."""
     return (growth / density).clamp(0, MOST_VARIANCE)
-
-
-def _rows(value: Tensor, like: Tensor) -> Tensor:
-    """(n,) -> (n, 1, ...), with the axes of `like`."""
-    return value.view(-1, *[1] * (like.ndim - 1))

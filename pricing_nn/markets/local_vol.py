@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pricing_nn.errors import InvalidInput, choose
 from pricing_nn.markets.carry import Carried
-from pricing_nn.markets.curves import Curve, Quanto, each_asset, root
+from pricing_nn.markets.curves import Curve, Quanto, each_asset, one_an_asset, root
 from pricing_nn.markets.dupire import MovedSurface, settling_time
 from pricing_nn.markets.local_paths import N_CELLS, StepTable, distinct_rows, paths_without_table, step_table
 from pricing_nn.markets.remembered import remembered
@@ -57,7 +57,9 @@ class LocalVol(Carried):
         self._take_from_surfaces(each_asset("quanto", self.quantos if quanto is None else quanto, Quanto))
         super().__post_init__(quanto)
         n_assets = max(len(entries), len(self.cash_dividends))
-        for entry, dividends in zip(_cycled(entries, n_assets), _cycled(self.cash_dividends, n_assets)):
+        for entry, dividends in zip(
+            one_an_asset(entries, n_assets), one_an_asset(self.cash_dividends, n_assets)
+        ):
             if isinstance(entry, Curve) and dividends:
                 raise InvalidInput(
                     "An asset has cash dividends and only a curve of vols. Fit a pn.Surface to it: one strike will do."
@@ -66,7 +68,7 @@ class LocalVol(Carried):
     def _take_from_surfaces(self, quantos: tuple[Quanto | None, ...]) -> None:
         fitted = [entry if isinstance(entry, Surface) else None for entry in self.surface]
         if self.rate is None:
-            pairs = zip(fitted, _cycled(quantos, len(fitted)))
+            pairs = zip(fitted, one_an_asset(quantos, len(fitted)))
             rates = {surface.rate for surface, quanto in pairs if surface and not quanto}
             if len(rates) != 1:
                 raise InvalidInput(
@@ -102,7 +104,7 @@ class LocalVol(Carried):
         return tuple(sorted(times))
 
     def rescaled(self, fixings: Sequence[float]) -> Self:
-        entries = zip(_cycled(self.surface, len(fixings)), fixings)
+        entries = zip(one_an_asset(self.surface, len(fixings)), fixings)
         scaled = [own.rescaled(float(fixing)) if isinstance(own, Surface) else own for own, fixing in entries]
         return replace(super().rescaled(fixings), surface=scaled)
 
@@ -214,7 +216,3 @@ class LocalVol(Carried):
         if kept[:1] == [0]:  # to the last digit, since today's spot may lie on a barrier
             found[0] = spot[..., None]
         return found.to(spot).permute(3, 1, 0, 2)
-
-
-def _cycled(terms: tuple[Any, ...], count: int) -> tuple[Any, ...]:
-    return terms if len(terms) > 1 else (terms or (None,)) * count

@@ -22,6 +22,7 @@ from pricing_nn.engines.early_exercise.refinement import Solution, bounded, last
 from pricing_nn.engines.engine import Effort, Engine
 from pricing_nn.engines.formulas import black
 from pricing_nn.normal import cdf, unit_quadrature
+from pricing_nn.parameters import by_row
 from pricing_nn.problem import Trades
 from pricing_nn.values import Estimate
 
@@ -151,7 +152,7 @@ def _solve_greeks(names: Sequence[str], trades: Trades, n_nodes: int) -> Solutio
     solution = {}
     for name in names:
         value = greeks["gamma"].diagonal(0, 1, 2) if name == "gamma_diagonal" else greeks[name]
-        error = share.view(-1, *[1] * (value.ndim - 1)) * greek_aim(name, value, trades)
+        error = by_row(share, value) * greek_aim(name, value, trades)
         if name.startswith("gamma"):
             error = error + (jump if name == "gamma" else jump.diagonal(0, 1, 2))
         solution[name] = bounded(value, error)

@@ -25,8 +25,9 @@ from pricing_nn.engines.early_exercise.structure import (
     pool_like_assets,
     within_bounds,
 )
-from pricing_nn.engines.early_exercise.today import boundary_doubts, by_row, exercised_today, payoff_greeks
+from pricing_nn.engines.early_exercise.today import boundary_doubts, exercised_today, payoff_greeks
 from pricing_nn.engines.engine import Effort, Engine
+from pricing_nn.parameters import by_row
 from pricing_nn.problem import Trades
 from pricing_nn.simulation import joined
 from pricing_nn.values import Estimate

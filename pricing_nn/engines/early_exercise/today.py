@@ -12,11 +12,6 @@ from pricing_nn.problem import Trades
 _BESIDE = (2e-3, 1 - 1e-4)
 
 
-def by_row(rows: Tensor, like: Tensor) -> Tensor:
-    """(n,) -> (n, 1, ...), to broadcast against `like`."""
-    return rows.view(-1, *[1] * (like.ndim - 1))
-
-
 def exercised_today(trades: Trades, holding: Tensor, wait: Tensor, drops: Tensor | float = 0.0) -> Tensor:
     """(n,), from the value of holding on until the next date, which is `wait` years away."""
     claim = trades.payoff(trades.spot)

@@ -15,6 +15,7 @@ from pricing_nn.contracts.path import log
 from pricing_nn.contracts.stepwise import Event, Seen, sights
 from pricing_nn.engines.monte_carlo.motion import Motion, log_returns
 from pricing_nn.engines.monte_carlo.tilting import dates_with_measures, measure_of_each_path, tilted
+from pricing_nn.parameters import by_row
 from pricing_nn.problem import Trades
 from pricing_nn.simulation.noise import Noise, scrambles
 
@@ -154,5 +155,5 @@ def largest_of_the_others(values: Tensor) -> tuple[Tensor, Tensor]:
     """For each asset i of `values` (d, ...), the largest value of another asset, and that asset."""
     largest, leader = values.max(0, keepdim=True)
     runner_up, rival = values.scatter(0, leader, -torch.inf).max(0, keepdim=True)
-    leads = leader == torch.arange(len(values), device=values.device).view(-1, *[1] * (values.ndim - 1))
+    leads = leader == by_row(torch.arange(len(values), device=values.device), values)
     return torch.where(leads, runner_up, largest), torch.where(leads, rival, leader)

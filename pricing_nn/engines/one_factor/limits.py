@@ -17,8 +17,8 @@ from pricing_nn.problem import Trades
 from pricing_nn.values import Estimate
 
 LEAST_LEVELS = 5  # which give three extrapolations
-_PRICE_FLOOR_BP = 0.01  # for the edges, which are the same at every level
-_GREEK_FLOOR = 0.1  # of the aim, likewise
+PRICE_FLOOR_BP = 0.01  # for the edges, which are the same at every level
+GREEK_FLOOR = 0.1  # of the aim, likewise
 
 
 def extrapolated(levels: Sequence[int], values: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -52,8 +52,8 @@ def at_level(
 
     def floor(name: str, value: Tensor) -> Tensor:
         if name == "price":
-            return _PRICE_FLOOR_BP * trades.basis_point() + 1e-7 * value.abs()
-        return _GREEK_FLOOR * min(1, effort.greek_tolerance) * greek_aim(name, value, trades)
+            return PRICE_FLOOR_BP * trades.basis_point() + 1e-7 * value.abs()
+        return GREEK_FLOOR * min(1, effort.greek_tolerance) * greek_aim(name, value, trades)
 
     return {
         name: bounded(solution[name].value, solution[name].error + floor(name, solution[name].value))

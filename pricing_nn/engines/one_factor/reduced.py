@@ -11,7 +11,7 @@ from pricing_nn.calculus import greek_aim
 from pricing_nn.contracts import PATH_DEPENDENT
 from pricing_nn.engines.early_exercise.refinement import Solution, refine
 from pricing_nn.engines.engine import Effort, Engine
-from pricing_nn.engines.one_factor.limits import LEAST_LEVELS, extrapolated
+from pricing_nn.engines.one_factor.limits import GREEK_FLOOR, LEAST_LEVELS, PRICE_FLOOR_BP, extrapolated
 from pricing_nn.engines.one_factor.mesh import Floats, as_array
 from pricing_nn.engines.one_factor.solver import as_solution
 from pricing_nn.markets import Carry
@@ -20,8 +20,6 @@ from pricing_nn.values import Estimate
 
 LEVELS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # each is twice the last but one
 _BUMP = 1e-3  # of a standard deviation, to each side
-_PRICE_FLOOR_BP = 0.01  # for the edges, which are the same at every level
-_GREEK_FLOOR = 0.1  # of the aim, likewise for the bumps
 
 # On one mesh: from trades, and the years (n,) by which they have aged, to the price, delta and gamma (3, n).
 Solver = Callable[[Trades, Tensor], Floats]
@@ -83,9 +81,9 @@ def _slope(greek: str, trades: Trades, solver: Solver) -> Floats:
 
 def _floor(name: str, value: Floats, trades: Trades) -> Floats:
     if name == "price":
-        return _PRICE_FLOOR_BP * as_array(trades.basis_point()) + 1e-7 * np.abs(value)
+        return PRICE_FLOOR_BP * as_array(trades.basis_point()) + 1e-7 * np.abs(value)
     shaped = torch.from_numpy(value).to(trades.spot).view(-1, *[1] * trades.greek_axes().get(name, 1))
-    return _GREEK_FLOOR * as_array(greek_aim(name, shaped, trades).flatten())
+    return GREEK_FLOOR * as_array(greek_aim(name, shaped, trades).flatten())
 
 
 class ReducedPDE(Engine):
