@@ -1,7 +1,7 @@
 name: null  # the model's own choice
 steps: null
 lr: null
-schedule: null  # constant, cosine, cooldown or cyclical
+schedule: null  # constant, cosine, cooldown, ramps or cyclical
 batch_size: null
 resample_every: null  # steps between fresh batches; 0 keeps the first
 check_every: null  # steps between validations

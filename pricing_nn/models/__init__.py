@@ -12,6 +12,7 @@ from pricing_nn.markets import GBM, MARKETS, Carry, Heston
 from pricing_nn.markets.trial import try_market
 from pricing_nn.models.hybrid import Hybrid
 from pricing_nn.models.least_squares import LeastSquares
+from pricing_nn.models.live import Live, takes_live_form
 from pricing_nn.models.loss_terms import Losses
 from pricing_nn.models.model import Model
 from pricing_nn.models.pinn import PINN
@@ -119,6 +120,10 @@ def build_model(
     """Refuses a problem that the model cannot handle before any work."""
     options = {key: value for key, value in model.items() if value is not None}
     name = options.pop("name")
+    if name == Live.name and takes_live_form(problem, options, network, optimizer):
+        live = Live(problem, network, optimizer, seed, **options)
+        live.complete(losses)
+        return live
     is_own = isinstance(name, type) and issubclass(name, Model)
     check_problem(name.name if is_own else name, problem, options)
     built = (name if is_own else MODELS[name])(problem, network, optimizer, seed, **options)

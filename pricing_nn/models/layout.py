@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import torch
 from torch import nn
 
 from pricing_nn.errors import InvalidInput, Unsupported
@@ -40,3 +41,11 @@ def architecture(
             f"model={model} cannot use network={chosen}. Use network={name}, or a function that returns a module."
         )
     return settings(holder, "network", {**given, "name": None}, **defaults)
+
+
+def training_dtype(network: Mapping[str, Any], usual_bits: int) -> torch.dtype:
+    """Of the weights in training. A pricer always computes in float64."""
+    bits = usual_bits if network.get("precision") is None else network["precision"]
+    if bits not in (32, 64):
+        raise InvalidInput(f"network.precision is {bits!r}. Give 32 or 64.")
+    return torch.float32 if bits == 32 else torch.float64

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pricing_nn.errors import InvalidInput, Unsupported, choose
-from pricing_nn.models.layout import architecture
+from pricing_nn.errors import Unsupported, choose
+from pricing_nn.models.layout import architecture, training_dtype
 from pricing_nn.models.model import Model
 from pricing_nn.models.sizes import check_pairs
 from pricing_nn.networks import OwnNetwork, row_jacobian
@@ -69,15 +69,10 @@ class LeastSquares(Model):
             check_path_size(sample(problem, 2, stream(0, "calibration")).grid().n_steps, problem.n_assets)
         size = build.default_size(problem, self.name)
         defaults = dict(size.network)
-        usual_precision = defaults.pop(
-            "precision", 64
-        )  # bits, in training; a pricer always computes in float64
-        precision = usual_precision if network.get("precision") is None else network["precision"]
-        if precision not in (32, 64):
-            raise InvalidInput(f"network.precision is {precision!r}. Give 32 or 64.")
+        dtype = training_dtype(network, defaults.pop("precision", 64))
         layout = architecture(Architecture, "mlp", {**network, "precision": None}, self.name, **defaults)
         self.surrogate = build(problem, dict(vars(layout)))
-        self.surrogate.network.to(torch.float32 if precision == 32 else torch.float64)
+        self.surrogate.network.to(dtype)
         self.n_weights = sum(weight.numel() for weight in self.weights())
         points = max(size.lm["batch_size"], round(2.5 * self.n_weights))  # fewer would be fitted by heart
         adam = {"adam": {"steps": 4000, "batch_size": 2048, "check_every": 500}} if noisy else {}

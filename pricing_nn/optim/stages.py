@@ -12,12 +12,14 @@ from torch import Tensor
 from pricing_nn.errors import InvalidInput, choose
 from pricing_nn.optim.levenberg_marquardt import LevenbergMarquardt
 from pricing_nn.optim.own import OptimizerFactory, needs_closure, takes, tried, unwrapped
+from pricing_nn.optim.soap import SOAP
 from pricing_nn.settings import check_count, check_number, settings
 from pricing_nn.user_code import name_of
 
 _FIRST_ORDER = {"steps": 5000, "batch_size": 512, "resample_every": 1, "check_every": 100}
 DEFAULTS: dict[str, dict[str, Any]] = {
     "adam": _FIRST_ORDER | {"lr": 5e-3},
+    "soap": _FIRST_ORDER | {"lr": 3e-3, "schedule": "ramps"},
     "sgd": _FIRST_ORDER | {"lr": 2e-2},
     "rmsprop": _FIRST_ORDER | {"lr": 1e-3},
     "lbfgs": {
@@ -35,6 +37,9 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda done: 1.0,
     "cosine": lambda done: 0.002 + 0.499 * (1 + math.cos(math.pi * min(done, 1))),
     "cooldown": lambda done: 1.0 if done < 0.75 else 0.05 + 2 * max(1 - done, 0),  # averages the last batches
+    "ramps": lambda done: min(
+        0.02 + 50 * done, 1, max(1.25 * (1 - done), 0.002)
+    ),  # briefly up, and then down to 0
     "cyclical": lambda done: 1 - 0.9 * abs(2 * (12.5 * done % 1) - 1),  # triangles from 0.1 to 1 and back
 }
 
@@ -89,6 +94,8 @@ class Stage:
                 history_size=50,
                 line_search_fn="strong_wolfe",
             )
+        if self.name == "soap":
+            return SOAP(weights, self.lr)
         if self.name == "sgd":
             return torch.optim.SGD(weights, self.lr, momentum=0.9)
         if self.name == "rmsprop":

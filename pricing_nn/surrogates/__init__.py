@@ -11,6 +11,7 @@ from pricing_nn.surrogates.free_boundary import FreeBoundarySurrogate
 from pricing_nn.surrogates.gated import Gated
 from pricing_nn.surrogates.jump import JumpSurrogate
 from pricing_nn.surrogates.kink import KinkSurrogate
+from pricing_nn.surrogates.live import LiveSurrogate
 from pricing_nn.surrogates.plain import PlainSurrogate
 from pricing_nn.surrogates.rainbow import RainbowSurrogate
 from pricing_nn.surrogates.regression import RegressionSurrogate
@@ -37,6 +38,7 @@ _OTHERS: tuple[type[Surrogate], ...] = (
     StoppingSurrogate,
     DiffusionRegressionSurrogate,
     DiffusionStoppingSurrogate,
+    LiveSurrogate,
 )
 FORMS: dict[str, type[Surrogate]] = {surrogate.form: surrogate for surrogate in _SMOOTHED + _OTHERS}
 
@@ -57,6 +59,7 @@ __all__ = [
     "DiffusionStoppingSurrogate",
     "Gated",
     "KinkSurrogate",
+    "LiveSurrogate",
     "PlainSurrogate",
     "RainbowSurrogate",
     "RegressionSurrogate",

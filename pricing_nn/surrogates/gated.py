@@ -47,7 +47,7 @@ class Gated(Surrogate):
         batches = (self.training_points(128, rng) for _ in range(16 if problem.n_assets <= 5 else 4))
         features = torch.cat([self.raw_parts(batch).features.flatten(0, 1) for batch in batches])
         self.register_buffer("centre", features.mean(0))
-        self.register_buffer("gain", _whitening(features - self.centre))
+        self.register_buffer("gain", whitening(features - self.centre))
         if isinstance(self.network, OwnNetwork):
             self.network.keep_rows_apart((features - self.centre) @ self.gain)
 
@@ -108,9 +108,9 @@ class Gated(Surrogate):
         return []
 
 
-def _whitening(features: Tensor) -> Tensor:
+def whitening(features: Tensor, floor: float = 1e-3) -> Tensor:
     """(k, k): gives centred features unit size, and mostly undoes their correlation. Constant ones drop out."""
     spread = features.std(0)
     scale = torch.where(spread > 1e-7, 1 / spread, 0.0)
     variances, axes = torch.linalg.eigh((features * scale).T.cov())
-    return scale[:, None] * (axes / (variances + 1e-3).sqrt()) @ axes.T
+    return scale[:, None] * (axes / (variances + floor).sqrt()) @ axes.T

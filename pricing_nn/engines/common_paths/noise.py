@@ -26,12 +26,12 @@ _EXACT_RANKS = (
 _CELL_BITS = 13  # the others are read from a table with so many bits
 
 
-@lru_cache(4)
+@lru_cache(8)
 @torch.inference_mode(False)
-def _directions(seed: int, device: torch.device) -> Tensor:
+def _directions(seed: int, device: torch.device, replicates: int) -> Tensor:
     """(bits, dimensions x replicates). Scrambling is slow, so the streams of a seed differ in their shifts alone."""
     each = [
-        sobol_directions(SOBOL_DIMENSIONS, stream(seed, "scramble", k), device)[0] for k in range(REPLICATES)
+        sobol_directions(SOBOL_DIMENSIONS, stream(seed, "scramble", k), device)[0] for k in range(replicates)
     ]
     directions = torch.stack(each, 2).flatten(1)
     return directions >> (len(directions) - BITS)
@@ -55,15 +55,26 @@ class Draw:
 class Source:
     """Scrambled Sobol points through a Brownian bridge. Sources of different `key` are independent."""
 
-    def __init__(self, layout: Layout, n_assets: int, seed: int, key: int, device: torch.device) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        n_assets: int,
+        seed: int,
+        key: int,
+        device: torch.device,
+        replicates: int = REPLICATES,
+    ) -> None:
         self.layout = layout
         self.n_assets = n_assets
         self.device = device
+        self.replicates = replicates
         self.rng = stream(seed, "common paths", key, layout.n_steps)
         self.generator = torch.Generator(device).manual_seed(int(self.rng.integers(2**32)))
         self.dimensions = min(SOBOL_DIMENSIONS, n_assets * layout.n_steps)
-        self.directions = _directions(seed, device)[:, : self.dimensions * REPLICATES]
-        self.places = sobol_points(self.directions, 0, BLOCK) ^ self._random(self.dimensions * REPLICATES)
+        self.directions = _directions(seed, device, replicates)[:, : self.dimensions * self.replicates]
+        self.places = sobol_points(self.directions, 0, BLOCK) ^ self._random(
+            self.dimensions * self.replicates
+        )
         self.cells = _cell_normals(device)
         self.drawn = 0  # blocks
 
@@ -72,8 +83,10 @@ class Source:
 
     def _padded(self, digits: Tensor) -> Tensor:
         """(points, Sobol's dimensions x replicates) -> (steps, d, points, replicates), as `RankedNoise` pads."""
-        sobol = digits.unflatten(1, (-1, REPLICATES)).transpose(0, 1)
-        random = self._random(self.layout.n_steps * self.n_assets - self.dimensions, len(digits), REPLICATES)
+        sobol = digits.unflatten(1, (-1, self.replicates)).transpose(0, 1)
+        random = self._random(
+            self.layout.n_steps * self.n_assets - self.dimensions, len(digits), self.replicates
+        )
         return torch.cat([sobol, random]).unflatten(0, (-1, self.n_assets))
 
     def draw(self, n_blocks: int, layouts: list[Layout]) -> Draw:
@@ -95,9 +108,9 @@ class Source:
             moves[left].mul_(cosine).add_(normal, alpha=sine)
 
         surplus = max(layout.n_steps for layout in layouts) - len(moves)
-        steps = [self._normals(*moves[0].shape) for _ in range(surplus)] + [moves[k] for k in sorted(moves)]
+        steps = [self.normals(*moves[0].shape) for _ in range(surplus)] + [moves[k] for k in sorted(moves)]
         rows = max((len(layout.monitored) + layout.n_steps) * layout.is_dense for layout in layouts)
-        return Draw(steps, self._normals(rows, self.n_assets, BANK))
+        return Draw(steps, self.normals(rows, self.n_assets, BANK))
 
     def _inverted(self, rank: int, blocks: Tensor, places: Tensor) -> Tensor:
         """Normals from the exclusive or of the digits. A table is four times as quick as the inverse itself."""
@@ -106,5 +119,5 @@ class Source:
         cells = (blocks >> (BITS - _CELL_BITS)).long() ^ (places >> (BITS - _CELL_BITS)).long()
         return self.cells.index_select(0, cells.flatten()).view(cells.shape)
 
-    def _normals(self, *shape: int) -> Tensor:
+    def normals(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self.generator, dtype=torch.float32, device=self.device)

@@ -116,7 +116,7 @@ class Walk:
                 move = moves[step]
                 a, b, c = self.steps.terms(step, x)
                 start = x
-                x = _with_noise(start + a, b, c, move.end)
+                x = with_noise(start + a, b, c, move.end)
                 if move.low:
                     low = self._spots_at(move.low, step, start, (a, b, c)).clamp_(max=low)
                 if move.high:
@@ -130,7 +130,7 @@ class Walk:
 
     def _spots_at(self, extreme: Extreme, step: int, start: Tensor, terms: Terms) -> Tensor:
         a, b, c = terms
-        x = _with_noise(torch.addcmul(start, a, extreme.time), b, c, extreme.level)
+        x = with_noise(torch.addcmul(start, a, extreme.time), b, c, extreme.level)
         spots = _exp(x).mul_(self.unit)
         if self.floor is not None:
             spots += torch.lerp(self.floor[step], self.floor[step + 1], extreme.time)
@@ -149,7 +149,7 @@ def _exp(x: Tensor) -> Tensor:
     return (x * math.log2(math.e)).exp2_()
 
 
-def _with_noise(x: Tensor, b: Tensor, c: Tensor | None, z: Tensor) -> Tensor:
+def with_noise(x: Tensor, b: Tensor, c: Tensor | None, z: Tensor) -> Tensor:
     """In place."""
     return x.addcmul_(b if c is None else torch.addcmul(b, c, z), z)
 

@@ -6,6 +6,7 @@ hold what the price is linear in: the coupon, the missed coupons, and whether th
 
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -56,6 +57,20 @@ class Legs:
 
     def levels(self, trades: Trades) -> Tensor:
         """(n, levels): the spots near which the price changes fastest."""
+        raise NotImplementedError
+
+    def events(self, contract: LiveContract) -> tuple[float, ...]:
+        """The dates on which its payments read the spots. The last is the maturity."""
+        raise NotImplementedError
+
+    def needs_highs(self, payoff: Payoff) -> bool:
+        """Whether its payments read the highest monitored spots, and not only the lowest."""
+        return False
+
+    def draw_memory(
+        self, ranges: dict[str, Range], markets: Trades, spot: Tensor, rng: np.random.Generator
+    ) -> dict[str, Tensor]:
+        """States (n,) that trades with the spots (n, d) can be in, on the day of `markets`."""
         raise NotImplementedError
 
 
@@ -135,6 +150,20 @@ class NoteLegs(Legs):
         if isinstance(payoff, Phoenix):
             levels.append(payoff.coupon_barrier)
         return torch.stack([trades.rows(level) for level in levels], 1)
+
+    def events(self, contract: LiveContract) -> tuple[float, ...]:
+        earlier = (date for date in contract.dates(OBSERVATIONS) if date < contract.life - TODAY)
+        return (*earlier, contract.life)
+
+    def draw_memory(
+        self, ranges: dict[str, Range], markets: Trades, spot: Tensor, rng: np.random.Generator
+    ) -> dict[str, Tensor]:
+        memory = {"knocked_in": 1.0 * (rng.random(len(spot)) < 0.25)}
+        if "missed_coupons" in ranges:
+            memory["missed_coupons"] = np.floor(
+                (ranges["missed_coupons"].high + 1) * rng.random(len(spot)) ** 3
+            )
+        return {name: torch.from_numpy(value) for name, value in memory.items()}
 
 
 def _highest(value: float | Range) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from pricing_nn.contracts import Contract
 from pricing_nn.contracts.live import LiveContract
@@ -58,6 +59,15 @@ class LiveProblem(Problem):
         curves = getattr(self.market, "vol_curves", ())
         is_shift = bool(curves) and all(curves)
         return Kinds(super().kinds | ({"vol": kinds_of(LocalVol)["vol"]} if is_shift else {}))
+
+    @cached_property
+    def rough_vol(self) -> float:
+        """A ruler, for the spread of training points."""
+        trades = sample(self, 16, stream(0, "trial"))
+        at_strike = trades.with_values(
+            spot=0 * trades.spot + self.money_unit, maturity=trades.rows(self.life)
+        )
+        return max(at_strike.typical_vol().mean().item(), 0.02)
 
     def _settle_market(self) -> None:
         if not isinstance(self.market, AnchoredLocalVol):

@@ -1,0 +1,175 @@
+"""Every start of every asset in a block, stepped on the same Brownian motions.
+
+A step adds a + b z + c z^2 to the log spot x, as in `common_paths/walk.py`. Arrays are (d, starts, paths), in float32.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pricing_nn.contracts import Grid
+from pricing_nn.contracts.events import MONITORING, Event, Seen
+from pricing_nn.contracts.replay import TODAY
+from pricing_nn.engines.common_paths.layout import Layout
+from pricing_nn.engines.common_paths.moves import Extreme, Move
+from pricing_nn.engines.common_paths.walk import Terms, with_noise
+from pricing_nn.markets import CurveGBM, LocalVol
+from pricing_nn.markets.anchored import anchors
+from pricing_nn.markets.curves import root
+from pricing_nn.markets.local_paths import N_CELLS, step_table
+from pricing_nn.problem.live.blocks import Block
+from pricing_nn.problem.live.legs import Legs, life_and_day
+
+_LOCAL_STEPS = 18  # in the first year. They are even in sqrt(t), since a smile is as steep as 1 / sqrt(t)
+_FILLED_STEPS = 5  # a year, in a lognormal market where monitoring dates lie inside the steps
+_SLACK = 0.2  # of a step, by which a period may be longer before it takes another
+_NEAR = 2 / 365  # a stop so near a jump of the volatility stands for it
+
+
+def layout_of(block: Block, legs: Legs, fineness: int) -> Layout:
+    """Of what is left after the block's day."""
+    contract, days = life_and_day(block.markets)
+    day = days[0].item()
+    left = contract.life - day
+    market = block.markets.market
+    events = [date for date in legs.events(contract) if date > day + TODAY]
+    monitored = np.array([date for date in contract.dates(MONITORING) if date > day + TODAY])
+    stops = [day, *events]
+    for jump in market.breakpoints() if isinstance(market, CurveGBM | LocalVol) else ():
+        if day < jump < contract.life and min(abs(jump - stop) for stop in stops) > _NEAR:
+            stops.append(jump)
+
+    if isinstance(market, LocalVol):
+        power, density = 0.5, _LOCAL_STEPS * fineness
+    else:
+        power, density = 1.0, _FILLED_STEPS * fineness * (len(monitored) > 1)
+    times = [day]
+    for start, end in pairwise(sorted(stops)):
+        count = max(1, math.ceil(density * (end**power - start**power) - _SLACK))
+        times += [*np.linspace(start**power, end**power, count + 1)[1:-1] ** (1 / power), end]
+    return Layout(
+        Grid(tuple((time - day) / left for time in times), left),
+        np.arange(len(times), dtype=float),
+        [Event(times.index(date), frozenset(), []) for date in events],
+        (monitored - day) / left,
+        is_dense=False,  # it draws its own bridges
+        is_exact=False,
+        needs_highs=legs.needs_highs(contract.payoff),
+        watches_barriers=False,
+    )
+
+
+@dataclass(frozen=True)
+class LognormalSteps:
+    drift: Tensor  # (steps, d, starts, 1)
+    width: Tensor  # (steps, d, starts, 1)
+
+    def terms(self, step: int, x: Tensor) -> Terms:
+        return self.drift[step], self.width[step], None
+
+
+@dataclass(frozen=True)
+class LocalSteps:
+    """A `StepTable`. Paths read its nearest node, but for the first step, where no spread averages that error out."""
+
+    cells: Tensor  # (steps, 6, nodes of every asset and market)
+    first_cell: Tensor  # (d, starts, 1)
+    reach: Tensor  # (steps, d, starts, 1)
+    offset: Tensor  # (steps, d, starts, 1): from x to the table's own variable
+
+    def terms(self, step: int, x: Tensor) -> Terms:
+        y = x + self.offset[step]
+        middle = self.first_cell + (N_CELLS / 2 + 0.5 * (step > 0))
+        place = torch.addcdiv(middle, y, y.abs().add_(self.reach[step]), value=N_CELLS / 2)
+        index = place.int().flatten()
+        a, b, c = (row.index_select(0, index).view(x.shape) for row in self.cells[step, :3])
+        if step > 0:
+            return a, b, c
+        rises = place.frac() * self.cells[step, 3:, index].view(3, *x.shape)
+        return a + rises[0], b + rises[1], c + rises[2]
+
+
+def steps_of(block: Block, layout: Layout) -> LognormalSteps | LocalSteps:
+    markets = block.markets
+    n_markets, n_spots, _ = block.spots.shape
+    day = life_and_day(markets)[1][0]
+    times = (day + markets.maturity[0] * markets.spot.new_tensor(layout.fractions))[None]
+
+    def by_start(value: Tensor) -> Tensor:
+        """(markets or 1, d, steps) -> (steps, d, starts, 1)."""
+        rows = value.expand(n_markets, -1, -1).repeat_interleave(n_spots, 0)
+        return rows.permute(2, 1, 0)[..., None].float().contiguous()
+
+    market = markets.market
+    if not isinstance(market, LocalVol):
+        lognormal = markets.lognormal
+        width = root(lognormal.variances(times).diff())
+        return LognormalSteps(by_start(lognormal.log_drift(times).diff()), by_start(width))
+
+    assets = market.assets(anchors(market).expand(n_markets, -1))
+    table = step_table(assets, times, n_markets, torch.float64)
+    log_forward = table.pure_forward.log()
+    cells = table.cells.clone()
+    across = torch.arange(N_CELLS + 1, device=times.device)
+    cells[:, 0, table.first_cell + across] += log_forward.diff(dim=0)
+    reach, offset = (part[..., 0].permute(1, 2, 0) for part in (table.reach, table.offset - log_forward[:-1]))
+    return LocalSteps(cells.float(), by_start(table.first_cell)[0], by_start(reach), by_start(offset))
+
+
+def moves_of(normals: list[Tensor], layout: Layout, factor: Tensor, bank: Tensor) -> Iterator[Move]:
+    """From independent `normals`, one (d, paths) a step, and a `bank` (dates and steps, d, bridges) of others.
+
+    At a share s of a step the motion is s x its end, plus a bridge that is independent of every end. So the paths
+    share a bank of bridges, each with both signs.
+    """
+    row = 0
+    for step, independent in enumerate(normals):
+        end = factor @ independent
+        shares = layout.shares[step]
+        if not len(shares):
+            yield Move(end)
+        elif not layout.is_filled(step):
+            at_end = Extreme(end, end.new_ones(()))
+            yield Move(end, at_end, at_end if layout.needs_highs else None)
+        else:
+            lengths = end.new_tensor(np.diff(shares, prepend=0, append=1))[:, None, None]
+            motions = (lengths.sqrt() * (factor @ bank[row : row + len(lengths)])).cumsum(0)
+            row += len(lengths)
+            times = end.new_tensor(shares)[:, None, None]
+            bridges = motions[:-1] - times * motions[-1]
+            bridges = torch.cat([bridges, -bridges], 2)[:, :, None]
+            levels = torch.addcmul(bridges, times[..., None], end.unflatten(1, (-1, bridges.shape[3])))
+            low = Extreme.of(levels.amin(0).flatten(1), end)
+            yield Move(end, low, Extreme.of(levels.amax(0).flatten(1), end) if layout.needs_highs else None)
+
+
+def sights(
+    block: Block, layout: Layout, steps: LognormalSteps | LocalSteps, moves: Iterator[Move]
+) -> Iterator[Seen]:
+    """The log spots at each event, and their extremes over all the monitoring dates so far."""
+    x = block.spots.flatten(0, 1).T.log().float()[..., None]
+    low = torch.full_like(x, torch.inf)
+    high = -low
+    for step, move in enumerate(moves):
+        a, b, c = steps.terms(step, x)
+
+        def at(level: Tensor, drift: Tensor) -> Tensor:
+            start = (x + drift).expand(-1, -1, level.shape[1]).contiguous()  # noqa: B023
+            return with_noise(start, b, c, level[:, None])  # noqa: B023
+
+        if move.low:
+            low = at(move.low.level, a * _by_asset(move.low.time)).clamp_(max=low)
+        if move.high:
+            high = at(move.high.level, a * _by_asset(move.high.time)).clamp_(min=high)
+        x = at(move.end, a)
+        if step + 1 in layout.event_nodes:
+            yield Seen(x, low, high)
+
+
+def _by_asset(time: Tensor) -> Tensor:
+    return time[:, None] if time.ndim else time

@@ -1,0 +1,107 @@
+"""Retraining a live pricer on a new market, from an earlier one's weights."""
+
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from pricing_nn.contracts.events import MONITORING
+from pricing_nn.contracts.notes import OBSERVATIONS
+from pricing_nn.contracts.replay import TODAY
+from pricing_nn.engines.live import simulate_legs
+from pricing_nn.errors import InvalidInput
+from pricing_nn.parameters import parameters_of
+from pricing_nn.pricer import Pricer
+from pricing_nn.problem.live.blocks import Block
+from pricing_nn.problem.live.problem import LiveProblem
+from pricing_nn.surrogates import LiveSurrogate
+
+_TRUST = 0.9  # below 1, so that the errors of a chain of retrainings fade and do not add up
+_SAME = 1e-5
+
+
+class WarmStart:
+    """The earlier pricer is a control variate too: its miss of its own simulated legs is the noise of those paths.
+
+    The same paths in the new market have nearly the same noise, so a label needs far fewer of them.
+    """
+
+    def __init__(self, source: str | Path | Pricer, problem: LiveProblem) -> None:
+        pricer = source if isinstance(source, Pricer) else Pricer.load(Path(source).expanduser())
+        if not isinstance(pricer.surrogate, LiveSurrogate):
+            raise InvalidInput(
+                f"start_from has the {pricer.surrogate.form} form. Give a live pricer of the same trade."
+            )
+        self.earlier = pricer.surrogate
+        if difference := _difference(self.earlier.problem, problem):
+            raise InvalidInput(
+                f"start_from is a pricer of another trade: {difference}. Give an earlier one of this trade, or none."
+            )
+        self.is_good = not pricer.is_poor
+        self.problem = problem
+        # Tomorrow's run must not take today's paths again, or it would learn their noise twice.
+        self.checksum = zlib.crc32(self.earlier.network.last.weight.cpu().numpy().tobytes())
+
+    def lend_weights(self, surrogate: LiveSurrogate) -> None:
+        if surrogate.settings != self.earlier.settings:
+            raise InvalidInput(
+                f"start_from has the network {self.earlier.settings}, and this run {surrogate.settings}. "
+                "Leave the network's settings out."
+            )
+        surrogate.network.load_state_dict(self.earlier.network.state_dict())
+        surrogate.centre.copy_(self.earlier.centre)
+        surrogate.gain.copy_(self.earlier.gain)
+
+    def noise(self, block: Block, n_paths: int, seed: int, key: int) -> Tensor | float:
+        """(n, legs): what to take off the legs that `simulate_legs` gave with these arguments."""
+        if not self.is_good:
+            return 0.0
+        twin = self._twin(block)
+        simulated = simulate_legs(twin, n_paths, seed, key, like=block)[0]
+        return _TRUST * (simulated - self.earlier.legs(twin.trades()))
+
+    def _twin(self, block: Block) -> Block:
+        """The same trades in the earlier market, brought into its domain."""
+        earlier = self.earlier.problem
+        markets = block.markets
+        given = markets.values()
+
+        def inside(name: str, value: Tensor) -> Tensor:
+            return value if name == "corr" else value.clamp(*earlier.ends(name))
+
+        twin = earlier.bind({name: inside(name, given[name]) for name in earlier.ranges})
+        terms = {name: inside(name, value) for name, value in block.terms.items()}
+        return replace(block, markets=twin, spots=inside("spot", block.spots), terms=terms)
+
+
+def _difference(earlier: LiveProblem, problem: LiveProblem) -> str | None:
+    """The first way in which `problem` is not the trade of `earlier`, on the same day or a later one."""
+    old, new = earlier.contract, problem.contract
+    if type(old.payoff) is not type(new.payoff) or earlier.n_assets != problem.n_assets:
+        return f"it prices {old.product} on {earlier.n_assets} asset(s)"
+    if type(earlier.market) is not type(problem.market):
+        return f"it was trained under {earlier.market.in_words()}"
+    if earlier.ranges.keys() != problem.ranges.keys():
+        return f"only one of them has a range of {min(earlier.ranges.keys() ^ problem.ranges.keys())}"
+    later = old.life - new.life
+    if later < -TODAY:
+        return f"it has {old.life:.4g} years left, and this one {new.life:.4g}"
+    for name in old.schedules(old.life):
+        ours = [date for date in new.dates(name) if date > TODAY]
+        theirs = [date - later for date in old.dates(name) if date - later > TODAY]
+        if len(ours) != len(theirs) or any(abs(a - b) > _SAME for a, b in zip(ours, theirs)):
+            return f"its {name} differ"
+    skipped = {MONITORING, OBSERVATIONS, "fixings", "call_steps"}
+    for name in (
+        vars(new.payoff).keys()
+        - parameters_of(new.payoff).keys()
+        - parameters_of(old.payoff).keys()
+        - skipped
+    ):
+        if getattr(new.payoff, name) != getattr(old.payoff, name):
+            return f"its {name} is {getattr(old.payoff, name)}"
+    if not torch.isclose(torch.tensor(earlier.money_unit), torch.tensor(problem.money_unit)):
+        return f"its strike is {earlier.money_unit:g}"
+    return None

@@ -1,0 +1,124 @@
+"""Which trades a live problem covers, and users' words for their numbers."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import torch
+from torch import Tensor
+
+from pricing_nn.contracts.live import LiveContract
+from pricing_nn.contracts.replay import TODAY
+from pricing_nn.markets import Carry, LocalVol, Market
+from pricing_nn.parameters import Kinds, as_tensor
+from pricing_nn.problem.domain import SLACK, Domain
+from pricing_nn.problem.live.problem import LiveProblem
+from pricing_nn.problem.problem import brief
+from pricing_nn.problem.trades import Trades
+from pricing_nn.values import Range
+
+
+def _shifts(market: Market) -> list[str]:
+    """The numbers that are added to a curve or a surface, and so are no volatility, rate or yield themselves."""
+    if not isinstance(market, Carry):
+        return []
+    terms = {
+        "vol": isinstance(market, LocalVol) or any(market.asset_terms().get("vol", ())),
+        "rate": market.rate_curve,
+        "dividend": any(market.dividend_curves),
+    }
+    return [name for name, is_shift in terms.items() if is_shift]
+
+
+class LiveDomain(Domain):
+    """Its trades say which day it is by their `maturity`, and users by `elapsed` too.
+
+    Users call a number that is added to a curve `vol_change`, `rate_change` or `dividend_change`.
+    """
+
+    problem: LiveProblem
+
+    def __init__(self, problem: LiveProblem) -> None:
+        super().__init__(problem)
+        self.keywords = {name: f"{name}_change" for name in _shifts(problem.market)}
+        self.kinds = Kinds(self.kinds | {word: self.kinds[name] for name, word in self.keywords.items()})
+        first = float(problem.first_day.get("elapsed", 0.0))
+        self.elapsed = Range(first, first + problem.life)  # years since the issue
+        usual = {name: value for name, value in problem.first_day.items() if name in problem.spans}
+        self.defaults = {  # each (1, ...)
+            name: self.kinds.with_asset_axes(name, as_tensor(name, value), problem.n_assets)[None]
+            for name, value in (usual | {"maturity": problem.life}).items()
+            if not isinstance(value, Range)
+        }
+        dates = chain(*map(problem.contract.dates, problem.contract.schedules(problem.life)))
+        self._dates = torch.tensor(sorted({0.0, *dates, problem.life}), dtype=torch.float64)
+
+    @property
+    def usual_spots(self) -> Range:
+        return self.problem.core_spots
+
+    @property
+    def day_slack(self) -> float:
+        """Years by which rounding, as to float32, may have moved a day."""
+        return max(TODAY, SLACK * self.elapsed.high)
+
+    def on_its_date(self, maturity: Tensor) -> Tensor:
+        """(n,): a maturity that misses a date by rounding lands on it, and keeps its slopes."""
+        dates = self._dates.to(maturity)
+        day = self.problem.life - maturity.detach()
+        nearest = dates[torch.bucketize(day, (dates[1:] + dates[:-1]) / 2)]
+        exact = self.problem.life - nearest + (maturity - maturity.detach())
+        return torch.where((day - nearest).abs() <= self.day_slack, exact, maturity)
+
+    def with_defaults(self, given: dict[str, Tensor]) -> dict[str, Tensor]:
+        """What is left out is as on the first day, in the money of the rest."""
+        spot = given["spot"]
+        missing = {name: value.to(spot) for name, value in self.defaults.items() if name not in given}
+        amounts = {name: value for name, value in missing.items() if self.kinds[name].money}
+        values = given | missing
+        values |= {name: value * self.scale(values) for name, value in amounts.items()}
+        return values | {"maturity": values["maturity"].expand(len(spot))}
+
+    def as_keywords(self, values: dict[str, Tensor]) -> dict[str, Tensor]:
+        named = super().as_keywords(values)
+        if "maturity" in named:
+            named["elapsed"] = self.elapsed.high - named.pop("maturity")
+        return named
+
+    def breaches(self, rescaled: dict[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
+        yield from super().breaches(rescaled)
+        if "knocked_in" in rescaled:
+            yield "knocked_in", (rescaled["knocked_in"] != 0) & (rescaled["knocked_in"] != 1)
+
+    def has_terms_of(self, trades: Trades) -> Tensor:
+        """An ordinary contract counts its dates from today, so it is never one of these trades."""
+        own, other = self.problem.contract, trades.contract
+        is_same = (
+            isinstance(other, LiveContract) and other.life == own.life and own.has_terms_of(other, own.life)
+        )
+        return trades.rows(is_same).bool()
+
+    def describe(self) -> dict[str, str]:
+        problem = self.problem
+        words = problem.describe()
+        for name, value in self.defaults.items():
+            covered = "0 or 1" if name == "knocked_in" else words[name]
+            entries = value.flatten().tolist()
+            words[name] = f"{covered} (by default {brief(entries if len(set(entries)) > 1 else entries[0])})"
+        words.pop("elapsed", None)
+        words.pop("sticky", None)
+        words["spot"] += f", most accurately {problem.core_spots}"
+        if problem.booking and set(problem.booking.fixings) != {1.0}:
+            words["spot"] += ", as fractions of the initial fixings"
+        days = {
+            "elapsed": f"{self.elapsed} years since the issue (by default {self.elapsed.low:g})",
+            "maturity": f"{problem.ranges['maturity']} years left, which is another way to give the day",
+        }
+        del words["maturity"]
+        named = {self.keyword(name) if name in problem.ranges else name: word for name, word in words.items()}
+        product = {name: named.pop(name) for name in ("product", "assets")}
+        return (problem.booking.describe() if problem.booking else {}) | product | days | named
+
+    def covered_words(self, name: str) -> str:
+        if name in self.keywords and name in self.problem.fixed:  # whose row has the curve itself
+            return brief(self.problem.fixed[name][0].tolist())
+        return super().covered_words(name)
