@@ -20,14 +20,20 @@ EIGENVALUE_SLACK = 1e-11  # the rounding that a singular correlation matrix is f
 
 @dataclass(frozen=True)
 class Kind:
-    """A number's shape after the trades' axis, the values that make sense, and the name of the price's slope in it."""
+    """A number's shape after the trades' axis, the values that make sense, and the name of the price's slope in it.
+
+    asset_axes: 0, or 1 for an entry an asset, or 2 for a matrix.
+    money: whether it is in the spots' currency, and so scales with them.
+    low, high: its limits. A value past them is refused with the `advice`.
+    greek: for a market's number, by default its own name and "_slope".
+    """
 
     asset_axes: int = 0
-    money: bool = False  # in the spots' currency, so that it scales with them
+    money: bool = False
     low: float = -LARGEST
     high: float = LARGEST
     advice: str = "Give a finite number."
-    greek: str | None = None  # for a market's number, by default its own name and "_slope"
+    greek: str | None = None
 
 
 _AMOUNT = Kind(money=True, low=0, advice="It is an amount of money, 0 or more.")

@@ -55,12 +55,15 @@ def sigmas(dof: int | None) -> float:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value and its standard error, in price units. A formula gives its numerical error instead."""
+    """A value and its standard error, in price units. A formula gives its numerical error instead.
+
+    `dof` is the degrees of freedom, if the error comes from a few replicates. `n_paths` is the most that any trade took.
+    """
 
     value: Array
     stderr: Array
-    dof: int | None = None  # degrees of freedom, when the error comes from a few replicates
-    n_paths: int | None = None  # the most that any trade took
+    dof: int | None = None
+    n_paths: int | None = None
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
         """The two-sided confidence interval."""

@@ -73,6 +73,7 @@ class Calibration:
 
     @property
     def warnings(self) -> list[str]:
+        """What should stop you from relying on the fit, in words."""
         rms, _, within = errors(self.used)
         found = [f"{name} {remark}." for name, remark in self.remarks.items()]
         if self.dynamics == "local_vol" and (

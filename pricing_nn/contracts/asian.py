@@ -167,25 +167,42 @@ class _FloatingStrike(_Asian):
 
 
 class AsianCall(_FixedStrike):
-    """Pays max(A - K, 0)."""
+    """Pays max(A - K, 0), where A is the average of the spot.
+
+    average: "arithmetic" or "geometric".
+    fixings: the dates to come. With `monitoring="continuous"` there are none.
+    past_fixings: a live trade's; or give their `running_average` and `past_count`.
+    elapsed: the years over which a continuous average has reached its `running_average`.
+
+    >>> live = AsianCall(strike=100, fixings=[0.25, 0.5], past_fixings=[98, 103])
+    """
 
     sign = 1
 
 
 class AsianPut(_FixedStrike):
-    """Pays max(K - A, 0)."""
+    """Pays max(K - A, 0).
+
+    Its terms are those of `AsianCall`.
+    """
 
     sign = -1
 
 
 class AsianStrikeCall(_FloatingStrike):
-    """Pays max(S - A, 0)."""
+    """Pays max(S - A, 0).
+
+    Its terms are those of `AsianCall`, but for the strike.
+    """
 
     sign = 1
 
 
 class AsianStrikePut(_FloatingStrike):
-    """Pays max(A - S, 0)."""
+    """Pays max(A - S, 0).
+
+    Its terms are those of `AsianCall`, but for the strike.
+    """
 
     sign = -1
 

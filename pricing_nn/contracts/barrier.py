@@ -42,13 +42,25 @@ class _Barrier(KnockableOption):
 
 
 class BarrierCall(_Barrier):
-    """Pays max(S - K, 0) if it is alive at maturity."""
+    """Pays max(S - K, 0) if it is alive at maturity.
+
+    barrier: by default 0.8 of the strike if down, and 1.2 if up. Touching it is a hit.
+    barrier_type: "down_out", "down_in", "up_out" or "up_in".
+    rebate: paid by a knock-out at the hit, and at maturity by a knock-in that is never hit.
+    monitoring: "discrete", on the `monitoring_dates`, or "continuous".
+    knocked_in: 1 if the barrier was hit before today.
+
+    >>> call = BarrierCall(strike=100, barrier=85, barrier_type="down_out", monitoring="continuous")
+    """
 
     sign = 1
 
 
 class BarrierPut(_Barrier):
-    """Pays max(K - S, 0) if it is alive at maturity."""
+    """Pays max(K - S, 0) if it is alive at maturity.
+
+    Its terms are those of `BarrierCall`.
+    """
 
     sign = -1
 

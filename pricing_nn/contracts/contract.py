@@ -19,6 +19,13 @@ STYLES = ("european", "bermudan", "american")
 
 @dataclass(frozen=True)
 class Contract:
+    """A payoff, and when it may be claimed: `European()`, `Bermudan(dates)` or `American()`.
+
+    Early exercise needs a payoff on the spots alone, with no jumps.
+
+    >>> contract = Contract(Put(strike=100), American())
+    """
+
     payoff: Payoff
     exercise: Exercise = field(default_factory=European)
 

@@ -70,13 +70,20 @@ class _DoubleBarrier(_Corridor, KnockableOption):
 
 
 class DoubleBarrierCall(_DoubleBarrier):
-    """Pays max(S - K, 0) if it is alive at maturity."""
+    """Pays max(S - K, 0) if it is alive at maturity.
+
+    The barriers are by default 0.8 and 1.2 of the strike, and `barrier_type` is "knock_out" or "knock_in". Its
+    other terms are those of `BarrierCall`.
+    """
 
     sign = 1
 
 
 class DoubleBarrierPut(_DoubleBarrier):
-    """Pays max(K - S, 0) if it is alive at maturity."""
+    """Pays max(K - S, 0) if it is alive at maturity.
+
+    Its terms are those of `DoubleBarrierCall`.
+    """
 
     sign = -1
 
@@ -99,7 +106,10 @@ class _Touch(_Corridor):
 
 
 class OneTouch(_Touch):
-    """Pays `cash` when its barrier, or either of two, is hit; and `rebate` at maturity if none is."""
+    """Pays `cash` when its barrier, or either of two, is hit; and `rebate` at maturity if none is.
+
+    With neither barrier given, it has an upper one of 1.2. Monitoring and `knocked_in` are as for `BarrierCall`.
+    """
 
     is_double = False
 
@@ -111,7 +121,10 @@ class OneTouch(_Touch):
 
 
 class NoTouch(_Touch):
-    """Pays `cash` at maturity if its barrier is never hit, and `rebate` when it is."""
+    """Pays `cash` at maturity if its barrier is never hit, and `rebate` when it is.
+
+    Its terms are those of `OneTouch`, with one barrier.
+    """
 
     is_double = False
 
@@ -124,7 +137,10 @@ class NoTouch(_Touch):
 
 
 class DoubleNoTouch(_Touch):
-    """Pays `cash` at maturity if neither barrier is hit, and `rebate` when one is."""
+    """Pays `cash` at maturity if neither barrier is hit, and `rebate` when one is.
+
+    Its terms are those of `OneTouch`. The barriers are by default 0.8 and 1.2.
+    """
 
 
 DOUBLE_BARRIERS = (DoubleBarrierCall, DoubleBarrierPut)

@@ -65,7 +65,7 @@ class Exchange(Payoff):
 
 @dataclass(frozen=True)
 class BasketCall(Payoff):
-    """Pays max(weights . S - K, 0)."""
+    """Pays max(weights . S - K, 0). The weights have any sign, are not normalised, and are by default 1 / d."""
 
     strike: Parameter = 1.0
     weights: Parameter = None  # 1 / d each; any sign, and not normalised
@@ -79,7 +79,7 @@ class BasketCall(Payoff):
 
 @dataclass(frozen=True)
 class BasketPut(Payoff):
-    """Pays max(K - weights . S, 0)."""
+    """Pays max(K - weights . S, 0), with weights as for `BasketCall`."""
 
     strike: Parameter = 1.0
     weights: Parameter = None  # 1 / d each; any sign, and not normalised

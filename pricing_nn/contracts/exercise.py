@@ -8,14 +8,17 @@ from pricing_nn.contracts.dates import Dates, as_dates
 
 @dataclass(frozen=True)
 class European:
-    """At maturity."""
+    """Exercise at maturity."""
 
     trait: ClassVar[None] = None
 
 
 @dataclass(frozen=True)
 class Bermudan:
-    """On any of the dates, and at maturity. Today counts only if 0 is listed."""
+    """Exercise on any of the dates, and at maturity.
+
+    `dates` is a count of equally spaced ones, or a list of years from today. Today counts only if 0 is listed.
+    """
 
     dates: Dates
     trait: ClassVar[str] = "may be exercised on set dates"
@@ -26,7 +29,7 @@ class Bermudan:
 
 @dataclass(frozen=True)
 class American:
-    """At any time from today to maturity."""
+    """Exercise at any time from today to maturity."""
 
     trait: ClassVar[str] = "may be exercised at any time"
 

@@ -68,13 +68,19 @@ class _ForwardStart(Stepwise):
 
 
 class ForwardStartCall(_ForwardStart):
-    """Pays max(S - moneyness x S(start), 0)."""
+    """Pays max(S - moneyness x S(start), 0).
+
+    `start` is in years from today, 0.25 by default. Once it has passed, give `start_spot`, the spot that it saw.
+    """
 
     sign = 1
 
 
 class ForwardStartPut(_ForwardStart):
-    """Pays max(moneyness x S(start) - S, 0)."""
+    """Pays max(moneyness x S(start) - S, 0).
+
+    Its terms are those of `ForwardStartCall`.
+    """
 
     sign = -1
 

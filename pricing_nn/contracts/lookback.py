@@ -58,7 +58,7 @@ class _Lookback(PathPayoff):
 
 @dataclass(frozen=True)
 class FloatingLookbackCall(_Lookback):
-    """Pays S - m."""
+    """Pays S - m, with m as for `FixedLookbackPut`."""
 
     running_min: Parameter = None
     side = -1
@@ -66,7 +66,7 @@ class FloatingLookbackCall(_Lookback):
 
 @dataclass(frozen=True)
 class FloatingLookbackPut(_Lookback):
-    """Pays M - S."""
+    """Pays M - S, with M as for `FixedLookbackCall`."""
 
     running_max: Parameter = None
     side = 1
@@ -74,7 +74,10 @@ class FloatingLookbackPut(_Lookback):
 
 @dataclass(frozen=True)
 class FixedLookbackCall(_Lookback):
-    """Pays max(M - K, 0)."""
+    """Pays max(M - K, 0), where M is the highest of today's spot, `running_max` and the spots that are watched.
+
+    `monitoring` is "discrete", on the `monitoring_dates`, or "continuous".
+    """
 
     strike: Parameter = 1.0
     running_max: Parameter = None
@@ -83,7 +86,7 @@ class FixedLookbackCall(_Lookback):
 
 @dataclass(frozen=True)
 class FixedLookbackPut(_Lookback):
-    """Pays max(K - m, 0)."""
+    """Pays max(K - m, 0), where m is the lowest of today's spot, `running_min` and the spots that are watched."""
 
     strike: Parameter = 1.0
     running_min: Parameter = None

@@ -15,6 +15,12 @@ from pricing_nn.values import Parameter, Range
 
 @dataclass(frozen=True)
 class Path:
+    """The simulated paths that a `PathPayoff` is called with, for n trades on d assets.
+
+    `spot` is (paths, n, dates + 1, d), today first, and `times` is (n or 1, dates + 1), in years. `states` has the
+    market's own, such as Heston's variances.
+    """
+
     spot: Tensor  # (paths, n, steps + 1, d), today first
     times: Tensor  # (n or 1, steps + 1), years
     grid: Grid
@@ -47,20 +53,23 @@ class Running:
     """What a payoff remembers of the path so far. Entry k must depend on the dates up to k alone.
 
     It only guides the network: whatever it holds, Monte Carlo prices stay unbiased.
+
+    features: tensors that broadcast to (paths, n, dates + 1), near 1 in size.
+    exposure: likewise, how much of the payoff is still open, from 0 to 1.
+    jumps: spot levels (n,) whose crossing changes the value at once.
     """
 
-    features: list[Tensor] = field(
-        default_factory=list
-    )  # each broadcasts to (paths, n, steps + 1), near 1 in size
-    exposure: Tensor | None = None  # likewise: how much of the payoff is still open, from 0 to 1
-    jumps: list[Tensor] = field(
-        default_factory=list
-    )  # spot levels (n,) whose crossing changes the value at once
+    features: list[Tensor] = field(default_factory=list)
+    exposure: Tensor | None = None
+    jumps: list[Tensor] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class PathPayoff(Payoff):
-    """A payoff that depends on the path. A field named `fixings`, `start` or `...dates` is a schedule."""
+    """A payoff that depends on the path. A field named `fixings`, `start` or `...dates` is a schedule.
+
+    Its `__call__` maps a `Path` to (paths, n): what is paid, valued at maturity.
+    """
 
     path_dependent = True
 
@@ -94,6 +103,7 @@ class PathPayoff(Payoff):
         return super().required_terms(given) | needed
 
     def running(self, path: Path) -> Running:
+        """What a `resnet` should remember of the path so far. By default nothing."""
         return Running()
 
     def _default_level(self, name: str, share_of_strike: float) -> None:

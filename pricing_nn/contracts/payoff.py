@@ -17,6 +17,8 @@ class Payoff:
 
     When it is called, its numeric fields are tensors whose first axis runs over the trades, so they
     broadcast against the spots as numbers would.
+
+    `__call__` maps the final spots (..., d) to the amount (...). `n_assets` is None for any number of assets.
     """
 
     n_assets: ClassVar[int | None] = None  # None for any number

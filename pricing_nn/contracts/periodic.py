@@ -89,6 +89,9 @@ class Cliquet(_Periodic):
     """Pays the sum of the periods' returns, each held between the local limits, and the sum between the global ones.
 
     A limit of None is no limit.
+
+    A live one has `last_fixing`, the close at which the running period began, and `past_returns`, their sum so far.
+    Otherwise the first of the listed `reset_dates` is the start, and a count of periods starts today.
     """
 
     reset_dates: Dates = 12
@@ -135,6 +138,8 @@ class VarianceSwap(_Periodic):
     """Pays 252 / n x the sum of its n squared log returns, less the square of `strike`, which is a volatility.
 
     Without `fixings` it starts today, and has as many equal periods as there are weekdays to maturity.
+
+    A live one has `last_fixing`, `past_squares`, their sum so far, and `past_count`, their number.
     """
 
     strike: Parameter = number(

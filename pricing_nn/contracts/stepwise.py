@@ -36,7 +36,11 @@ class Stepwise(PathPayoff):
     advances_on_any_date: ClassVar[bool] = False
 
     def advance(self, memory: Memory, seen: Seen, terms: Terms) -> tuple[Memory, Tensor | float]:
-        """One event: the new memory, and the cash (paths, n) that is paid on that date."""
+        """One event: the new memory, and the cash (paths, n) that is paid on that date.
+
+        `memory` has a tensor (paths, n) for each name. `seen` has `close`, `low` and `high`, each (paths, n, d), and
+        `terms` has `time`, `schedules`, `places` and `is_last`: see docs/payoffs.md.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define advance(self, memory, seen, terms).")
 
     def remembered(self) -> tuple[str, ...]:

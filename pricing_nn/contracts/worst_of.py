@@ -28,7 +28,10 @@ def quarters_to(maturity: float) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class WorstOfBarrierPut(Stepwise):
-    """Pays max(K - min(S), 0) if the worst spot was at or below the barrier on a monitoring date."""
+    """Pays max(K - min(S), 0) if the worst spot was at or below the barrier on a monitoring date.
+
+    `barrier` is by default 0.7 of the strike. `knocked_in` is 1 if it was hit before today.
+    """
 
     strike: Parameter = 1.0
     barrier: Parameter = None  # 0.7 of the strike
@@ -59,6 +62,16 @@ class Autocallable(CallableNote):
     On the first observation date t with the worst spot at or above that date's `autocall_level`, it pays
     1 + coupon (elapsed + t) and ends. Otherwise it pays 1 at maturity, or min(1, worst spot / strike) if
     the worst spot was at or below the barrier on a monitoring date.
+
+    coupon: a decimal a year.
+    autocall_level: by default the strike. A list has a level for each date, and is kept as its first entry and
+        `call_steps`, each entry over the first.
+    barrier: by default 0.6 of the strike.
+    observation_dates: by default every quarter, counted back from maturity.
+    elapsed: the years since the issue.
+    knocked_in: 1 if the barrier was hit before today.
+
+    >>> note = Autocallable(coupon=0.07, barrier=0.6, observation_dates=[0.5, 1.0], monitoring_dates=252)
     """
 
     strike: Parameter = 1.0
@@ -91,6 +104,9 @@ class Phoenix(CallableNote):
 
     With `memory` it then pays the coupons that it missed too. After that, at or above the date's `autocall_level`,
     it pays 1 and ends. At maturity it repays as an `Autocallable` does.
+
+    `coupon_barrier` is by default 0.7 of the strike, and `missed_coupons` counts those since the last that was paid.
+    Its other terms are those of `Autocallable`.
     """
 
     strike: Parameter = 1.0

@@ -25,12 +25,18 @@ _NAMES = ("call", "knock_in", "life")
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Under the pricing measure, so they are no forecast. Each estimate's leading axes are those of the trades."""
+    """Under the pricing measure, so they are no forecast. Each estimate's leading axes are those of the trades.
 
-    dates: Array  # (..., dates): on which it may be called, in years from today
-    call: Estimate  # (..., dates): the probability that it is called on each
-    knock_in: Estimate  # the probability that it has knocked in by the day on which it ends
-    life: Estimate  # the expected years from today to that day
+    dates: (..., dates), on which it may be called, in years from today.
+    call: (..., dates), the probability that it is called on each.
+    knock_in: the probability that it has knocked in by the day on which it ends.
+    life: the expected years from today to that day.
+    """
+
+    dates: Array
+    call: Estimate
+    knock_in: Estimate
+    life: Estimate
 
     @classmethod
     def joined(cls, parts: list["Outcomes"]) -> "Outcomes":

@@ -34,6 +34,8 @@ class LocalVol(Carried):
     Black volatilities. When the spot or a rate moves, those stay fixed in strike and the local volatility is taken
     afresh; with `sticky="local_vol"` it is the local volatility that stays.
 
+    `corr` and `quanto` are as for `GBM`. It fills `age`, `rate_curve`, `dividend_curves` and `quantos` itself.
+
     >>> surface = Surface.fit(spot=100, maturity=1, strike=[80, 100, 120], vol=[0.25, 0.2, 0.18], rate=0.03)
     >>> market = LocalVol(surface)
     """

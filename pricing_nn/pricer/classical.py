@@ -45,6 +45,12 @@ def classical_price(
     """The best engine's price and error. A random engine aims at a standard error of `tolerance_bp`.
 
     Every number in the contract and the market may be an array; leading axes broadcast.
+
+    `spot` is in the strike's currency, with a last axis of assets if there are several. `maturity` is in years.
+
+    >>> price = classical_price(Contract(Call(100)), GBM(vol=0.2, rate=0.05), spot=100, maturity=1)
+    >>> round(float(price.value), 4)
+    10.4506
     """
     batch, effort = trade_batch(contract, market, spot, maturity), Effort(tolerance_bp, seed=seed)
     return batch.estimate(
@@ -58,6 +64,8 @@ def classical_greeks(
     """The best engine's Greeks, each with its error, as in `delta_error`.
 
     A random engine aims at errors of 1% for delta, 10% for gamma and 2% for the others, times `tolerance`.
+
+    The trade is given as to `classical_price`.
     """
     batch = trade_batch(contract, market, spot, maturity)
     effort = Effort(seed=seed, greek_tolerance=tolerance)

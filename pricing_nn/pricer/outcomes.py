@@ -18,6 +18,8 @@ def note_outcomes(
     """A note's probability of a call on each date and of a knock-in, and its expected life in years.
 
     It aims at standard errors of `tolerance_bp`: of 1 for a probability, and of the maturity for the life.
+
+    The trade is given as to `classical_price`.
     """
     batch = trade_batch(contract, market, spot, maturity)
     if not batch.size:

@@ -23,6 +23,8 @@ class Problem:
 
     `spot` is in the currency of the strike, and by default 0.5 to 1.5 times it. `maturity` is in years.
     `n_assets` may be left out if the payoff or a list settles it.
+
+    >>> problem = Problem(Contract(Call()), GBM(vol=Range(0.1, 0.5), rate=0.03), maturity=Range(0, 2))
     """
 
     contract: Contract

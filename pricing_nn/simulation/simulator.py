@@ -32,6 +32,8 @@ class Simulator:
     GBM's are exact, under curves and quantos too. Any other market takes at least `steps_a_year` steps a year
     between the dates: by default 24, 32 under rough Bergomi, and 12 for GBM with cash dividends. Their bias is not
     in `expectation`'s error: double the steps to see it, or use `classical_price`, which counts it.
+
+    >>> paths = Simulator(GBM(vol=0.2, rate=0.03), spot=100, times=[0.5, 1.0]).paths(1000)
     """
 
     def __init__(
@@ -112,6 +114,7 @@ class Simulator:
         return (self.from_normals(noise.draw(n + n % 2 * noise.paired))[:n] for n in counts)
 
     def paths(self, n_paths: int) -> Tensor:
+        """(n_paths, dates, d), all at once."""
         chunks, shape = self.chunks(n_paths), (len(self.times), self.n_assets)
         if n_paths * shape[0] * shape[1] > MAX_STORED:
             raise InvalidInput(

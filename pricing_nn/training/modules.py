@@ -96,20 +96,40 @@ class Standalone(Model):
 
 
 class PINN(Standalone, pinn.PINN):
-    """model=pinn: the pricing equation alone."""
+    """model=pinn: the pricing equation alone.
+
+    `network`, `optimizer`, `seed` and `losses` are as for `fit`, and the other keywords are the model's settings in
+    docs/config.md. It draws its own batches, and stops after the optimiser's last stage.
+
+    >>> model = PINN(problem, optimizer={"steps": 20})
+    >>> lightning.Trainer(max_epochs=-1).fit(model)
+    >>> pricer = model.pricer()
+    """
 
 
 class Supervised(Standalone, supervised.Supervised):
-    """model=mlp: labelled prices."""
+    """model=mlp: labelled prices.
+
+    It is made and trained as `PINN` is.
+    """
 
 
 class Hybrid(Standalone, hybrid.Hybrid):
-    """model=hybrid: the equation and labelled prices."""
+    """model=hybrid: the equation and labelled prices.
+
+    It is made and trained as `PINN` is.
+    """
 
 
 class Regression(Standalone, regression.Regression):
-    """model=resnet: a regression on simulated paths, and a martingale control."""
+    """model=resnet: a regression on simulated paths, and a martingale control.
+
+    It is made and trained as `PINN` is.
+    """
 
 
 class Stopping(Standalone, stopping.Stopping):
-    """model=stopping: an exercise rule."""
+    """model=stopping: an exercise rule.
+
+    It is made and trained as `PINN` is.
+    """

@@ -112,6 +112,7 @@ class MarketData:
         )
 
     def spot(self, name: str) -> float:
+        """In the underlying's own currency."""
         found = self.spots.get(name := symbol(name))
         if found is None:
             raise missing(self.spots, "spot", name, "spot")
@@ -131,7 +132,7 @@ class MarketData:
         return (base, quote) if len(quote) == 3 and is_quoted else ("", "")
 
     def rate(self, currency: str) -> float | Curve | None:
-        """Zero rates. Here and below, a flat curve is its number."""
+        """Zero rates: a `Curve`, or one number if it is flat."""
         found = self.curves.get(currency := symbol(currency))
         change = sum(shift.rates.of(currency) for shift in self.shifts)
         if isinstance(found, Curve):
@@ -149,6 +150,7 @@ class MarketData:
         return found
 
     def cash_dividends(self, name: str) -> Dividends | None:
+        """Those still to come, or None."""
         return self.dividends.get(symbol(name))
 
     def exchange(self, foreign: str, domestic: str, is_known: Callable[[str], bool]) -> tuple[str, int]:
