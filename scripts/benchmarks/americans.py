@@ -22,8 +22,8 @@ from benchmarks.common import (
     train,
     wanted,
 )
-from benchmarks.heston import TIME_STEPS, process
-from benchmarks.peers import TODAY
+from benchmarks.heston import TIME_STEPS
+from benchmarks.peers import TODAY, heston_process
 from pricing_nn.engines import Effort, reference_greeks, reference_price
 from pricing_nn.evaluation.greek_errors import pricer_greeks
 from pricing_nn.evaluation.metrics import rms
@@ -90,7 +90,7 @@ def quantlib_put(trade: Trades, steps: int) -> float:
     """At a strike of 1, on a grid of `steps` dates and variances, and twice as many spots."""
     names = ("variance", "mean_variance", "reversion", "vol_of_vol", "spot_vol_corr", "rate", "dividend")
     market = pn.Heston(*(trade.values()[name].item() for name in names))
-    model = ql.HestonModel(process(market, trade.spot.item(), trade.maturity.item()))
+    model = ql.HestonModel(heston_process(market, trade.spot.item(), trade.maturity.item()))
     option = ql.VanillaOption(ql.PlainVanillaPayoff(-1, 1.0), ql.AmericanExercise(TODAY, TODAY + 365))
     option.setPricingEngine(ql.FdHestonVanillaEngine(model, steps, 2 * steps, steps))
     try:

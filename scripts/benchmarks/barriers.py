@@ -4,16 +4,17 @@ The peer is QuantLib: its closed form under GBM, and its grid under Heston. Time
 """
 
 import math
-import time
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import QuantLib as ql
 import torch
 from torch import Tensor
 
-from benchmarks.common import at_most, header, one_thread, row, stored, train, wanted
+from benchmarks.common import at_most, header, one_thread, row, stored, timed, train, wanted
+from benchmarks.peers import TODAY, heston_of, heston_process, processes
 from pricing_nn.engines import Effort, reference_greeks, reference_price
 from pricing_nn.evaluation.metrics import rms
 from pricing_nn.evaluation.points import hard_trades
@@ -62,37 +63,25 @@ def quantlib_price(trade: Trades) -> float:
     """Of one trade that is alive. Its rates and variances are scaled so that the maturity is one year."""
     x = {name: value.flatten()[0].item() for name, value in trade.values().items()}
     years = x["maturity"]
-    today = ql.Date(1, 1, 2025)
-    ql.Settings.instance().evaluationDate = today
-    days = ql.Actual365Fixed()
-    rate, dividend = (
-        ql.YieldTermStructureHandle(ql.FlatForward(today, years * x[name], days))
-        for name in ("rate", "dividend")
-    )
-    spot = ql.QuoteHandle(ql.SimpleQuote(x["spot"]))
     kind = getattr(ql.Barrier, trade.payoff.barrier_type.title().replace("_", ""))
     payoff = ql.PlainVanillaPayoff(trade.payoff.sign, x["strike"])
-    option = ql.BarrierOption(kind, x["barrier"], x["rebate"], payoff, ql.EuropeanExercise(today + 365))
+    option = ql.BarrierOption(kind, x["barrier"], x["rebate"], payoff, ql.EuropeanExercise(TODAY + 365))
     if isinstance(trade.market, Heston):
-        scaled = [years * x[name] for name in ("variance", "reversion", "mean_variance", "vol_of_vol")]
-        model = ql.HestonModel(ql.HestonProcess(rate, dividend, spot, *scaled, x["spot_vol_corr"]))
+        model = ql.HestonModel(heston_process(heston_of(x), x["spot"], years))
         option.setPricingEngine(ql.FdHestonBarrierEngine(model, *PEER_GRID))
     else:
-        vol = ql.BlackConstantVol(today, ql.NullCalendar(), x["vol"] * years**0.5, days)
-        process = ql.BlackScholesMertonProcess(spot, dividend, rate, ql.BlackVolTermStructureHandle(vol))
-        option.setPricingEngine(ql.AnalyticBarrierEngine(process))
+        option.setPricingEngine(ql.AnalyticBarrierEngine(*processes(trade)))
     try:
         return option.NPV()
     except RuntimeError:  # its mesh may leave out today's variance
         return math.nan
 
 
-def timed(price: Callable[[Trades], Tensor], trades: Trades) -> tuple[Tensor, float]:
+def timed_per_trade(price: Callable[[Trades], Tensor], trades: Trades) -> tuple[Tensor, float]:
     """The prices, and the microseconds that each took."""
     with one_thread():
-        start = time.process_time()
-        prices = price(trades)
-        return prices, 1e6 * (time.process_time() - start) / len(trades)
+        prices, seconds = timed(partial(price, trades))
+    return prices, 1e6 * seconds / len(trades)
 
 
 def beside_quantlib(pricer: Pricer) -> list[str]:
@@ -101,8 +90,10 @@ def beside_quantlib(pricer: Pricer) -> list[str]:
     trades = trades[~trades.payoff.is_hit(trades.spot[:, 0])]
     few = trades[:N_PEER]
     reference = reference_price(few, Effort(0.3)).value
-    ours, our_time = timed(pricer.value, trades)
-    theirs, their_time = timed(lambda x: x.spot.new_tensor([quantlib_price(one) for one in x.chunks(1)]), few)
+    ours, our_time = timed_per_trade(pricer.value, trades)
+    theirs, their_time = timed_per_trade(
+        lambda x: x.spot.new_tensor([quantlib_price(one) for one in x.chunks(1)]), few
+    )
     priced = theirs.isfinite()
     our_error, their_error = (
         rms(((prices - reference) / few.basis_point())[priced]) for prices in (ours[:N_PEER], theirs)
@@ -137,9 +128,7 @@ def main(options: Namespace) -> None:
             options, label := f"{case.market}, {case.kind} {case.option}{rebate}, seed {case.seed}"
         ):
             continue
-        start = time.process_time()
-        result = train(case.overrides())
-        seconds = time.process_time() - start
+        result, seconds = timed(partial(train, case.overrides()))
         pricer = result.pricer
         pricer.save(stored(f"barrier_{case.market}_{case.kind}_{case.option}"))
         m = result.metrics

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from hydra import compose, initialize_config_module
@@ -15,8 +15,14 @@ from omegaconf import OmegaConf
 
 import pricing_nn.cli.train  # noqa: F401  (registers the configs' resolver)
 from pricing_nn.cli.config import build_recipe
+from pricing_nn.contracts import Contract
+from pricing_nn.markets import Market
 from pricing_nn.pricer import Pricer
+from pricing_nn.pricer.classical import checked_trades, trade_batch
+from pricing_nn.problem import Trades
 from pricing_nn.training import Recipe, Result, Run
+
+T = TypeVar("T")
 
 
 def recipe(overrides: str) -> Recipe:
@@ -28,6 +34,12 @@ def recipe(overrides: str) -> Recipe:
 
 def train(overrides: str) -> Result:
     return Run(recipe(overrides)).execute()
+
+
+def trades_of(contract: Contract, market: Market, spot: Any, maturity: Any) -> Trades:
+    """What the engines read."""
+    ((_, trades),) = checked_trades(contract, market, trade_batch(contract, market, spot, maturity))
+    return trades
 
 
 def stored(name: str) -> Path:
@@ -65,14 +77,21 @@ def at_least(value: float, target: float) -> str:
     return f"{shown} (>= {target:,g}{'' if value >= target else ', MISSED'})"
 
 
-def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
-    """The best of a few timings, since noise only ever adds."""
+def timed(
+    work: Callable[[], T], repeats: int = 1, clock: Callable[[], float] = time.process_time
+) -> tuple[T, float]:
+    """The result, and its CPU seconds: the least of the repeats, since noise only ever adds."""
     timings = []
     for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        timings.append(time.perf_counter() - start)
-    return min(timings)
+        start = clock()
+        result = work()
+        timings.append(clock() - start)
+    return result, min(timings)
+
+
+def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
+    """On the wall's clock."""
+    return timed(work, repeats, time.perf_counter)[1]
 
 
 @contextmanager

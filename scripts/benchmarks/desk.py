@@ -6,7 +6,6 @@ expected.csv (price, tolerance), all for 2026-03-02. Times are the CPU seconds o
 
 import os
 import tempfile
-import time
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 import pricing_nn as pn
-from benchmarks.common import at_most, header, peak_gb, row, wanted
+from benchmarks.common import at_most, header, peak_gb, row, timed, wanted
 from pricing_nn.books.book import Book
 from pricing_nn.engines import Effort
 from pricing_nn.engines.common_paths.engine import CommonPaths
@@ -109,12 +108,9 @@ def made_up_desk(folder: Path) -> Path:
     return folder
 
 
-def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.process_time()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # that an error is above its tolerance: the rows say so
-        result = work()
-    return result, time.process_time() - start
+def timed_quietly(work: Callable[[], Any]) -> tuple[Any, float]:
+    with warnings.catch_warnings(action="ignore"):  # that an error is above its tolerance: the rows say so
+        return timed(work)
 
 
 def priced(book: Path | pd.DataFrame, market: Path, **options: Any) -> pd.DataFrame:
@@ -122,7 +118,7 @@ def priced(book: Path | pd.DataFrame, market: Path, **options: Any) -> pd.DataFr
 
 
 def prices(desk: Path) -> None:
-    table, seconds = timed(partial(priced, desk / "book.csv", desk / "market", tolerance_bp=3))
+    table, seconds = timed_quietly(partial(priced, desk / "book.csv", desk / "market", tolerance_bp=3))
     assert (table["status"] == "ok").all()
     row("prices at 3 bp: CPU seconds", at_most(seconds, 120 * CORES))
     if (desk / "expected.csv").exists():
@@ -141,7 +137,7 @@ def as_if_with(left_out: int) -> Iterator[list[float]]:
             super().__init__(trade, effort, key, n_scenarios + left_out)
 
         def changes(self, shocked: Sequence[Trades]) -> Estimate:
-            found, seconds = timed(partial(super().changes, shocked))
+            found, seconds = timed_quietly(partial(super().changes, shocked))
             added.append(seconds * left_out / len(found.value))
             return found
 
@@ -157,7 +153,7 @@ def risk(desk: Path, count: int) -> None:
     book, market = desk / "book.csv", desk / "market"
     options = {"date": DAY, "market": market, "progress": False, "workers": pn.Workers(1)}
     with as_if_with(len(names[count:])) as added:
-        found, seconds = timed(partial(pn.risk, book, scenarios=scenarios, **options))
+        found, seconds = timed_quietly(partial(pn.risk, book, scenarios=scenarios, **options))
     row(f"risk, {count} scenarios: CPU seconds", seconds)
     row(
         f"risk, {len(names)} scenarios: CPU seconds, scaled if need be",
@@ -182,7 +178,9 @@ def risk(desk: Path, count: int) -> None:
     row("risk: % of the smaller half of the scenarios that the Greeks leave unexplained, rms", share)
 
     chosen = [*totals["profit"].abs().nlargest(4).index, *totals.index[:2]]
-    table, _ = timed(partial(priced, book, market, scenarios=scenarios[scenarios["scenario"].isin(chosen)]))
+    table, _ = timed_quietly(
+        partial(priced, book, market, scenarios=scenarios[scenarios["scenario"].isin(chosen)])
+    )
     misses = abs(table[chosen].sum() - totals["profit"][chosen])
     row("risk: the worst miss against a converged run, likewise", at_most(misses.max() / one_percent, 1))
     row("risk: the worst miss, over its error", at_most((misses / totals["error"][chosen]).max(), 1))
@@ -195,7 +193,7 @@ def notes(options: Namespace, folder: Path) -> None:
     seconds = {}
     for count in (20, 200, 2000):
         if wanted(options, label := f"{count} notes"):
-            table, seconds[count] = timed(partial(priced, book[:count], market, tolerance_bp=5))
+            table, seconds[count] = timed_quietly(partial(priced, book[:count], market, tolerance_bp=5))
             assert (table["status"] == "ok").all(), table["status"].unique()
             row(f"{label}: CPU seconds, with reading", at_most(seconds[count], 600 * CORES * count / 2000))
             row(f"{label}: the largest error in bp", at_most(1e4 * table["error"].max(), 5))
@@ -207,7 +205,7 @@ def notes(options: Namespace, folder: Path) -> None:
         ]
         trade = Book(daily[:1], DAY, data=pn.MarketData.load(market, DAY)).blocks[0].trades
         for name, engine in (("filled in", CommonPaths()), ("a step to every date", SteppedMonteCarlo())):
-            price, spent = timed(partial(engine.price, trade, Effort(0.01, 2**15)))
+            price, spent = timed_quietly(partial(engine.price, trade, Effort(0.01, 2**15)))
             row(
                 f"a daily note on 32,768 paths, {name}",
                 f"{price.value.item():.4f} +- {price.error.item():.4f} in {spent:.2f} s",

@@ -15,17 +15,14 @@ from benchmarks.curves import BARRIERS, TODAY, Calendar, measured, process_of
 from pricing_nn.engines import Effort, reference_greeks, reference_price
 from pricing_nn.engines.one_factor.engine import OneFactor
 from pricing_nn.markets import CurveGBM
-from pricing_nn.pricer.classical import checked_trades, trade_batch
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from ssvi_cases import ROWS, trade_of
 
+from benchmarks.common import trades_of
+
 QUANTLIB_GRID = (200, 400)  # time steps and spots
 AMERICAN_PUT = pn.Contract(pn.Put(100.0), pn.American())
-
-
-def trades_of(contract, market, spot, maturity):
-    return next(checked_trades(contract, market, trade_batch(contract, market, spot, maturity)))[1]
 
 
 def quantlib_option(case):

@@ -12,7 +12,7 @@ import QuantLib as ql
 
 import pricing_nn as pn
 from benchmarks.common import at_least, at_most, header, one_thread, row, seconds, wanted
-from benchmarks.peers import TODAY
+from benchmarks.peers import TODAY, heston_process
 from pricing_nn.simulation.noise import SCRAMBLES
 from pricing_nn.values import SIGMAS, sigmas
 
@@ -50,18 +50,6 @@ def miss_bp(price: float, case: Case) -> float:
     return 1e4 * abs(price - case["value"]) / case["strike"]
 
 
-def process(market: pn.Heston, spot: float, years: float = 1.0) -> ql.HestonProcess:
-    """On a clock in which `years` are one, since QuantLib counts whole days."""
-    rate, dividend = (
-        ql.YieldTermStructureHandle(ql.FlatForward(TODAY, level * years, ql.Actual365Fixed()))
-        for level in (market.rate, market.dividend)
-    )
-    yearly = (years * x for x in (market.variance, market.reversion, market.mean_variance, market.vol_of_vol))
-    return ql.HestonProcess(
-        rate, dividend, ql.QuoteHandle(ql.SimpleQuote(spot)), *yearly, market.spot_vol_corr
-    )
-
-
 def vanilla(case: Case) -> ql.PlainVanillaPayoff:
     return ql.PlainVanillaPayoff(1 if case["product"].endswith("call") else -1, case["strike"])
 
@@ -75,7 +63,7 @@ def europeans() -> None:
     ]
     print(f"Worst of {len(misses)} reference Europeans, bp: {at_most(max(misses), 1e-4)}\n")
     header("maturities x strikes", "us a quote", "QuantLib, 64 nodes", "largest gap, bp", "times QuantLib")
-    engine = ql.AnalyticHestonEngine(ql.HestonModel(process(SKEWED, 100.0)), 64)
+    engine = ql.AnalyticHestonEngine(ql.HestonModel(heston_process(SKEWED, 100.0)), 64)
     for n_maturities, n_strikes in ((10, 20), (20, 50), (30, 200)):
         surface(engine, np.geomspace(30, 1095, n_maturities).round(), np.linspace(60, 150, n_strikes))
 
@@ -106,7 +94,7 @@ def surface(engine: ql.AnalyticHestonEngine, days: np.ndarray, strikes: np.ndarr
 
 def quantlib_grid(case: Case) -> tuple[float, float]:
     """Seconds and the miss, on the first of two grids running that are within 1 bp; or else on the finest."""
-    model = ql.HestonModel(process(market_of(case), case["spot"], case["maturity"]))
+    model = ql.HestonModel(heston_process(market_of(case), case["spot"], case["maturity"]))
     if "barrier" in case:
         kind = getattr(ql.Barrier, case["barrier_type"].title().replace("_", ""))
         option = ql.BarrierOption(kind, case["barrier"], 0, vanilla(case), ql.EuropeanExercise(TODAY + 365))
@@ -164,7 +152,7 @@ def grids() -> None:
 def quantlib_asian(case: Case, error: float, n_paths: int = 20_000) -> float:
     """The seconds until three standard errors are `error`, scaled from a shorter run. Its bias is not counted."""
     dates = [TODAY + round(365 * fixing) for fixing in case["fixings"]]
-    paths = process(market_of(case), case["spot"])
+    paths = heston_process(market_of(case), case["spot"])
     settings = {"requiredSamples": n_paths, "antitheticVariate": True, "seed": 1, "timeStepsPerYear": 52}
     if case["average"] == "geometric":
         average, so_far = ql.Average.Geometric, 1.0

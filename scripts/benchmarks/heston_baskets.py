@@ -3,12 +3,10 @@
 All the seeds of a row are scored on the same fresh trades, so that the reference is paid for once.
 """
 
-import time
 from argparse import Namespace
+from functools import partial
 
-from torch import Tensor
-
-from benchmarks.common import at_most, header, recipe, row, train, wanted
+from benchmarks.common import at_most, header, recipe, row, timed, train, wanted
 from pricing_nn.engines import Effort, reference_greeks, reference_price
 from pricing_nn.evaluation.metrics import relative_l2, rms
 from pricing_nn.pricer import Pricer
@@ -36,27 +34,22 @@ def _greek_errors(pricer: Pricer, trades: Trades, reference: dict[str, Estimate]
     ]
 
 
-def _timed_prices(pricer: Pricer, trades: Trades) -> tuple[Tensor, float]:
-    start = time.process_time()
-    prices = pricer.value(trades)
-    return prices, (time.process_time() - start) / len(trades)
-
-
 def main(options: Namespace) -> None:
     header("run", "rms", "max", "reference's error", *GREEKS, "run's s", "us a price", "engine's ms a price")
     for label, (overrides, n_prices, n_greeks) in RUNS.items():
         if not wanted(options, label):
             continue
         trades = sample(recipe(overrides).problem, n_prices, stream(0, "benchmark"))
-        start = time.process_time()
-        reference = reference_price(trades, Effort(0.5, 2**15))
-        engine_ms = 1e3 * (time.process_time() - start) / n_prices
+        reference, engine_seconds = timed(partial(reference_price, trades, Effort(0.5, 2**15)))
+        engine_ms = 1e3 * engine_seconds / n_prices
         greeks = reference_greeks(trades[:n_greeks], Effort(max_paths=2**13, greeks=GREEKS))
         for seed in range(min(options.seeds, 3)):
-            start = time.process_time()
-            pricer = train(f"model=pinn {overrides} seed={seed} trainer.test_points=8").pricer
-            seconds = time.process_time() - start
-            prices, a_price = _timed_prices(pricer, trades)
+            result, seconds = timed(
+                partial(train, f"model=pinn {overrides} seed={seed} trainer.test_points=8")
+            )
+            pricer = result.pricer
+            prices, pricing_seconds = timed(partial(pricer.value, trades))
+            a_price = pricing_seconds / n_prices
             errors = (prices - reference.value) / trades.basis_point()
             row(
                 f"{label}, seed {seed}",

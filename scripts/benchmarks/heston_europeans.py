@@ -1,12 +1,13 @@
 """Default networks for European calls and puts under Heston, against the Fourier engine and QuantLib."""
 
-import time
 from argparse import Namespace
+from functools import partial
 
 import QuantLib as ql
 import torch
 
-from benchmarks.common import at_most, header, row, train, wanted
+from benchmarks.common import at_most, header, row, timed, train, wanted
+from benchmarks.peers import TODAY, heston_of, heston_process
 from pricing_nn.engines import reference_price
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Problem, Trades, sample, stream
@@ -53,16 +54,8 @@ def negative_gammas(pricer: Pricer) -> int:
 
 
 def quantlib_price(trade: dict[str, float], sign: int) -> float:
-    today = ql.Settings.instance().evaluationDate
-    rate, dividend = (
-        ql.YieldTermStructureHandle(ql.FlatForward(today, trade[name], ql.Actual365Fixed()))
-        for name in ("rate", "dividend")
-    )
-    numbers = (
-        trade[name] for name in ("variance", "reversion", "mean_variance", "vol_of_vol", "spot_vol_corr")
-    )
-    process = ql.HestonProcess(rate, dividend, ql.QuoteHandle(ql.SimpleQuote(trade["spot"])), *numbers)
-    exercise = ql.EuropeanExercise(today + round(365 * trade["maturity"]))
+    process = heston_process(heston_of(trade), trade["spot"])
+    exercise = ql.EuropeanExercise(TODAY + round(365 * trade["maturity"]))
     option = ql.VanillaOption(ql.PlainVanillaPayoff(sign, trade["strike"]), exercise)
     option.setPricingEngine(ql.AnalyticHestonEngine(ql.HestonModel(process), 192))
     return option.NPV()
@@ -87,9 +80,8 @@ def main(options: Namespace) -> None:
             label = f"{name}, seed {seed}"
             if not wanted(options, label):
                 continue
-            start = time.process_time()
-            pricer = train(f"{overrides} seed={seed}").pricer
-            cpu_seconds = time.process_time() - start
+            result, cpu_seconds = timed(partial(train, f"{overrides} seed={seed}"))
+            pricer = result.pricer
             errors = errors_bp(pricer, edges=False)
             row(
                 label,

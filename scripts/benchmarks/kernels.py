@@ -11,7 +11,8 @@ import torch
 
 import pricing_nn as pn
 from benchmarks.common import at_least, header, one_thread, row, seconds
-from benchmarks.heston import SKEWED, process
+from benchmarks.heston import SKEWED
+from benchmarks.peers import heston_process
 
 STEPS = 100
 
@@ -19,7 +20,9 @@ STEPS = 100
 def quantlib_rate(n_paths: int = 5000) -> float:
     uniforms = ql.UniformRandomSequenceGenerator(2 * STEPS, ql.UniformRandomGenerator(1))
     normals = ql.GaussianRandomSequenceGenerator(uniforms)
-    generator = ql.GaussianMultiPathGenerator(process(SKEWED, 1.0), ql.TimeGrid(1.0, STEPS), normals, False)
+    generator = ql.GaussianMultiPathGenerator(
+        heston_process(SKEWED, 1.0), ql.TimeGrid(1.0, STEPS), normals, False
+    )
     return STEPS * n_paths / seconds(lambda: [generator.next() for _ in range(n_paths)])
 
 

@@ -4,7 +4,6 @@ import tempfile
 import time
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import pricing_nn as pn
-from benchmarks.common import at_most, header, one_thread, row, wanted
+from benchmarks.common import at_most, header, one_thread, row, timed, wanted
 
 MARKET = Path(__file__).parents[2] / "docs" / "examples" / "market"
 NOTE = {
@@ -20,11 +19,6 @@ NOTE = {
     "barrier": 0.6, "coupon_barrier": 0.7, "autocall_level": 1, "period_coupon": 0.02, "memory": "yes",
     "observation_dates": 8, "monitoring_dates": 24,
 }  # fmt: skip
-
-
-def timed(work: Callable[[], pd.DataFrame], clock: Callable[[], float]) -> tuple[pd.DataFrame, float]:
-    start = clock()
-    return work(), clock() - start
 
 
 def solving(options: Namespace, market: pn.MarketData) -> None:
@@ -41,11 +35,9 @@ def solving(options: Namespace, market: pn.MarketData) -> None:
             continue
         given = {"market": market, "dynamics": dynamics, "progress": False}
         pn.price_book(note, tolerance_bp=100, **given)  # which fits the surfaces
-        priced, price_time = timed(
-            partial(pn.price_book, note, tolerance_bp=tolerance, **given), time.process_time
-        )
+        priced, price_time = timed(partial(pn.price_book, note, tolerance_bp=tolerance, **given))
         solve = partial(pn.solve, note, term, priced["price"][0], tolerance_bp=tolerance, **given)
-        solved, solve_time = timed(solve, time.process_time)
+        solved, solve_time = timed(solve)
         ratio = solve_time / price_time
         found = [f"{solved['solved'][0]:.6f}", float(solved["solved_error"][0]), NOTE[term]]
         row(
@@ -68,7 +60,7 @@ def sharing(options: Namespace, market: pn.MarketData) -> None:
         for jobs, launcher in ((1, "joblib"), (2, "joblib"), (2, "submitit_local")):
             if wanted(options, f"workers {launcher}"):
                 found, seconds = timed(
-                    partial(price, workers=pn.Workers(jobs, launcher, work=work)), time.monotonic
+                    partial(price, workers=pn.Workers(jobs, launcher, work=work)), clock=time.monotonic
                 )
                 first = found if first is None else first
                 row(

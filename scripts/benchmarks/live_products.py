@@ -6,11 +6,9 @@ from functools import partial
 import QuantLib as ql
 
 import pricing_nn as pn
-from benchmarks.common import at_most, header, one_thread, row, wanted
-from benchmarks.notes import timed
+from benchmarks.common import at_most, header, one_thread, row, timed, trades_of, wanted
 from pricing_nn.engines import Effort
 from pricing_nn.engines.monte_carlo import ConditionalMonteCarlo, MonteCarlo
-from pricing_nn.pricer.classical import checked_trades, trade_batch
 
 DAYS = [12, 42, 72, 102, 132, 162]
 STRIKE = 100.0
@@ -55,8 +53,8 @@ def asians(options: Namespace) -> None:
     for label, past in PASTS.items():
         if wanted(options, f"Asian {label}"):
             contract = pn.Contract(pn.AsianCall(STRIKE, fixings=fixings, past_fixings=past))
-            seconds, ours = timed(partial(pn.classical_price, contract, pn.GBM(0.3, 0.03), 110, fixings[-1]))
-            peer_seconds, theirs = timed(partial(quantlib_asian, 110.0, past))
+            ours, seconds = timed(partial(pn.classical_price, contract, pn.GBM(0.3, 0.03), 110, fixings[-1]))
+            theirs, peer_seconds = timed(partial(quantlib_asian, 110.0, past))
             bp = 1e-4 * STRIKE
             row(label, at_most(abs(ours.value - theirs) / bp, 1), ours.error / bp, seconds, peer_seconds)
 
@@ -67,9 +65,9 @@ def notes(options: Namespace) -> None:
     for label, note in NOTES.items():
         if wanted(options, label):
             contract = pn.Contract(note)
-            ((_, trades),) = checked_trades(contract, market, trade_batch(contract, market, [1.0] * 3, 3.0))
-            seconds, ours = timed(partial(ConditionalMonteCarlo().price, trades, Effort(1.0)))
-            plain_seconds, plain = timed(partial(MonteCarlo().price, trades, Effort(1.0)))
+            trades = trades_of(contract, market, [1.0] * 3, 3.0)
+            ours, seconds = timed(partial(ConditionalMonteCarlo().price, trades, Effort(1.0)))
+            plain, plain_seconds = timed(partial(MonteCarlo().price, trades, Effort(1.0)))
             row(label, seconds, plain_seconds, 1e4 * (ours.value - plain.value).abs().item())
 
 

@@ -15,14 +15,17 @@ import torch
 import pricing_nn as pn
 from benchmarks.common import at_least, at_most, header, one_thread, row, wanted
 from benchmarks.peers import TODAY
-from benchmarks.surfaces import MOST_LOCAL_VARIANCE, forms, repricing, rms, timed
+from benchmarks.surfaces import MOST_LOCAL_VARIANCE, forms, repricing, rms
 from pricing_nn.calibration.screening import read_quotes
 from pricing_nn.engines import Effort
 from pricing_nn.engines.one_factor.engine import OneFactor
-from pricing_nn.pricer.classical import checked_trades, trade_batch
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
+from functools import partial
+
 import ssvi_cases
+
+from benchmarks.common import timed, trades_of
 
 TARGETS = {"spx": 0.1, "dax": 0.3}  # vol points rms, by the start of a table's name
 STEPS = 100  # of a path of one year
@@ -30,14 +33,14 @@ STEPS = 100  # of a path of one year
 
 def by_grid(contract, market, spot, maturity, tolerance_bp):
     """By finite differences, also for what would be read off the surface."""
-    ((_, trades),) = checked_trades(contract, market, trade_batch(contract, market, spot, maturity))
+    trades = trades_of(contract, market, spot, maturity)
     return OneFactor().price(trades, Effort(tolerance_bp)).value.numpy()
 
 
 def references():
     header("trade", "miss, bp", "stated error, bp", "ms")
     for case in ssvi_cases.ROWS:
-        found, seconds = timed(pn.classical_price, *ssvi_cases.trade_of(case))
+        found, seconds = timed(partial(pn.classical_price, *ssvi_cases.trade_of(case)))
         unit = 1e-4 * case["strike"]
         label = f"{case['product']} {case['strike']} {case.get('barrier_type', '')} {case['maturity']:.2f}"
         row(label, at_most(abs(found.value - case["price"]) / unit, 2), found.error / unit, 1e3 * seconds)

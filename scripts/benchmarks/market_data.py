@@ -3,25 +3,19 @@
 import time
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import pricing_nn as pn
-from benchmarks.common import header, one_thread, row, wanted
+from benchmarks.common import header, one_thread, row, timed, wanted
 from pricing_nn.books.market_data.nearest import nearest_valid
 
 FOLDER = Path(__file__).parents[2] / "tests/data/market"
 TRADES = 100_000
 NAMES = 200
-
-
-def cpu_seconds(work: Callable[[], object]) -> float:
-    start = time.process_time()
-    work()
-    return time.process_time() - start
 
 
 def calls(underlying: str, spot: float) -> pd.DataFrame:
@@ -71,6 +65,6 @@ def main(options: Namespace) -> None:
         price(calls("FLAT", 40).head(), data)  # the first price pays for imports
         for label, (book, market) in books.items():
             if wanted(options, label):
-                row(f"{TRADES:,} calls, {label}", cpu_seconds(lambda: price(book, market)))  # noqa: B023
+                row(f"{TRADES:,} calls, {label}", timed(partial(price, book, market))[1])
         if wanted(options, "repair"):
             repair()

@@ -11,20 +11,16 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-import time
 from argparse import Namespace
-from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 import pricing_nn as pn
-from benchmarks.common import at_least, at_most, header, one_thread, row, wanted
+from benchmarks.common import at_least, at_most, header, one_thread, row, timed, trades_of, wanted
 from pricing_nn.engines import Effort, reference_price
 from pricing_nn.engines.monte_carlo import ConditionalMonteCarlo
-from pricing_nn.pricer.classical import checked_trades, trade_batch
 from pricing_nn.problem import Trades
 from pricing_nn.simulation.noise import SCRAMBLES
 from pricing_nn.values import sigmas
@@ -43,19 +39,10 @@ found = reference_price(trades, Effort(0.0, paths))
 print(json.dumps([time.process_time() - start, found.stderr.square().mean().item()]))
 """
 
-Result = TypeVar("Result")
-
 
 def notes(spots: Tensor) -> Trades:
     note, market = pn.Contract(pn.Autocallable()), pn.GBM(0.25, 0.03, 0.0, 0.5)
-    ((_, trades),) = checked_trades(note, market, trade_batch(note, market, spots, 3.0))
-    return trades
-
-
-def timed(work: Callable[[], Result]) -> tuple[float, Result]:
-    start = time.process_time()
-    result = work()
-    return time.process_time() - start, result
+    return trades_of(note, market, spots, 3.0)
 
 
 def release_seconds(spots: Tensor, paths: int, stderr: Tensor) -> float:
@@ -83,14 +70,14 @@ def price_on(trades: Trades, paths: int) -> pn.Estimate:
 def shocks() -> None:
     """Each asset moves by its own amount, of up to 20%."""
     spots = 0.8 + 0.4 * torch.rand(200, 3, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
-    seconds, found = timed(lambda: price_on(notes(spots), 2**15))
+    found, seconds = timed(lambda: price_on(notes(spots), 2**15))
     theirs = release_seconds(spots, 2**15, found.stderr)
     row("200 spot shocks", seconds, 1e4 * found.error.mean().item(), theirs, at_least(theirs / seconds, 15))
 
 
 def single() -> None:
     spots = torch.ones(1, 3, dtype=torch.float64)
-    seconds, found = timed(lambda: reference_price(notes(spots), Effort(0.5 / sigmas(SCRAMBLES - 1))))
+    found, seconds = timed(lambda: reference_price(notes(spots), Effort(0.5 / sigmas(SCRAMBLES - 1))))
     theirs = release_seconds(spots, 2**20, found.stderr)
     row("one note", seconds, at_most(1e4 * found.error.item(), 0.5), theirs, at_least(theirs / seconds, 4))
 
@@ -98,9 +85,9 @@ def single() -> None:
 def greeks(n_assets: int, paths: int) -> None:
     trade = notes(torch.ones(1, n_assets, dtype=torch.float64))
     effort = Effort(max_paths=paths, greeks=("delta", "gamma_diagonal", "vega"))
-    seconds, found = timed(lambda: ConditionalMonteCarlo().greeks(trade, effort))
+    found, seconds = timed(lambda: ConditionalMonteCarlo().greeks(trade, effort))
     assert all(greek.n_paths == paths for greek in found.values()), "each must take all the paths"
-    price_seconds = timed(lambda: price_on(trade, paths))[0]
+    price_seconds = timed(lambda: price_on(trade, paths))[1]
     errors = [f"{(greek.error / greek.value.abs()).max():.1%}" for greek in found.values()]
     row(n_assets, f"{paths:,}", price_seconds, seconds, *errors, at_most(seconds / price_seconds, 5))
 

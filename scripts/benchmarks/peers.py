@@ -1,15 +1,23 @@
 """QuantLib, set up for the suites."""
 
+from collections.abc import Mapping
+from dataclasses import fields
+
 import QuantLib as ql
 
+from pricing_nn.markets import Heston
 from pricing_nn.problem import Trades
 
 TODAY = ql.Settings.instance().evaluationDate
 
 
+def flat_curve(level: float) -> ql.YieldTermStructureHandle:
+    return ql.YieldTermStructureHandle(ql.FlatForward(TODAY, level, ql.Actual365Fixed()))
+
+
 def process(spot: float, vol: float, rate: float, dividend: float) -> ql.BlackScholesMertonProcess:
     days = ql.Actual365Fixed()
-    curves = [ql.YieldTermStructureHandle(ql.FlatForward(TODAY, level, days)) for level in (dividend, rate)]
+    curves = (flat_curve(dividend), flat_curve(rate))
     surface = ql.BlackVolTermStructureHandle(ql.BlackConstantVol(TODAY, ql.NullCalendar(), vol, days))
     return ql.BlackScholesMertonProcess(ql.QuoteHandle(ql.SimpleQuote(spot)), *curves, surface)
 
@@ -19,6 +27,18 @@ def processes(trade: Trades) -> list[ql.BlackScholesMertonProcess]:
     market, years = trade.market, trade.maturity.item()
     assets = zip(trade.spot[0].tolist(), market.vol[0].tolist(), market.dividend[0].tolist())
     return [process(spot, vol * years**0.5, market.rate.item() * years, q * years) for spot, vol, q in assets]
+
+
+def heston_of(numbers: Mapping[str, float]) -> Heston:
+    """The market among a trade's numbers."""
+    return Heston(**{field.name: numbers[field.name] for field in fields(Heston) if field.name in numbers})
+
+
+def heston_process(market: Heston, spot: float, years: float = 1.0) -> ql.HestonProcess:
+    """On a clock in which `years` are one, since QuantLib counts whole days."""
+    curves = (flat_curve(level * years) for level in (market.rate, market.dividend))
+    yearly = (years * x for x in (market.variance, market.reversion, market.mean_variance, market.vol_of_vol))
+    return ql.HestonProcess(*curves, ql.QuoteHandle(ql.SimpleQuote(spot)), *yearly, market.spot_vol_corr)
 
 
 def choi_baskets(trades: Trades, accuracy: float) -> list[ql.BasketOption]:

@@ -5,17 +5,16 @@ The published network is Horvath, Muguruza and Tomas's, whose errors are read fr
 
 import time
 from argparse import Namespace
-from functools import cache
+from functools import cache, partial
 
 import torch
 
 import pricing_nn as pn
-from benchmarks.common import at_most, header, recipe, row, train, wanted
+from benchmarks.common import at_most, header, recipe, row, timed, trades_of, train, wanted
 from pricing_nn.black import implied_width
 from pricing_nn.engines.bergomi import VarianceNoise, parity_part, simulated_part, unit_grid
 from pricing_nn.engines.monte_carlo.stepped import step_bias
 from pricing_nn.normal import cdf
-from pricing_nn.pricer.classical import checked_trades, trade_batch
 from pricing_nn.problem import sample, stream
 from pricing_nn.problem.deviations import spot_at
 from pricing_nn.simulation.bridge import RankedNoise, brownian_bridge
@@ -119,7 +118,7 @@ def smiles(options: Namespace) -> None:
             continue
         call = pn.Contract(pn.Call())
         spots = (-torch.tensor(DEVIATIONS).double() * (market.variance * maturity) ** 0.5).exp()
-        [(_, trades)] = checked_trades(call, market, trade_batch(call, market, spots, maturity))
+        trades = trades_of(call, market, spots, maturity)
         for n_steps in (16, 64, 256):
             start = time.process_time()
             fine, coarse = our_prices(trades, n_steps, 2**20, "steps")
@@ -170,9 +169,8 @@ def pricers(options: Namespace) -> None:
         label = f"market={market} asset={asset} seed={seed}"
         if not wanted(options, label):
             continue
-        start = time.process_time()
-        pricer = train(f"model=mlp {label}").pricer
-        seconds = time.process_time() - start
+        result, seconds = timed(partial(train, f"model=mlp {label}"))
+        pricer = result.pricer
         calls, vols, errors, gaps = reference(market)
         trades = pricer.problem.bind({name: calls.values()[name] for name in pricer.problem.ranges})
         inputs = {name: trades.values()[name].flatten() for name in pricer.problem.ranges}

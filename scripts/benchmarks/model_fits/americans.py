@@ -8,10 +8,9 @@ import numpy as np
 import QuantLib as ql
 
 import pricing_nn as pn
-from benchmarks.common import at_least, at_most, header, row
-from benchmarks.heston import process
-from benchmarks.model_fits.made_up import SPOT, grid, points, priced, pricer_of, timed
-from benchmarks.peers import TODAY
+from benchmarks.common import at_least, at_most, header, row, timed
+from benchmarks.model_fits.made_up import SPOT, grid, points, priced, pricer_of
+from benchmarks.peers import TODAY, heston_process
 from pricing_nn.calibration.american import to_european
 from pricing_nn.calibration.heston import fit_heston
 from pricing_nn.calibration.model_fit import ModelFit, market_of
@@ -65,7 +64,7 @@ def direct_fit(pricer: pn.Pricer, american: Quotes) -> ModelFit:
 
 def quantlib_puts(quotes: Quotes, market: pn.Heston) -> np.ndarray:
     engine = ql.FdHestonVanillaEngine(
-        ql.HestonModel(process(market, SPOT)), QUANTLIB_STEPS, 2 * QUANTLIB_STEPS, QUANTLIB_STEPS
+        ql.HestonModel(heston_process(market, SPOT)), QUANTLIB_STEPS, 2 * QUANTLIB_STEPS, QUANTLIB_STEPS
     )
     prices = []
     for strike, maturity in zip(quotes.strike, quotes.maturity):

@@ -8,8 +8,8 @@ import numpy as np
 import QuantLib as ql
 
 import pricing_nn as pn
-from benchmarks.common import at_least, at_most, header, row
-from benchmarks.model_fits.made_up import SPOT, grid, points, priced, pricer_of, timed
+from benchmarks.common import at_least, at_most, header, row, timed
+from benchmarks.model_fits.made_up import SPOT, grid, points, priced, pricer_of
 from benchmarks.peers import TODAY
 from pricing_nn.calibration.heston import fit_heston
 from pricing_nn.calibration.model_fit import market_of

@@ -1,28 +1,12 @@
 """Quotes from the engines, for markets that are known."""
 
-import time
-from collections.abc import Callable
-from typing import TypeVar
-
 import numpy as np
 
 import pricing_nn as pn
 from benchmarks.common import stored, train
 from pricing_nn.calibration.quotes import Carry, Quotes
 
-T = TypeVar("T")
-
 SPOT = 100.0
-
-
-def timed(work: Callable[[], T], repeats: int = 1) -> tuple[T, float]:
-    """Its result, and the least CPU time that it took."""
-    timings = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = work()
-        timings.append(time.process_time() - start)
-    return result, min(timings)
 
 
 def points(misses: np.ndarray) -> tuple[float, float]:

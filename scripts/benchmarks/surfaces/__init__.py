@@ -3,12 +3,12 @@
 Errors are in vol points, and seconds are CPU time on one thread.
 """
 
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import at_least, at_most, header, one_thread, row, wanted
+from benchmarks.common import at_least, at_most, header, one_thread, row, timed, wanted
 from benchmarks.surfaces import forms, networks, repricing, tables
 from pricing_nn.calibration.screening import read_quotes
 from pricing_nn.markets.smiles import Smiles
@@ -30,11 +30,6 @@ def rms(misses):
     return 100 * float(np.sqrt(np.mean(np.square(misses))))
 
 
-def timed(fit, *arguments):
-    start = time.process_time()
-    return fit(*arguments), time.process_time() - start
-
-
 def compare(name, quotes, options):
     """`rough` is the total variation of the log local vol from 3 widths below the forward to 2 above."""
     times, _, totals = quotes.at_the_money()
@@ -44,7 +39,7 @@ def compare(name, quotes, options):
         label = f"{name}: {form}"
         if not wanted(options, label) or (fit is forms.andreasen_huge and len(quotes.k) > MOST_FOR_QUANTLIB):
             continue
-        fitted, seconds = timed(fit, quotes)
+        fitted, seconds = timed(partial(fit, quotes))
 
         def usable(k, t, fitted=fitted):
             return fitted.local_variance(k, t).clip(0, MOST_LOCAL_VARIANCE)
@@ -62,7 +57,7 @@ def compare(name, quotes, options):
 
 def reproduce(name, truth, quotes):
     """`between` is against the truth, half way between neighbouring quotes in strike and in time."""
-    smiles, seconds = timed(Smiles.fit, *quotes)
+    smiles, seconds = timed(partial(Smiles.fit, *quotes))
 
     def vols(smiles, k, t):
         return np.sqrt(smiles.variance(k, t).numpy() / t)
