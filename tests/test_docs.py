@@ -1,9 +1,12 @@
 """The examples in the docs, run as they are written but on a short budget."""
 
+import doctest
 import math
 import re
+import runpy
 import shlex
 import shutil
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -146,3 +149,19 @@ def test_every_page_that_the_source_cites_exists():
     ]
     assert len(cited) > 20
     assert [(source, path) for source, path, anchor in cited if not is_there(ROOT / path, anchor)] == []
+
+
+def test_the_reference_of_the_api_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "scripts/api_reference.py"))
+    written = script["PAGE"].read_text(encoding="utf-8")
+    assert written == script["reference"](), "Run python scripts/api_reference.py"
+
+
+def test_the_docstrings_examples_that_need_no_training_or_files():
+    public = {name: getattr(pn, name) for name in pn.__all__}
+    needs_more = {"PINN", "calibrate", "live_problem", "exposure", "risk", "solve", "MarketData", "number"}
+    runner = doctest.DocTestRunner(verbose=False)
+    for name in sorted(public.keys() - needs_more):
+        names = public | {"dataclass": dataclass}
+        runner.run(doctest.DocTestParser().get_doctest(public[name].__doc__, names, name, None, None))
+    assert runner.failures == 0 and runner.tries > 20
