@@ -13,30 +13,7 @@ def pdf(x: Tensor) -> Tensor:
     return torch.exp(-x * x / 2) / math.sqrt(2 * math.pi)
 
 
-def _fit_erfcx(degree: int) -> np.ndarray:
-    """The coefficients of (x + 3) erfcx(x) in the powers of (x - 3) / (x + 3), in which it is smooth out to infinity."""
-    t = np.polynomial.chebyshev.chebpts1(degree + 1)
-    x = 3 * (1 + t) / (1 - t)
-    values = (x + 3) * torch.special.erfcx(torch.from_numpy(x)).numpy()
-    return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebfit(t, values, degree))
-
-
-_ERFCX = _fit_erfcx(20)
-
-
-def _erfcx(x: Tensor) -> Tensor:
-    """exp(x^2) erfc(x), for x >= 0. onnxruntime has no erf in float64, so an exported graph takes a polynomial."""
-    if not torch.compiler.is_exporting():
-        return torch.special.erfcx(x)
-    t = 1 - 6 / (x + 3)
-    powers = t[..., None] ** torch.arange(len(_ERFCX)).to(x)
-    return (powers * x.new_tensor(_ERFCX.tolist())).sum(-1) / (x + 3)
-
-
 def cdf(x: Tensor) -> Tensor:
-    if torch.compiler.is_exporting():
-        tail = torch.exp(-x * x / 2) * _erfcx(x.abs() / math.sqrt(2)) / 2
-        return torch.where(x < 0, tail, 1 - tail)
     # torch.special.ndtr has no correct digit left of -9.
     return torch.erfc(-x / math.sqrt(2)) / 2
 
@@ -45,7 +22,8 @@ def scaled_cdf(exponent: Tensor, x: Tensor) -> Tensor:
     """exp(exponent) cdf(x), also where the first would overflow and the second vanish."""
     in_tail = x < -1
     depth = torch.where(in_tail, -x, 1.0)
-    tail = torch.where(in_tail, exponent - x * x / 2, 0.0).exp() * _erfcx(depth / math.sqrt(2)) / 2
+    scaled_tail = torch.special.erfcx(depth / math.sqrt(2))
+    tail = torch.where(in_tail, exponent - x * x / 2, 0.0).exp() * scaled_tail / 2
     return torch.where(in_tail, tail, torch.where(in_tail, 0.0, exponent).exp() * cdf(x))
 
 

@@ -20,13 +20,6 @@ class Activation:
     derivatives: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None
 
 
-def _swish(x: Tensor) -> Tensor:
-    if torch.compiler.is_exporting():
-        # onnxruntime fuses x sigmoid(x) into an operator that its older releases lack in float64.
-        return x / (1 + (-x).exp())
-    return nn.functional.silu(x)
-
-
 def _swish_derivatives(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     s = x.sigmoid()
     return s + y * (1 - s), s * (1 - s) * (2 + x - 2 * y)
@@ -36,7 +29,7 @@ ACTIVATIONS = {
     "relu": Activation(torch.relu, None),
     "tanh": Activation(torch.tanh, lambda x, y: (slope := 1 - y * y, -2 * y * slope)),
     "sigmoid": Activation(torch.sigmoid, lambda x, y: (slope := y * (1 - y), slope * (1 - 2 * y))),
-    "swish": Activation(_swish, _swish_derivatives),
+    "swish": Activation(nn.functional.silu, _swish_derivatives),
     "sine": Activation(torch.sin, lambda x, y: (x.cos(), -y)),
 }
 

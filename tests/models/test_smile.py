@@ -2,14 +2,11 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 from cases import HESTON_RANGES, ROOT
-from scipy import special
 
 import pricing_nn as pn
-from pricing_nn import normal
 from pricing_nn.engines import reference_price
 from pricing_nn.models import build_model
 from pricing_nn.problem import sample, stream
@@ -100,12 +97,6 @@ def test_prices_greeks_and_residuals_are_finite_in_degenerate_markets():
     assert surrogate.pde(surrogate.training_points(2000, stream(0, "test")), True)().isfinite().all()
     greeks = pn.Pricer(surrogate).sensitivities(sample(problem, 2000, stream(0, "test"), edges=True))
     assert "vega" in greeks.known and all(value.isfinite().all() for value in greeks.known.values())
-
-
-def test_the_exported_normal_distribution_keeps_its_digits(monkeypatch):
-    monkeypatch.setattr(torch.compiler, "is_exporting", lambda: True)
-    x = np.linspace(-37, 9, 185)
-    assert normal.cdf(torch.from_numpy(x)).numpy() == pytest.approx(special.ndtr(x), rel=1e-11, abs=0)
 
 
 def test_the_stored_file_gives_its_old_price():

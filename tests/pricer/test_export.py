@@ -1,113 +1,148 @@
+"""An export takes seconds, so each form has one, over the most awkward domain that it admits."""
+
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import onnx
 import pytest
 import torch
-from cases import HESTON_RANGES, RANGES, ROOT, ranged
+from cases import RANGES, ROOT, ranged
+from scipy import special
+from torch import nn
 
 import pricing_nn as pn
 from pricing_nn.cli.main import main
+from pricing_nn.normal import cdf, scaled_cdf
 from pricing_nn.pricer.export import to_onnx
-from pricing_nn.surrogates import FORMS, Gated, PlainSurrogate, smoothed_forms
+from pricing_nn.pricer.export.translation import run, translate
+from pricing_nn.problem import sample, stream
+from pricing_nn.surrogates import FORMS, Gated, PlainSurrogate
 
-STORED = ROOT / "tests/data/format_1"
-
-
-@pytest.fixture
-def runtime(monkeypatch):
-    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    return onnxruntime
+DATA = ROOT / "tests/data"
+SMALL = {"width": 6, "depth": 2, "activation": "swish"}
 
 
-def test_an_exported_call_takes_any_batch_and_flags_the_outside(call_pricer, runtime):
-    content, inputs, _ = to_onnx(call_pricer)
-    assert inputs == {"spot": (), "maturity": (), "strike": ()} and str(ROOT).encode() not in content
-    trades = {"spot": [0, 100, 100, 499, 501, 100], "maturity": [1, 0, 1e-9, 1, 1, -1], "strike": [100] * 6}
-    for n in (1, 6):
-        price, inside = runtime.InferenceSession(content).run(
-            None, {k: np.array(v[:n], float) for k, v in trades.items()}
-        )
-        assert inside.tolist() == [True, True, True, True, False, False][:n]
-    assert price[:4] == pytest.approx(call_pricer.price(**{k: v[:4] for k, v in trades.items()}), abs=5e-4)
-    assert np.isnan(price[4:]).all()
+def outputs(content, **trades):
+    return run(content, [{name: torch.tensor(value, dtype=torch.float64) for name, value in trades.items()}])[
+        0
+    ]
 
 
-def untrained(problem, form=None, evidence=None):
+def untrained(problem, form=PlainSurrogate, evidence=None, network=SMALL):
     torch.manual_seed(0)
-    surrogate = (form or smoothed_forms(problem)[0])(problem, {"width": 6, "depth": 2, "activation": "swish"})
-    return pn.Pricer(surrogate, evidence)
-
-
-@pytest.mark.parametrize("path", sorted(STORED.glob("*.pricer")), ids=lambda path: path.stem)
-def test_a_stored_pricer_exports_with_its_old_price_or_is_refused(path, tmp_path, runtime, capsys):
-    """These have fixed markets."""
-    target = tmp_path / "model.onnx"
-    status = main(["export", str(path), "-o", str(target)])
-    if path.stem in ("regression", "stopping"):
-        (line,) = capsys.readouterr().err.splitlines()
-        assert status != 0 and "needs simulated paths" in line and not target.exists()
-        return
-    session = runtime.InferenceSession(target.read_bytes())
-    trade = {"spot": 1.05, "maturity": 1.0, "strike": 1.0}
-    inputs = {port.name: np.full((1, *port.shape[1:]), trade[port.name]) for port in session.get_inputs()}
-    (price,), _ = session.run(None, inputs)
-    assert price == pytest.approx(json.loads((STORED / "prices.json").read_text())[path.stem], abs=1e-7)
+    return pn.Pricer(form(problem, network), evidence)
 
 
 @dataclass(frozen=True)
 class CEV(pn.Diffusion):
     vol: float
     rate: float
-    dividend: float
 
     def drift(self, t, x):
-        return (self.rate[:, None] - self.dividend) * x
+        return self.rate[:, None] * x + x.new_zeros(len(t), 1)  # a user may ask for the batch's length
 
     def diffusion(self, t, x):
         return (self.vol * x.sqrt())[..., None]
 
 
-RANGED = {
-    "diffusion": pn.Problem(pn.Contract(pn.Put()), CEV(RANGES.vol, RANGES.rate, RANGES.dividend)),
-    "smile": pn.Problem(pn.Contract(pn.Put()), HESTON_RANGES),
-    "basket_smile": pn.Problem(pn.Contract(pn.BasketCall()), HESTON_RANGES, n_assets=2),
-    "rough_smile": pn.Problem(
-        pn.Contract(pn.Put()),
-        pn.RoughBergomi(pn.Range(0.01, 0.16), pn.Range(0.03, 0.3), 1.9, -0.9, RANGES.rate),
+# Each range reaches a value at which a formula divides 0 by 0, but for a guard.
+GBM = replace(RANGES, vol=pn.Range(0, 0.6))
+HESTON = pn.Heston(pn.Range(0, 0.3), pn.Range(0, 0.2), pn.Range(0, 5), pn.Range(0, 2), pn.Range(-1, 1), 0.03)
+KNOCK_IN = pn.BarrierPut(
+    barrier=pn.Range(0.6, 0.95), barrier_type="down_in", rebate=0.02, monitoring="continuous"
+)
+PROBLEMS = {
+    "diffusion": pn.Problem(pn.Contract(pn.CashOrNothingPut()), CEV(RANGES.vol, RANGES.rate)),
+    "smile": pn.Problem(pn.Contract(pn.Put()), HESTON, pn.Range(0, 3)),
+    "basket_smile": pn.Problem(pn.Contract(pn.BasketCall()), replace(HESTON, corr=0.5), n_assets=2),
+    "barrier": pn.Problem(pn.Contract(KNOCK_IN), HESTON),
+    "free_boundary": pn.Problem(
+        pn.Contract(pn.Call(), pn.American()), replace(HESTON, dividend=RANGES.dividend)
     ),
-    "barrier": ranged(pn.BarrierPut(barrier=pn.Range(0.6, 0.95), monitoring="continuous"), 1),
-    "kink": ranged(pn.BasketCall(), 2),
-    "jump": ranged(pn.CashOrNothingPut(), 1),
-    "rainbow": ranged(pn.MaxCall(), 2),
-    "free_boundary": pn.Problem(pn.Contract(pn.Call(), pn.American()), HESTON_RANGES),
-    "american": ranged(pn.Contract(pn.Put(), pn.American()), 1),
-    "plain": ranged(pn.SpreadPut(pn.Range(-0.3, 0.3)), 2),
+    "kink": pn.Problem(pn.Contract(pn.SpreadPut(pn.Range(-0.3, 0.3))), GBM),
+    "jump": pn.Problem(pn.Contract(pn.CashOrNothingPut()), GBM, pn.Range(0, 3)),
+    "rainbow": pn.Problem(pn.Contract(pn.MaxCall()), GBM, n_assets=2),
+    "american": pn.Problem(pn.Contract(pn.Put(), pn.American()), GBM),
 }
+TESTED_BELOW = {"rough_smile", "plain"}
 
 
-@pytest.mark.parametrize("form", [name for name, form in FORMS.items() if issubclass(form, Gated)])
-def test_every_instant_form_exports_over_ranges(form):
-    _, inputs, worst = to_onnx(untrained(RANGED[form], FORMS[form]))
-    assert worst < 0.05 and RANGED[form].ranges.keys() <= inputs.keys()
+@pytest.mark.parametrize(
+    "form", [name for name, form in FORMS.items() if issubclass(form, Gated) and name not in TESTED_BELOW]
+)
+def test_every_instant_form_gives_the_pricers_prices_for_any_batch(form):
+    pricer = untrained(PROBLEMS[form], FORMS[form])
+    content, shapes, worst = to_onnx(pricer)
+    assert worst < 1e-6 and pricer.problem.ranges.keys() <= shapes.keys()
+    drawn = sample(pricer.problem, 500, stream(0, "test"), edges=True).values()
+    trades = {
+        name: np.broadcast_to(drawn[name].numpy().reshape(-1, *shape), (500, *shape))
+        for name, shape in shapes.items()
+    }
+    expected = pricer.price(**trades)
+    for n in (0, 1, 2, 500):
+        price, inside = outputs(content, **{name: value[:n] for name, value in trades.items()})
+        assert inside.all() and price == pytest.approx(expected[:n], rel=0, abs=1e-10)
 
 
-def test_a_pricer_of_labels_exports_only_what_they_reach(runtime):
+def test_the_command_writes_a_file_that_flags_the_outside(tmp_path, capsys):
+    stored = DATA / "format_2/rough_smile.pricer"
+    assert main(["export", str(stored), "-o", str(tmp_path / "model.onnx")]) == 0
+    assert "spot (n), maturity (n), variance (n)" in capsys.readouterr().out
+    content = (tmp_path / "model.onnx").read_bytes()
+    assert str(ROOT).encode() not in content
+    assert json.loads(onnx.load_from_string(content).doc_string)["domain"]["product"] == "put"
+
+    trade = {"spot": 100, "strike": 100, "maturity": 0.5, "variance": 0.04, "hurst": 0.1}
+    trade |= {"vol_of_vol": 1.5, "spot_vol_corr": -0.7, "rate": 0.02}
+    changes = [{}, {"maturity": 0}, {"maturity": -1}, {"hurst": np.nan}, {"spot": 140, "maturity": 1e-4}]
+    price, inside = outputs(content, **{name: [(trade | own)[name] for own in changes] for name in trade})
+    assert inside.tolist() == [True, True, False, False, False]
+    assert price[:2] == pytest.approx([pn.Pricer.load(stored).price(**trade), 0], rel=1e-12)
+    assert np.isnan(price[2:]).all()
+
+
+def test_a_users_network_on_labels_exports_only_what_they_reach():
+    def network(n_inputs, n_outputs):
+        return nn.Sequential(nn.Linear(n_inputs, 4), nn.GELU(), nn.Linear(4, n_outputs))  # erf needs float32
+
     problem = pn.Problem(pn.Contract(pn.AsianCall(fixings=4)), pn.GBM(pn.Range(0.1, 0.6)), maturity=1.0)
     spans = {"spot": [0.9, 1.1], "vol": [0.3, 0.3]}
-    content, _, _ = to_onnx(untrained(problem, PlainSurrogate, {"label_spans": spans}))
-    trades = {"spot": [1, 1.4, 1], "maturity": [1, 1, 1], "strike": [1, 1, 1], "vol": [0.3, 0.3, 0.4]}
-    _, inside = runtime.InferenceSession(content).run(
-        None, {k: np.array(v, float) for k, v in trades.items()}
+    pricer = untrained(problem, evidence={"label_spans": spans}, network={"own": network, "keywords": {}})
+    price, inside = outputs(
+        to_onnx(pricer)[0], spot=[1, 1.4, 1], maturity=[1] * 3, strike=[1] * 3, vol=[0.3, 0.3, 0.4]
     )
     assert inside.tolist() == [True, False, False]
+    assert price[0] == pytest.approx(pricer.price(spot=1, vol=0.3), abs=1e-6)
+
+
+class Formulas(nn.Module):
+    def forward(self, inputs):
+        x = inputs["x"]
+        return cdf(x), scaled_cdf(x * x / 2, x), torch.logaddexp(30 * x, 0 * x), (x + 1e-10).clamp(max=0.1)
+
+
+def test_translated_functions_and_constants_keep_their_digits():
+    x = np.linspace(-37, 9, 185)
+    content = translate(Formulas(), {"x": torch.from_numpy(x)}, ["cdf", "scaled", "softplus", "clamped"], "")
+    normal, scaled, softplus, clamped = outputs(content, x=x)
+    assert normal == pytest.approx(special.ndtr(x), rel=1e-11, abs=0)
+    assert scaled == pytest.approx(special.erfcx(-x / 2**0.5) / 2, rel=1e-11, abs=0)
+    assert softplus == pytest.approx(np.logaddexp(30 * x, 0), rel=1e-14, abs=1e-15)
+    assert clamped.tolist() == np.minimum(x + 1e-10, 0.1).tolist()
+
+
+@pytest.mark.parametrize("name", ["format_1/regression", "format_1/stopping", "format_2/diffusion_stopping"])
+def test_a_pricer_that_simulates_is_refused(name, tmp_path, capsys):
+    assert main(["export", str(DATA / f"{name}.pricer"), "-o", str(tmp_path / "model.onnx")]) != 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "needs simulated paths" in line and not list(tmp_path.iterdir())
 
 
 def test_a_path_that_may_have_no_time_left_is_refused():
     with pytest.raises(pn.Unsupported, match="min_maturity above 0"):
-        to_onnx(untrained(ranged(pn.AsianCall(fixings=4), 1), PlainSurrogate))
+        to_onnx(untrained(ranged(pn.AsianCall(fixings=4), 1)))
 
 
 @dataclass(frozen=True)
@@ -122,5 +157,5 @@ class Branching(pn.Payoff):
 def test_a_payoff_that_cannot_be_traced_is_refused_in_one_line(capfd):
     problem = pn.Problem(pn.Contract(Branching()), pn.GBM(0.2), n_assets=1)
     with pytest.raises(pn.Unsupported, match="cannot be written in ONNX") as refusal:
-        to_onnx(untrained(problem, PlainSurrogate))
+        to_onnx(untrained(problem))
     assert "\n" not in str(refusal.value) and capfd.readouterr() == ("", "")
