@@ -44,7 +44,9 @@ class Physics:
                 "PDE needs. Use tanh, sigmoid, swish or sine."
             )
         self.surrogate, self.options = surrogate, options
-        _check_timeless(surrogate.problem)
+        if cause := dependence_on_date(surrogate.problem):
+            market = type(surrogate.problem.market).__name__
+            raise Unsupported(f"model=pinn cannot solve {market}: {cause}. Use pn.classical_price.")
         forward_is_faster = surrogate.problem.n_assets > 2 or surrogate.has_costly_parts
         self.forward = options.derivatives == "forward" or (
             options.derivatives == "auto" and forward_is_faster
@@ -79,21 +81,19 @@ class Physics:
         return lambda: scale * evaluate()
 
 
-def _check_timeless(problem: Problem) -> None:
-    """The network's only clock is the maturity, so the equation must be the same on every date."""
+def dependence_on_date(problem: Problem) -> str | None:
+    """In words, if there is any. The network's only clock is the maturity, so the equation must have none."""
     kind = type(problem.market)
     if kind in MARKETS.values():
-        return
+        return None
     trades = sample(problem, 1024, stream(0, "dates"))
     dates = torch.linspace(0, problem.longest, len(trades), dtype=torch.float64)
     assert isinstance(trades.market, Diffusion)
     if kind.discount is not Market.discount:
-        cause = "it has a discount of its own, and the PDE discounts at its rate"
-    elif depends_on_time(trades.market, trades.spot, dates):
-        cause = "its drift or diffusion depends on t, so a price depends on more than the time that is left"
-    else:
-        return
-    raise Unsupported(f"model=pinn cannot solve {kind.__name__}: {cause}. Use pn.classical_price.")
+        return "it has a discount of its own, and the PDE discounts at its rate"
+    if depends_on_time(trades.market, trades.spot, dates):
+        return "its drift or diffusion depends on t, so a price depends on more than the time that is left"
+    return None
 
 
 def _boundary(problem: Problem, trades: Trades, rng: np.random.Generator) -> Trades:

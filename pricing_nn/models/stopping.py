@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pricing_nn.contracts import American, Bermudan
 from pricing_nn.contracts.dates import MAX_DATES
-from pricing_nn.errors import Unsupported, choose
+from pricing_nn.errors import choose
 from pricing_nn.markets import GBM
 from pricing_nn.models.layout import architecture
 from pricing_nn.models.path_model import PathModel, ResNetLayout, noisy_plan
@@ -44,11 +44,6 @@ class Stopping(PathModel):
         super().__init__(problem, seed)
         for name in unknown:
             choose("model setting", name, {"steps": None})
-        if not problem.contract.is_early:
-            raise Unsupported(
-                f"model=stopping cannot price asset={problem.contract.product}, which has no early exercise. "
-                "Use model=pinn."
-            )
         check_count("model.steps", steps, high=MAX_DATES)
         width = 32 if problem.n_assets == 1 else 64
         layout = architecture(ResNetLayout, "resnet", network, self.name, width=width, blocks=2)
