@@ -2,6 +2,8 @@
 defaults:
   - override /market: worst_of
 
+only_maturity: ${asset.maturity}  # its dates are fixed, so no market brings it a range of maturities
+
 asset:
   product: autocallable
   n_assets: 3

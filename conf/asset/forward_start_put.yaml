@@ -2,6 +2,8 @@
 defaults:
   - override /market: exotic
 
+only_maturity: ${asset.maturity}  # its dates are fixed, so no market brings it a range of maturities
+
 asset:
   product: forward_start_put
   n_assets: 1
