@@ -45,7 +45,7 @@ def _amounts(values: pd.Series, errors: pd.Series | None = None, shown: str = ""
     ]
 
 
-def _listing(table: pd.DataFrame, columns: dict[str, str], most: int = _LISTED, **formats: str) -> Listing:
+def listing(table: pd.DataFrame, columns: dict[str, str], most: int = _LISTED, **formats: str) -> Listing:
     """`columns` has each one's header. An error is shown beside its amount."""
     shown = table.head(most)
     cells = []
@@ -130,15 +130,13 @@ def _notes(trades: pd.DataFrame) -> Listing:
         "calls": "called on each date, in days from today",
     }
     formats = {"call_probability": ".1%", "knock_in_probability": ".1%", "expected_life": ".2f"}
-    return _listing(notes.assign(calls=calls), columns, _LISTED, **formats)
+    return listing(notes.assign(calls=calls), columns, _LISTED, **formats)
 
 
 def _listings(risk: "Risk") -> dict[str, Listing]:
     def totalled(table: pd.DataFrame, columns: dict[str, str], most: int = _LISTED) -> Listing:
         lacks = table["status"].where(table["missing"] > 0, "")
-        return _listing(
-            table.assign(status=lacks), columns | {"status": ""} if lacks.any() else columns, most
-        )
+        return listing(table.assign(status=lacks), columns | {"status": ""} if lacks.any() else columns, most)
 
     greeks = {
         "underlying": "underlying",
@@ -159,9 +157,9 @@ def _listings(risk: "Risk") -> dict[str, Listing]:
         "underlyings": totalled(_largest_first(risk.underlyings, "cash_delta"), greeks),
         "correlations": totalled(_largest_first(risk.correlations, "corr_risk"), pairs),
         "rho": totalled(risk.rho, {"currency": "currency", "rho": "for 1 bp"}),
-        "near": _listing(risk.near, near, _LISTED, move="+.1%", days=".0f"),
+        "near": listing(risk.near, near, _LISTED, move="+.1%", days=".0f"),
         "notes": _notes(trades),
-        "faults": _listing(trades[trades["status"] != "ok"], {"trade": "trade", "status": "status"}),
+        "faults": listing(trades[trades["status"] != "ok"], {"trade": "trade", "status": "status"}),
     }
     if len(risk.vega_by_expiry):
         listings["buckets"] = _vega_by_expiry(risk.vega_by_expiry)
@@ -171,8 +169,16 @@ def _listings(risk: "Risk") -> dict[str, Listing]:
         worst = risk.scenarios.sort_values("profit", kind="stable")
         listings["worst"] = totalled(worst, {"scenario": "scenario", "profit": "profit"}, _WORST)
         parts = {"trade": "trade", "var_99": "value at risk", "es_97_5": "shortfall"}
-        listings["parts"] = _listing(_largest_first(trades, "es_97_5"), parts, _WORST)
+        listings["parts"] = listing(_largest_first(trades, "es_97_5"), parts, _WORST)
     return listings
+
+
+def template(name: str, *packages: str) -> jinja2.Template:
+    """From these packages' templates, or else the ones that every report of a book shares."""
+    loaders = [
+        jinja2.PackageLoader(f"pricing_nn.{package}") for package in (*packages, "risks", "evaluation")
+    ]
+    return jinja2.Environment(loader=jinja2.ChoiceLoader(loaders), autoescape=True).get_template(name)
 
 
 def report_html(risk: "Risk") -> str:
@@ -183,9 +189,7 @@ def report_html(risk: "Risk") -> str:
 
         picture = histogram(risk.scenarios, summary["var_99"], summary["es_97_5"])
     warning = "" if summary["status"] == "ok" else f"{summary['status']}, in some or all of the totals."
-    loaders = [jinja2.PackageLoader(f"pricing_nn.{package}") for package in ("risks", "evaluation")]
-    page = jinja2.Environment(loader=jinja2.ChoiceLoader(loaders), autoescape=True).get_template("risk.html")
-    return page.render(
+    return template("risk.html").render(
         title=f"Risk on {summary['date']}" if summary["date"] else "Risk",
         warning=f"INTERRUPTED. {warning}" if summary["interrupted"] else warning,
         summary=summary,

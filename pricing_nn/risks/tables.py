@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pricing_nn.books import summary as words
+from pricing_nn.books.ids import labels_of
 from pricing_nn.books.ledger import Ledger, profit_columns
 from pricing_nn.books.shocks import Shocks
 from pricing_nn.books.streams import total_errors
@@ -22,7 +23,6 @@ from pricing_nn.risks.sensitivities import Sensitivities, greek_of, times
 from pricing_nn.risks.sums import Sums
 from pricing_nn.risks.words import TOTALS, status
 
-_LABELS = ("id", "trade_id", "trade")
 _FEW_SCENARIOS = 100
 
 
@@ -79,7 +79,7 @@ class Tables:
     def risk(self, day: datetime.date | None) -> Risk:
         summed = self._sums.by_key
         greeks = {name: name for name in ("cash_delta", "cash_gamma", "vega")}
-        labels = self._labels()
+        labels = labels_of(self._valuation.book.table)
         status = self._status()
         scenarios = _totals(self._valuation.ledger, self._profits)
         scenarios.insert(0, "scenario", self._names)
@@ -103,12 +103,6 @@ class Tables:
             near=near.assign(holding_value=self._amounts["value"][rows, 0]),
             summary=self._summary(day, status),
         )
-
-    def _labels(self) -> np.ndarray:
-        """(n,): each trade's id, or else its line."""
-        table = self._valuation.book.table
-        ids = next((table.column(name) for name in _LABELS if table.keys.count(canonical(name)) == 1), "")
-        return np.where(ids == "", np.array([f"line {line}" for line in table.lines], object), ids)
 
     def _status(self) -> np.ndarray:
         """(n,): the valuation's, unless that is ok and something else is lacking."""
