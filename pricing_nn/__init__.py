@@ -32,6 +32,7 @@ _LAZY = {
     "books.pricing": ["price_book", "solve"],
     "calibration.pipeline": ["calibrate"],
     "risks.pipeline": ["risk"],
+    "exposures.pipeline": ["exposure"],
     "markets": [
         "GBM", "Curve", "Diffusion", "Dividends", "Heston", "LocalVol", "Market", "Quanto", "RoughBergomi", "Surface",
     ],

@@ -113,25 +113,36 @@ def _parser() -> argparse.ArgumentParser:
         _add_worker_options(command)
 
     risk = commands.add_parser("risk", help="add up a book's risk, and write its report")
-    risk.add_argument("book", type=Path, help="a CSV or .xlsx file with a row a trade")
-    risk.add_argument("--market", type=Path, metavar="FOLDER", help="as for price")
-    risk.add_argument("--repair-corr", action="store_true", help="as for price")
-    risk.add_argument(
-        "--pricer", type=Path, action="append", default=[], metavar="FILE", help="may be repeated"
-    )
-    add_book_options(risk)
+    exposure = commands.add_parser("exposure", help="simulate a netted book's exposure by date")
+    for command in (risk, exposure):
+        command.add_argument("book", type=Path, help="a CSV or .xlsx file with a row a trade")
+        command.add_argument("--market", type=Path, metavar="FOLDER", help="as for price")
+        command.add_argument("--repair-corr", action="store_true", help="as for price")
+        command.add_argument(
+            "--pricer", type=Path, action="append", default=[], metavar="FILE", help="may be repeated"
+        )
+        add_book_options(command)
+        command.add_argument("--currency", help="of the totals, which a book in several needs")
+        command.add_argument(
+            "-o", "--output", type=Path, required=True, metavar="FOLDER", help="for the files"
+        )
+        _add_broker_options(command)
+        add_own_parts(command)
     risk.add_argument(
         "--scenarios", type=Path, metavar="FILE", help="add their profits, value at risk and shortfall"
     )
     risk.add_argument("--ladder", action="store_true", help="add a grid of moves in all spots and vols")
-    risk.add_argument("--currency", help="of the totals, which a book in several needs")
     risk.add_argument(
         "--tolerance", type=float, default=3.0, metavar="BP", help="the error that simulations aim at (3)"
     )
-    risk.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="for the files")
-    _add_broker_options(risk)
     _add_worker_options(risk)
-    add_own_parts(risk)
+    exposure.add_argument("--paths", type=int, default=10_000, metavar="N", help="of the market (10000)")
+    exposure.add_argument(
+        "--dates",
+        default="50",
+        help="a count, spread evenly to the last maturity (50); or a list, such as 1M,6M,2027-06-18",
+    )
+    exposure.add_argument("--seed", type=int, default=0, help="of the paths (0)")
 
     calibrate = commands.add_parser("calibrate", help="fit an option chain, and write a market folder")
     calibrate.add_argument(

@@ -17,7 +17,7 @@ from pricing_nn.engines.monte_carlo.tilting import measure_of_each_path, mixture
 from pricing_nn.engines.sampled import Goal, greek_goal, named_means, price_goal, rare_payment
 from pricing_nn.normal import cdf, pdf
 from pricing_nn.problem import Trades, stream
-from pricing_nn.simulation.noise import SCRAMBLES, scrambles
+from pricing_nn.simulation.noise import SCRAMBLES, SobolNoise, scrambles
 from pricing_nn.values import Estimate
 
 _REACH = 12.0  # standard deviations beyond which a root is as good as none
@@ -124,6 +124,21 @@ def _on_points(split: _Split, normals: Tensor, measures: Tensor, curvature: bool
         density = torch.where(z.abs() < _reach(split), weights * pdf(z) / slope, 0)
         found["bends"] = (at_kink * density) @ at_kink.mT / normals.shape[1]
     return found
+
+
+def prices_on_points(trades: Trades, count: int, rows_at_once: int) -> Tensor:
+    """(n,), of many trades that differ in their spots alone. They share the directions of their mean spots, and
+    `count` points that come in opposite pairs and have exactly the normal covariance. `count` is at least 4 d.
+    """
+    split = _ordered(_split(trades[:1].with_values(spot=trades.spot.mean(0, keepdim=True))))
+    noise = SobolNoise(split.rest.shape[2], Grid(), trades.spot, stream(0, "points"), pca=False)
+    half = noise.draw(count // 2)[:, :, 0]
+    half = torch.linalg.solve(torch.linalg.cholesky(half @ half.T / half.shape[1]), half)
+    points = torch.cat([half, -half], 1)
+    measures = measure_of_each_path(points.shape[1], trades.n_assets, stream(0, "tilting"))
+    amounts = _unit_amounts(trades[:1]) * trades.spot
+    parts = (replace(split, amount=amount) for amount in amounts.split(rows_at_once))
+    return torch.cat([_on_points(part, points, measures, False)["price"] for part in parts]).relu()
 
 
 class Conditional(Engine):

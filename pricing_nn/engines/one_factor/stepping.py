@@ -112,8 +112,10 @@ def _stage_with_exercise(bands: Floats, start: Floats, claim: Floats, exercised:
     return values
 
 
-def march(trades: Trades, payments: Payments, line: Timeline, tabled: bool) -> Floats:
-    """Today's values (n, 1, i). If `tabled`, smiles are read from their stored table, which is ten times as quick."""
+def backwards(
+    trades: Trades, payments: Payments, line: Timeline, tabled: bool
+) -> Iterator[tuple[int, Floats]]:
+    """Each column of `line` before the last, down to today's, with the values (n, 1, i) just after its events."""
     values = payments.final
     claim = payments.claim[:, 0]
     # Where a payoff that is never negative pays nothing, there is no choice to make.
@@ -132,4 +134,9 @@ def march(trades: Trades, payments: Payments, line: Timeline, tabled: bool) -> F
             values = _stage_with_exercise(bands, _second_start(later, first), claim, exercised)[:, None]
         else:
             values = step_back(bands, later)[:, None]
-    return values
+        yield column - 1, values
+
+
+def march(trades: Trades, payments: Payments, line: Timeline, tabled: bool) -> Floats:
+    """Today's values (n, 1, i). If `tabled`, smiles are read from their stored table, which is ten times as quick."""
+    return next(values for column, values in backwards(trades, payments, line, tabled) if column == 0)
