@@ -1,4 +1,8 @@
-"""Where one trade's paths step, and which monitoring dates fall inside each step."""
+"""Where one trade's paths step, and which monitoring dates fall inside each step.
+
+A lognormal path steps from each date to the next, which is exact. Under local volatility the steps are even in the
+root of time, since a smile is steepest near today. Where monitoring dates are many, those inside a step are filled in.
+"""
 
 import math
 from dataclasses import dataclass, replace

@@ -3,6 +3,10 @@
 No rule beats the best one, so on its own dates this is a lower bound. Two poorer rules on the same paths measure
 how far it falls short. One has every other date, which shows what the missing dates are worth. The other also
 has a smaller basis and fewer paths, which shows how much the result still owes to the fit.
+
+The error is the sum of three standard errors, half of the extrapolation over the dates, the change under the cruder
+rule, what all rules miss alike, and what no path saw. The middle three are doubled unless the payoff is known to be
+convex, and a Greek's first four are 1.3 times as large.
 """
 
 import math

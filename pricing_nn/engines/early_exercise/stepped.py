@@ -3,6 +3,8 @@
 The rule is that of GBM, with each wait's own rates. Its hedge is in the Brownian motions that drive the paths, so
 its gains have mean zero whatever the market. The best times to exercise are stationary, so first-order Greeks hold
 them still, and difference the payoff on bumped paths.
+
+An American also gets a date just before each ex-date, and one on it. Gamma moves one spot at a time.
 """
 
 import math

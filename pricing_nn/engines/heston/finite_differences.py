@@ -1,4 +1,9 @@
-"""Americans, Bermudans, barriers and cash dividends on one asset, from Heston's PDE on finer and finer meshes."""
+"""Americans, Bermudans, barriers and cash dividends on one asset, from Heston's PDE on finer and finer meshes.
+
+Level k has 8k intervals in spot, 3k in variance and 4k time steps, or at least k between two dates. Spot nodes crowd
+at the strike, and at the barrier or today's spot. Variance nodes crowd at 0, where the PDE itself is the boundary
+condition. Delta, gamma and the slope in the variance are read from the mesh, and each other Greek takes one more solve.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

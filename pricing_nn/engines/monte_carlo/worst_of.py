@@ -12,6 +12,9 @@ If a unit of z moves asset i's log spot on date t by slope_it, the asset meets a
 
 where noise_it is its random move over slope_it. That holds no spot, level, rate or coupon, so trades and
 scenarios that differ only in those share it.
+
+Paths are in float32, and hold only numbers near 1 in size. Levels, drifts, payments and sums are in float64, as is
+all of a Greek that needs very small bumps.
 """
 
 from collections.abc import Callable
