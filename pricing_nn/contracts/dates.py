@@ -30,7 +30,7 @@ def as_dates(name: str, value: Any) -> Dates:
         raise InvalidInput(
             f"{name} is {value!r:.60}. Give a count, or a list of 1 to {MAX_DATES:,} times in years."
         )
-    dates = tuple(array.tolist())
+    dates = tuple(map(float, value))  # and not from the array, whose numbers are unknown during an export
     if not dates[0] >= 0:
         raise InvalidInput(f"{name} begins at {dates[0]:g}. Dates are years from today, 0 or more.")
     for earlier, later in pairwise(dates):

@@ -43,9 +43,5 @@ class Place(NamedTuple):
 def place_among(dates: tuple[float, ...], day: Tensor) -> Place:
     """`day` (n,) is in years from the first day."""
     padded = day.new_tensor((-1.0, *dates))
-    reach = day.detach() + TODAY
-    if torch.compiler.is_exporting():  # ONNX has no sorted search
-        following = (padded[1:] <= reach[:, None]).sum(1)
-    else:
-        following = torch.searchsorted(padded[1:], reach, right=True)
+    following = torch.searchsorted(padded[1:], day.detach() + TODAY, right=True)
     return Place(following, padded[following] >= day - TODAY)

@@ -72,11 +72,7 @@ def joint(chances: Tensor, loadings: Tensor) -> Tensor:
 
 
 def softplus(z: Tensor) -> Tensor:
-    return (
-        z.relu() + (1 + (-z.abs()).exp()).log()
-        if torch.compiler.is_exporting()
-        else torch.logaddexp(z, 0 * z)
-    )
+    return torch.logaddexp(z, 0 * z)
 
 
 def mean_above(z: Tensor) -> Tensor:
