@@ -80,6 +80,8 @@ class Ledger:
         # Sentences for the summary, each with the number of trades that it is about.
         self.notes = Counter(book.notes)
         self.cautions: Counter[str] = Counter()
+        self.passed_over = np.full(n, "", object)  # why a live pricer left the row, or a profit, to an engine
+        self.is_another_trade = np.zeros(n, bool)  # than that pricer's, by its terms and its id
 
         self.price_due = np.zeros(n, bool)
         self.greeks_due = np.zeros((n, len(self.greek_names)), bool)

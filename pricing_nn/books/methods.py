@@ -1,4 +1,4 @@
-"""The ways to price a book's trades: a classical engine, or one of three uses of a pricer.
+"""The ways to price a book's trades: a classical engine, or one of four uses of a pricer.
 
 Each takes trades on the host, computes on its device, and gives its results on the host.
 """
@@ -11,12 +11,15 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from pricing_nn.books.live.changes import book_greeks, change_error
+from pricing_nn.books.live.matching import Match, match
 from pricing_nn.calculus.flat import greeks_through_flat
 from pricing_nn.engines import Effort, Engine
 from pricing_nn.markets import Carry
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.monte_carlo import Simulation
 from pricing_nn.problem import Trades
+from pricing_nn.problem.live.problem import LiveProblem
 from pricing_nn.simulation.noise import sobol_if_possible
 from pricing_nn.values import Estimate, Greeks
 
@@ -113,6 +116,45 @@ class ByNetwork:
         return Quote(self.pricer.value(trades), self.pricer.measured_error(trades), trades.rows(0)).on_host()
 
 
+class ByLivePricer(ByNetwork):
+    """A live pricer's price of its own trade. The error has the bound on what it cannot see of the row's market."""
+
+    @property
+    def problem(self) -> LiveProblem:
+        assert isinstance(self.pricer.problem, LiveProblem)
+        return self.pricer.problem
+
+    def match(self, trades: Trades) -> Match:
+        """With the pricer's trades on the device."""
+        found = match(self.problem, trades.to("cpu"))
+        return replace(found, trades=found.trades.to(self.device))
+
+    def covers(self, trades: Trades) -> Tensor:
+        if type(trades.payoff) is not type(self.problem.contract.payoff):
+            return trades.rows(0).bool()
+        return self.match(trades).served
+
+    def sensitivities(self, trades: Trades, names: Collection[str]) -> Greeks:
+        greeks = book_greeks(self.pricer, self.match(trades), names)
+        known, errors = (
+            {k: v.to(trades.spot) for k, v in own.items()} for own in (greeks.known, greeks.errors)
+        )
+        return Greeks(known, {}, errors)
+
+    def price(self, found: Match) -> Tensor:
+        return found.scale * self.pricer.value(found.trades).cpu()
+
+    def quote(self, trades: Trades) -> Quote:
+        found = self.match(trades)
+        error = found.scale * self.pricer.measured_error(found.trades).cpu() + found.bound
+        return Quote(self.price(found), error, found.bound)
+
+    def change(self, before: Match, after: Match) -> tuple[Tensor, Tensor]:
+        """(n,) each: of the price, and its error. Both are served, and are the same trades."""
+        error = after.scale * change_error(self.pricer, before.trades, after.trades).cpu()
+        return self.price(after) - self.price(before), error + before.bound + after.bound
+
+
 class BySimulation(ByNetwork):
     """Fresh paths, less the pricer's control. Its error holds whatever the network has learnt."""
 
@@ -155,6 +197,8 @@ Method = ByEngine | ByNetwork
 
 def method_of(pricer: Pricer, effort: Effort, device: torch.device) -> ByNetwork:
     """A pricer that can simulate does, rather than estimate."""
+    if isinstance(pricer.problem, LiveProblem):
+        return ByLivePricer(pricer, effort, device)
     if pricer.is_instant:
         return ByNetwork(pricer, effort, device)
     if pricer.problem.contract.is_early:

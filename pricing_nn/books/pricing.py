@@ -4,28 +4,24 @@ import datetime
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 import torch
 
 from pricing_nn.books.bar import Bar
-from pricing_nn.books.brokers.positions import open_book
 from pricing_nn.books.bulk.workers import Workers
 from pricing_nn.books.comparison import Comparison
 from pricing_nn.books.formats.rows import is_header
+from pricing_nn.books.inputs import Inputs, Source
 from pricing_nn.books.market_data import MarketData
-from pricing_nn.books.routing import DEFAULT_TOLERANCE_BP, Router
-from pricing_nn.books.scenarios import Scenarios
+from pricing_nn.books.routing import DEFAULT_TOLERANCE_BP
 from pricing_nn.books.solving.solver import Solver
 from pricing_nn.books.summary import cautions, summary
 from pricing_nn.books.valuation import Valuation
 from pricing_nn.contracts import Payoff
-from pricing_nn.errors import Interrupted, InvalidInput
+from pricing_nn.errors import Interrupted
 from pricing_nn.markets import Market
 from pricing_nn.pricer import Pricer
-
-Source: TypeAlias = str | Path | pd.DataFrame
 
 
 class BookInterrupted(Interrupted):
@@ -65,16 +61,12 @@ def price_book(
 
     Ctrl-C raises a `KeyboardInterrupt` whose `partial` is the table so far.
     """
-    payoffs = tuple(payoffs)
-    markets = tuple(markets)
-    router = router_for(pricers, payoffs, markets, tolerance_bp, device)
-    shocks = None if scenarios is None else Scenarios.read(scenarios)
-    data = loaded_market(market, date, repair_corr)
-    read = Comparison.read(
-        book, date, payoffs, kept_columns(keep), markets, dynamics, data, exercise, multiplier
+    inputs = Inputs.load(
+        *(book, pricers, date, market, repair_corr, scenarios, tolerance_bp),
+        *(payoffs, markets, dynamics, keep, device, exercise, multiplier),
     )
     with workers or Workers() as workers:
-        return _table(read.value(router, greeks, shocks, Bar(progress), workers), book)
+        return _table(Comparison.read(inputs).value(greeks, Bar(progress), workers), book)
 
 
 def solve(
@@ -106,44 +98,12 @@ def solve(
 
     >>> solve("notes.csv", "period_coupon", 0.985, market="market", date="2026-03-02")["solved"]
     """
-    payoffs = tuple(payoffs)
-    markets = tuple(markets)
-    router = router_for(pricers, payoffs, markets, tolerance_bp, device)
-    shocks = None if scenarios is None else Scenarios.read(scenarios)
-    table, data = open_book(book, loaded_market(market, date, repair_corr), exercise, multiplier)
+    inputs = Inputs.load(
+        *(book, pricers, date, market, repair_corr, scenarios, tolerance_bp),
+        *(payoffs, markets, dynamics, keep, device, exercise, multiplier),
+    )
     with workers or Workers() as workers:
-        solver = Solver(
-            date, payoffs, kept_columns(keep), markets, dynamics, data, router, workers, Bar(progress)
-        )
-        return _table(solver.solve(table, term, target, greeks, shocks), book)
-
-
-def kept_columns(keep: Collection[str]) -> Collection[str]:
-    return [keep] if isinstance(keep, str) else keep
-
-
-def router_for(
-    pricers: Sequence[Pricer | str | Path],
-    payoffs: Sequence[type[Payoff]],
-    markets: Sequence[type[Market]],
-    tolerance_bp: float,
-    device: str | torch.device,
-) -> Router:
-    pricers = [pricers] if isinstance(pricers, Pricer | str | Path) else pricers
-    loaded = [
-        pricer if isinstance(pricer, Pricer) else Pricer.load(pricer, payoffs, markets) for pricer in pricers
-    ]
-    return Router(loaded, tolerance_bp, device=device)
-
-
-def loaded_market(
-    market: MarketData | str | Path | None, date: datetime.date | str | None, repair_corr: bool
-) -> MarketData | None:
-    if isinstance(market, str | Path):
-        return MarketData.load(market, date, repair_corr)
-    if not isinstance(market, MarketData | None):
-        raise InvalidInput(f"market is {market!r:.60}. Give a folder, a workbook or a pn.MarketData.")
-    return market
+        return _table(Solver(inputs, workers, Bar(progress)).solve(term, target, greeks), book)
 
 
 def _table(valuation: Valuation, source: Source) -> pd.DataFrame:

@@ -10,7 +10,9 @@ import torch
 
 from pricing_nn.books.jobs import Job, Part, Queue
 from pricing_nn.books.ledger import Ledger
-from pricing_nn.books.methods import ByEngine, ByNetwork, Method
+from pricing_nn.books.live.changes import follows
+from pricing_nn.books.live.refusals import explain_profit
+from pricing_nn.books.methods import ByEngine, ByLivePricer, ByNetwork, Method
 from pricing_nn.books.routing import Router, has_engine, label
 from pricing_nn.books.scenarios import impossible_shifts
 from pricing_nn.books.sheet import alike
@@ -90,16 +92,58 @@ class ProfitJobs:
             if (shifted := moves.vol.any(1)).any():
                 self._refuse_impossible(part[at[shifted]], scenario[shifted], moves.vol[shifted])
         lacking = self._lacking(part)
-        if len(lacking) and isinstance(method, ByEngine):
-            streams = streams_of(lacking.trades(), method.name, len(ledger.scenarios))
-            for place in np.flatnonzero(streams).tolist():
-                run = partial(self._on_common_paths, method, int(streams[place]))
-                job = Job("scenarios on common paths", run, lacking[place : place + 1], 2, ledger.profits_due)
-                self.queue.add(job)
-            lacking = lacking[streams == 0]
-        self._add_repricing(method, lacking, has_priced=True)
+        if isinstance(method, ByLivePricer):
+            self._by_live_pricer(method, lacking)
+        elif isinstance(method, ByEngine):
+            self._add_engine(method, lacking, has_priced=True)
+        else:
+            self._add_repricing(method, lacking, has_priced=True)
 
-    def _on_common_paths(self, method: ByEngine, stream: int, part: Part) -> None:
+    def _add_engine(self, method: ByEngine, part: Part, has_priced: bool) -> None:
+        if not len(part):
+            return
+        due = self.ledger.profits_due
+        streams = streams_of(part.trades(), method.name, len(self.ledger.scenarios))
+        for place in np.flatnonzero(streams).tolist():
+            run = partial(self._on_common_paths, method, int(streams[place]), has_priced)
+            self.queue.add(Job("scenarios on common paths", run, part[place : place + 1], 2, due))
+        self._add_repricing(method, part[streams == 0], has_priced)
+
+    def _by_live_pricer(self, method: ByLivePricer, part: Part) -> None:
+        """An engine takes the scenarios that leave its domain, or that move what it holds fixed."""
+        if not len(part):
+            return
+        ledger = self.ledger
+        trades = part.trades()
+        before = method.match(trades)
+        for at, scenario in self._pairs(part, method.batch_size(trades.n_assets)):
+            is_followed = follows(method.problem, self.shocks.moves(part.block, part.at[at], scenario))
+            at, scenario = at[is_followed], scenario[is_followed]
+            for shocked in self.shocks.shocked(part.block, part.at[at], scenario) if len(at) else ():
+                places = at[shocked.pairs]
+                rows = part.rows[places]
+                scenarios = scenario[shocked.pairs]
+                if shocked.trades is None:
+                    ledger.enter_profits(
+                        rows, scenarios, shocked.cash - ledger.price[rows], ledger.error[rows]
+                    )
+                    continue
+                after = method.match(shocked.trades)
+                kept = after.reasons == ""
+                for pair in np.flatnonzero(~kept):
+                    explain_profit(ledger, method, rows[pair], scenarios[pair], after.reasons[pair])
+                if kept.any():
+                    change, error = method.change(before[torch.from_numpy(places[kept])], after[after.served])
+                    profit = change.numpy() + shocked.cash[kept]
+                    ledger.enter_profits(rows[kept], scenarios[kept], profit, error.numpy())
+        if len(lacking := self._lacking(part)):
+            for engine, batch in lacking.shared_out(self.router.engines(lacking.trades())):
+                assert isinstance(engine, ByEngine)
+                self._add_engine(engine, batch, has_priced=False)
+            note = f"took from an engine the moves that the {label(method.pricer)} does not cover"
+            ledger.notes[note] += len(lacking)
+
+    def _on_common_paths(self, method: ByEngine, stream: int, has_priced: bool, part: Part) -> None:
         """For one trade. Each profit has the error that was measured for it."""
         trade = part.trades().to(method.device)
         count = int(self.ledger.profits_due[part.rows].sum())
@@ -119,7 +163,7 @@ class ProfitJobs:
                 profit = change.value.cpu().numpy() + np.concatenate(cash)
                 error = change.error.cpu().numpy()
                 self.ledger.enter_profits(part.rows[at[done]], scenario[done], profit, error)
-        self._add_repricing(method, self._lacking(part), has_priced=True)
+        self._add_repricing(method, self._lacking(part), has_priced)
 
     def _refuse_impossible(self, pairs: Part, scenario: np.ndarray, vol_change: np.ndarray) -> None:
         """`pairs` has a trade for each entry of `scenario`."""

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pricing_nn.books.methods import ByEngine, Method, method_of
+from pricing_nn.books.methods import ByEngine, ByLivePricer, Method, method_of
 from pricing_nn.books.sheet import alike
 from pricing_nn.contracts import American
 from pricing_nn.devices import checked_device
@@ -27,7 +27,9 @@ Routes = Iterator[tuple[Method, Tensor]]  # each method with a batch of its rows
 
 
 def label(pricer: Pricer) -> str:
-    return f"{pricer.origin.get('model', 'network')} pricer of {pricer.problem.contract.product}"
+    booking = getattr(pricer.problem, "booking", None)
+    subject = booking.trade if booking and booking.trade else pricer.problem.contract.product
+    return f"{pricer.origin.get('model', 'network')} pricer of {subject}"
 
 
 def objection(pricer: Pricer) -> str | None:
@@ -88,6 +90,7 @@ class Router:
         self._trusted = [
             method_of(pricer, self.effort, self.device) for pricer in pricers if not objection(pricer)
         ]
+        self.live = [method for method in self._trusted if isinstance(method, ByLivePricer)]
 
     def cautions(self) -> list[str]:
         return [

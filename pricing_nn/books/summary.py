@@ -7,6 +7,7 @@ import pandas as pd
 
 from pricing_nn.books.book import Book
 from pricing_nn.books.ledger import Ledger
+from pricing_nn.books.live.refusals import refusals
 from pricing_nn.books.reading.columns import CURRENCY
 from pricing_nn.books.streams import total_errors
 from pricing_nn.books.underlyings import BookUnderlyings
@@ -170,7 +171,8 @@ def _unread(valuation: Valuation) -> list[str]:
 
 
 def notes(valuation: Valuation) -> list[str]:
-    return _unread(valuation) + _sentences(valuation.ledger.notes)
+    ledger = valuation.ledger
+    return _unread(valuation) + _sentences(ledger.notes) + refusals(ledger, valuation.router)
 
 
 def summary(valuation: Valuation) -> str:

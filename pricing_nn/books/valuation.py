@@ -11,6 +11,7 @@ from pricing_nn.books.book import Book
 from pricing_nn.books.greeks import GreekJobs
 from pricing_nn.books.jobs import Job, Part, Queue
 from pricing_nn.books.ledger import Ledger
+from pricing_nn.books.live.refusals import explain_prices
 from pricing_nn.books.methods import ByEngine, Method
 from pricing_nn.books.profits import ProfitJobs
 from pricing_nn.books.routing import Router, has_engine, label
@@ -117,6 +118,9 @@ class PriceJobs:
                 raise
             self.add(served)
             return
+        left = [batch.at for method, batch in batches if isinstance(method, ByEngine)]
+        if left:
+            explain_prices(self.ledger, self.router, Part(part.block, np.concatenate(left)))
         for method, batch in batches:
             if other_models and isinstance(method, ByEngine):
                 caution = (

@@ -10,16 +10,14 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from pricing_nn.books import output
 from pricing_nn.books.bar import Bar
 from pricing_nn.books.bulk.workers import Workers
 from pricing_nn.books.comparison import Comparison
+from pricing_nn.books.inputs import Inputs, loaded_market
 from pricing_nn.books.market_data import MarketData
-from pricing_nn.books.routing import Router
-from pricing_nn.books.scenarios import Scenarios
 from pricing_nn.books.summary import summary
 from pricing_nn.books.valuation import Valuation
 from pricing_nn.cli import console
@@ -31,16 +29,26 @@ from pricing_nn.files import replacing
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """What the options name, but for the book."""
+def market_of(options: Namespace) -> MarketData | None:
+    if options.repair_corr and not options.market:
+        raise InvalidInput(
+            "--repair-corr repairs a market folder's correlations. Add --market, or leave it out."
+        )
+    return loaded_market(options.market, options.date, options.repair_corr)
 
-    data: MarketData | None
-    own: OwnParts
-    router: Router
-    scenarios: Scenarios | None
-    workers: Workers
-    bar: Bar
+
+def input_files(options: Namespace, data: MarketData | None) -> list[Path | None]:
+    return [options.book, options.scenarios, *options.pricer, *(data.paths if data else ())]
+
+
+def inputs_of(options: Namespace, data: MarketData | None) -> Inputs:
+    own = OwnParts.of(options)
+    pricers = [own.load(path) for path in options.pricer]
+    return Inputs.load(
+        *(options.book, pricers, options.date, data, False, options.scenarios, options.tolerance),
+        *(own.payoffs, own.markets, options.dynamics, options.keep, options.device),
+        *(options.exercise, options.multiplier),
+    )
 
 
 def workers_of(options: Namespace) -> Workers:
@@ -54,36 +62,22 @@ def workers_of(options: Namespace) -> Workers:
 
 
 def run(options: Namespace) -> int:
-    return run_with(_priced, options)
+    def priced(inputs: Inputs, workers: Workers, bar: Bar) -> Valuation:
+        return Comparison.read(inputs).value(options.greeks, bar, workers)
+
+    return run_with(priced, options)
 
 
-def _priced(options: Namespace, inputs: Inputs) -> Valuation:
-    own = inputs.own
-    book = Comparison.read(
-        *(options.book, options.date, own.payoffs, options.keep, own.markets, options.dynamics),
-        *(inputs.data, options.exercise, options.multiplier),
-    )
-    return book.value(inputs.router, options.greeks, inputs.scenarios, inputs.bar, inputs.workers)
-
-
-def run_with(value: Callable[[Namespace, Inputs], Valuation], options: Namespace) -> int:
+def run_with(value: Callable[[Inputs, Workers, Bar], Valuation], options: Namespace) -> int:
     """Checks the outputs, values the book, and writes what was done. Only then are its shards removed."""
     target = options.output
     plot = _checked_plot(options)
-    if options.repair_corr and not options.market:
-        raise InvalidInput(
-            "--repair-corr repairs a market folder's correlations. Add --market, or leave it out."
-        )
-    data = options.market and MarketData.load(options.market, options.date, options.repair_corr)
+    data = market_of(options)
     for path in filter(None, (target, plot)):
-        check_output(path, [options.book, options.scenarios, *options.pricer, *(data.paths if data else ())])
+        check_output(path, input_files(options, data))
     bar = Bar(shown=True, lines=not sys.stderr.isatty())
     with stoppable() as ignore_signals, workers_of(options) as workers:
-        own = OwnParts.of(options)
-        pricers = [own.load(path) for path in options.pricer]
-        router = Router(pricers, options.tolerance, device=options.device)
-        scenarios = options.scenarios and Scenarios.read(options.scenarios)
-        valuation = value(options, Inputs(data, own, router, scenarios, workers, bar))
+        valuation = value(inputs_of(options, data), workers, bar)
         if target or not sys.stdout.isatty():  # a screen full of rows may still be stopped
             ignore_signals()
         _report(valuation, target, plot, bar)

@@ -6,41 +6,24 @@ from argparse import Namespace
 from pathlib import Path
 
 from pricing_nn.books.bar import Bar
-from pricing_nn.books.comparison import Comparison
-from pricing_nn.books.market_data import MarketData
-from pricing_nn.books.routing import Router
-from pricing_nn.books.scenarios import Scenarios
-from pricing_nn.cli.imports import OwnParts
 from pricing_nn.cli.paths import check_output
-from pricing_nn.cli.price import stoppable, workers_of
+from pricing_nn.cli.price import input_files, inputs_of, market_of, stoppable, workers_of
 from pricing_nn.errors import InvalidInput
 from pricing_nn.risks.pipeline import Measurement
 from pricing_nn.risks.result import FILES, Risk
 
 
 def run(options: Namespace) -> int:
-    if options.repair_corr and not options.market:
-        raise InvalidInput(
-            "--repair-corr repairs a market folder's correlations. Add --market, or leave it out."
-        )
-    data = options.market and MarketData.load(options.market, options.date, options.repair_corr)
+    data = market_of(options)
     if data and options.output.resolve() == options.market.resolve():
         raise InvalidInput(
             f"{options.output} is the market, which the results would spoil. Name another folder."
         )
-    inputs = [options.book, options.scenarios, *options.pricer, *(data.paths if data else ())]
     with stoppable() as ignore_signals, workers_of(options) as workers:
-        own = OwnParts.of(options)
-        router = Router([own.load(path) for path in options.pricer], options.tolerance, device=options.device)
-        scenarios = options.scenarios and Scenarios.read(options.scenarios)
-        read = Comparison.read(
-            *(options.book, options.date, own.payoffs, options.keep, own.markets, options.dynamics),
-            *(data, options.exercise, options.multiplier),
-        )
-        measurement = Measurement(read, options.date, scenarios, options.ladder, options.currency)
+        measurement = Measurement(inputs_of(options, data), options.ladder, options.currency)
         for name in FILES:
-            check_output(options.output / name, inputs)
-        interrupt = measurement.run(router, workers, Bar(shown=True, lines=not sys.stderr.isatty()))
+            check_output(options.output / name, input_files(options, data))
+        interrupt = measurement.run(workers, Bar(shown=True, lines=not sys.stderr.isatty()))
         ignore_signals()
         risk = measurement.risk()
         _save(risk, options.output)

@@ -19,6 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pricing_nn.errors import Interrupted, InvalidInput, PricingError, missing_extra
 
 _SWEEP_FLAGS = {"-m", "--multirun"}
+_PATHS = ("book", "market_data", "start_from", "model.start_from")
 _EXTRAS = {"joblib": "joblib", "submitit": "slurm", "optuna": "optuna"}  # by a word in the plugin's name
 
 
@@ -58,8 +59,9 @@ def launch(arguments: list[str]) -> int:
     # The suffix keeps two launches in one second apart.
     stamp = f"{datetime.now():%Y-%m-%d/%H-%M-%S}-{secrets.token_hex(3)}"
     os.environ.update(HYDRA_FULL_ERROR="1", PRICING_NN_LAUNCH=stamp)
+    in_sweep = bool(_SWEEP_FLAGS & set(arguments))
     arguments = sorted(arguments, key=lambda argument: argument not in _SWEEP_FLAGS)  # Hydra wants them first
-    arguments = _with_resume(arguments)
+    arguments = _with_book(_with_resume([_as_text(argument, in_sweep) for argument in arguments]))
     if any(re.match(r"(asset|market|network|optimizer)=.*[.:]", argument) for argument in arguments):
         from pricing_nn.cli.own_configs import register  # which imports torch, as --help need not
 
@@ -101,6 +103,40 @@ def _key(override: str) -> str:
     return override.split("=")[0].lstrip("+~")
 
 
+def _quoted(text: str) -> str:
+    """For Hydra's grammar, in which backslashes count only before a quote."""
+    text = re.sub(r"(\\*)('|\Z)", lambda found: 2 * found[1] + "\\'" * bool(found[2]), text)
+    return f"'{text}'"
+
+
+def _as_text(override: str, in_sweep: bool) -> str:
+    """Quotes a path, an id or a date, of which Hydra would misread the punctuation, or make 1.10 the number 1.1."""
+    key, equals, value = override.partition("=")
+    if not equals or key not in (*_PATHS, "trade", "date") or value == "null" or value[:1] in ("'", '"'):
+        return override
+    if in_sweep and re.fullmatch(r"(range|choice)\(.*\)", value):
+        return override
+    is_one = key != "trade" and (not in_sweep or Path(value).exists())
+    return f"{key}={','.join(map(_quoted, [value] if is_one else value.split(',')))}"
+
+
+def _with_book(arguments: list[str]) -> list[str]:
+    """A book's row takes the place of the asset and the market, and its model is by default the one that it has."""
+    given = {_key(argument): argument for argument in arguments}
+    if given.get("book", "book=null") == "book=null":
+        return arguments
+    for key, argument in given.items():
+        if key.split(".")[0] in ("asset", "market", "domain", "experiment"):
+            advice = "Write market_data= for a market's folder." if key == "market" else "Leave it out."
+            raise InvalidInput(
+                f"{argument} is beside book=, whose row gives the terms and the market. {advice}"
+            )
+    if "model" in given:
+        return arguments
+    place = arguments.index(given["book"])
+    return [*arguments[:place], "model=mlp", *arguments[place:]]
+
+
 def _with_resume(arguments: list[str]) -> list[str]:
     """Turns resume=FOLDER into that run's own overrides, followed by any new ones."""
     given = {_key(argument): argument for argument in arguments}
@@ -121,7 +157,7 @@ def _with_resume(arguments: list[str]) -> list[str]:
             f"resume={name} is not a run: it has no readable {RECORD}. Give a run's folder."
         ) from None
     new = [argument for argument in arguments if _key(argument) not in ("resume", "hydra.run.dir")]
-    return [*as_single_run([*earlier, *new]), "hydra.run.dir='{}'".format(str(folder).replace("'", r"\'"))]
+    return [*as_single_run([*earlier, *new]), f"hydra.run.dir={_quoted(str(folder))}"]
 
 
 def _one_line(error: Exception) -> str:

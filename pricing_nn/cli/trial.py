@@ -60,7 +60,12 @@ class Trial:
             raise
 
     def _recipe(self) -> Recipe:
+        is_booked = self.config["book"] is not None
+        if is_booked:  # so that the record does not show the default asset, which was not used
+            self.config |= {"asset": {"product": None}, "market": None}
         recipe = build_recipe(self.config)
+        if is_booked:
+            self.config["asset"]["product"] = recipe.problem.contract.product
         if not self.in_sweep:
             return recipe
         trainer, launcher = recipe.trainer, self.hydra.launcher

@@ -12,11 +12,9 @@ import torch
 from pricing_nn.books.bar import Bar
 from pricing_nn.books.bulk.workers import Workers
 from pricing_nn.books.comparison import Comparison
+from pricing_nn.books.inputs import Inputs, Source
 from pricing_nn.books.market_data import MarketData
-from pricing_nn.books.pricing import Source, kept_columns, loaded_market, router_for
 from pricing_nn.books.reading.times import read_today
-from pricing_nn.books.routing import Router
-from pricing_nn.books.scenarios import Scenarios
 from pricing_nn.books.underlyings import BookUnderlyings
 from pricing_nn.contracts import Payoff
 from pricing_nn.errors import Interrupted, InvalidInput
@@ -41,18 +39,12 @@ class RiskInterrupted(Interrupted):
 class Measurement:
     """Making one refuses a bad call before any work. `run` does the work, and `risk` tabulates what is done."""
 
-    def __init__(
-        self,
-        read: Comparison,
-        date: datetime.date | str | None,
-        scenarios: Scenarios | None,
-        ladder: bool,
-        currency: str | None,
-    ) -> None:
+    def __init__(self, inputs: Inputs, ladder: bool, currency: str | None) -> None:
+        read = Comparison.read(inputs)
         if read.others:
             raise InvalidInput("Risk is under one dynamics at a time. Name one, or compare them with price.")
         book = self._book = read.book
-        today = read_today(date) or (book.data.today if book.data else None)
+        today = read_today(inputs.date) or (book.data.today if book.data else None)
         self._day = today.day if today else None
         underlyings = BookUnderlyings(book)
         self._conversion = Conversion.of(book, underlyings, currency)
@@ -62,16 +54,17 @@ class Measurement:
             "underlyings must name each of its assets, with |.",
         )
         self._rungs = LADDER if ladder else ()
-        self._scenarios = joined(scenarios or NO_SCENARIOS, self._rungs, Probes(book, underlyings))
+        self._router = inputs.router
+        self._scenarios = joined(inputs.scenarios or NO_SCENARIOS, self._rungs, Probes(book, underlyings))
 
-    def run(self, router: Router, workers: Workers, bar: Bar) -> KeyboardInterrupt | None:
+    def run(self, workers: Workers, bar: Bar) -> KeyboardInterrupt | None:
         """An interrupt ends the work early and is returned, for the caller to raise."""
         scenarios = self._scenarios if self._scenarios.names else None
-        self._valuation = workers.value(self._book, router, True, scenarios, bar)
+        self._valuation = workers.value(self._book, self._router, True, scenarios, bar)
         self._outcomes = NoteOutcomes(self._valuation.ledger)
         if not self._valuation.interrupt:
             try:
-                self._outcomes.work_out(router, bar)
+                self._outcomes.work_out(self._router, bar)
             except KeyboardInterrupt as stop:
                 self._valuation = replace(self._valuation, interrupt=stop)
         return self._valuation.interrupt
@@ -112,17 +105,13 @@ def risk(
     >>> found = risk("docs/examples/trades.csv", market="docs/examples/market", date="2026-03-02")
     >>> deltas = found.underlyings.set_index("underlying")["cash_delta"]
     """
-    payoffs = tuple(payoffs)
-    markets = tuple(markets)
-    router = router_for(pricers, payoffs, markets, tolerance_bp, device)
-    shocks = None if scenarios is None else Scenarios.read(scenarios)
-    data = loaded_market(market, date, repair_corr)
-    read = Comparison.read(
-        book, date, payoffs, kept_columns(keep), markets, dynamics, data, exercise, multiplier
+    inputs = Inputs.load(
+        *(book, pricers, date, market, repair_corr, scenarios, tolerance_bp),
+        *(payoffs, markets, dynamics, keep, device, exercise, multiplier),
     )
-    measurement = Measurement(read, date, shocks, ladder, currency)
+    measurement = Measurement(inputs, ladder, currency)
     with workers or Workers() as workers:
-        interrupt = measurement.run(router, workers, Bar(progress))
+        interrupt = measurement.run(workers, Bar(progress))
         found = measurement.risk()
         if interrupt:
             stop = RiskInterrupted(

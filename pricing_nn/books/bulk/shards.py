@@ -14,9 +14,11 @@ import torch
 from pricing_nn.books.bar import Bar
 from pricing_nn.books.book import Block, Book
 from pricing_nn.books.ledger import Entries
+from pricing_nn.books.methods import ByLivePricer
 from pricing_nn.books.routing import DEFAULT_TOLERANCE_BP, Router
 from pricing_nn.books.scenarios import Scenarios
 from pricing_nn.books.valuation import value_book
+from pricing_nn.engines.common_paths.engine import CommonPaths
 
 MOST_SHARDS = 128
 LEAST_SECONDS = 8.0  # of a shard, roughly: smaller ones would share too few paths
@@ -93,9 +95,11 @@ class Task:
 
     def _cost(self, block: Block) -> int:
         try:
-            return next(self.router.routes(block.trades[torch.zeros(1, dtype=torch.long)]))[0].cost
+            method, _ = next(self.router.routes(block.trades[torch.zeros(1, dtype=torch.long)]))
         except Exception:  # the valuation meets it too, and refuses the rows at fault
             return 0
+        simulates_theta = self.greeks and isinstance(method, ByLivePricer)
+        return CommonPaths.cost if simulates_theta else method.cost
 
     def _seconds(self, block: Block, cost: int) -> float:
         """Of each of its trades."""

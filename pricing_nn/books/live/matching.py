@@ -48,7 +48,6 @@ class Match:
     scale: Tensor  # (n,): likewise its price
     bound: Tensor  # (n,): on what the rest of the row's market adds to its price
     rest: Tensor  # (n,): the size of that rest, as `Rest.size`
-    stretch: Tensor  # (n,): what the pricer's errors are multiplied by, for a coupon past its range
     has_terms: Tensor  # (n,): whether it is the pricer's trade, whatever its spots and market
     reasons: np.ndarray  # (n,): empty, or words that follow a colon and call the assets "asset 1" and so on
 
@@ -91,13 +90,11 @@ def match(problem: LiveProblem, trades: Trades) -> Match:
 
 def _blank(problem: LiveProblem, n: int) -> Match:
     values = {name: value.expand(n, *value.shape[1:]).clone() for name, value in middles(problem).items()}
-    unit, scale, stretch = torch.ones(3, n, dtype=torch.float64)
+    unit, scale = torch.ones(2, n, dtype=torch.float64)
     bound, rest = torch.zeros(2, n, dtype=torch.float64)
     order = torch.arange(problem.n_assets).repeat(n, 1)
     has_terms = torch.zeros(n, dtype=torch.bool)
-    return Match(
-        problem.bind(values), order, unit, scale, bound, rest, stretch, has_terms, np.full(n, "", object)
-    )
+    return Match(problem.bind(values), order, unit, scale, bound, rest, has_terms, np.full(n, "", object))
 
 
 def _in_any_order(problem: LiveProblem, trades: Trades) -> Match:
@@ -184,14 +181,11 @@ def _enter_terms(found: Match, problem: LiveProblem, trades: Trades, day: float)
     found.unit[:] = money_unit(problem, trades)
     found.scale[:] = found.unit if trades.payoff.notional() is None else 1.0
     found.trades.maturity[:] = trades.maturity[0].clamp(max=problem.life)
-    excess = torch.ones_like(found.stretch)
     for name, term in terms_of(problem, trades, day, found.unit).items():
         if name in LINEAR:
             found.trades.values()[name][:] = term.of_rows
-            excess *= (term.of_rows / problem.ranges[name].high).clamp(min=1)
         else:
             _enter_number(found, problem, name, term)
-    found.stretch[:] = 2 * excess - 1  # the error of a line through the two ends of the range
 
 
 def _enter_number(found: Match, problem: LiveProblem, name: str, term: Term) -> None:

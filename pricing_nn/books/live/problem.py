@@ -2,6 +2,7 @@
 
 import datetime
 import difflib
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -11,10 +12,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pricing_nn.books.book import Block, Book
+from pricing_nn.books.book import Block, Book, read_book
+from pricing_nn.books.ids import ID_COLUMNS
+from pricing_nn.books.inputs import kept_columns, loaded_market
 from pricing_nn.books.live.markets import as_shifts, lowest_vol
 from pricing_nn.books.market_data import MarketData
-from pricing_nn.books.pricing import kept_columns, loaded_market
 from pricing_nn.books.reading.times import read_today
 from pricing_nn.books.table import Table
 from pricing_nn.books.underlyings import has_ended, listed
@@ -25,12 +27,11 @@ from pricing_nn.markets import GBM, CurveGBM, LocalVol
 from pricing_nn.parameters import parameters_of
 from pricing_nn.problem import Problem, Trades
 from pricing_nn.problem.live.booking import Booking
-from pricing_nn.problem.live.legs import FAMILIES, legs_of
+from pricing_nn.problem.live.families import FAMILIES, legs_of
 from pricing_nn.problem.live.problem import LiveProblem, can_live, over_its_life
 from pricing_nn.settings import check_number
 from pricing_nn.values import Range
 
-ID_COLUMNS = ("id", "trade_id", "trade")
 _SPOT_ROOM = 1.2  # the core spots reach so many times past today's
 
 
@@ -72,10 +73,17 @@ def live_problem(
     """
     spans = Spans(vol_change, rate_change, dividend_change, spot_change)
     data = loaded_market(market, date, repair_corr)
-    read = Book(book, date, keep=kept_columns(keep), dynamics=dynamics, data=data)
-    row, name = _find(read.table, trade)
+    table = read_book(book, data)
+    row, name = _find(table, trade)
+    others = dict.fromkeys(np.delete(table.lines, row).tolist(), "it is another trade")
+    alone = replace(
+        table, faults=table.faults | others
+    )  # they still settle how numbers and dates are written
+    read = Book(alone, date, keep=kept_columns(keep), dynamics=dynamics, data=data)
     if row in read.sheet.faults:
         raise InvalidInput(read.sheet.faults[row])
+    for caution in read.cautions:
+        warnings.warn(caution, stacklevel=2)
     block = next(block for block in read.blocks if row in block.rows)
     at = torch.from_numpy(block.rows == row)
     trades = block.trades[at]

@@ -1,8 +1,7 @@
 """Every row's search, in step: each round prices what they all ask for as one book."""
 
-import datetime
 import difflib
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 
@@ -11,23 +10,23 @@ import numpy as np
 from pricing_nn.books.bar import Bar
 from pricing_nn.books.book import Book
 from pricing_nn.books.bulk.workers import Workers
+from pricing_nn.books.inputs import Inputs
+from pricing_nn.books.jobs import Part
 from pricing_nn.books.ledger import Ledger
-from pricing_nn.books.market_data import MarketData
+from pricing_nn.books.live.refusals import explain_prices
 from pricing_nn.books.reading.columns import Columns
 from pricing_nn.books.reading.dynamics import Dynamics
 from pricing_nn.books.reading.products import Catalogue, Product, read_products
 from pricing_nn.books.routing import Router
-from pricing_nn.books.scenarios import Scenarios
 from pricing_nn.books.sheet import Sheet
 from pricing_nn.books.solving.roots import Asking, Point, Root, Search
 from pricing_nn.books.solving.trials import Trials, with_column
 from pricing_nn.books.table import Table
 from pricing_nn.books.valuation import Valuation
 from pricing_nn.books.words import canonical
-from pricing_nn.contracts import PAYOFFS, Payoff
+from pricing_nn.contracts import PAYOFFS
 from pricing_nn.contracts.ended import ENDINGS
 from pricing_nn.errors import InvalidInput
-from pricing_nn.markets import Market
 from pricing_nn.parameters import Kind, kinds_of
 from pricing_nn.settings import LARGEST, check_number
 
@@ -55,29 +54,20 @@ _OF_EVERY_ROW = ("spot", "maturity", "vol", "rate", "dividend", "corr")
 
 @dataclass(frozen=True)
 class Solver:
-    """Its fields are what `Book` and `value_book` take."""
-
-    date: datetime.date | str | None
-    payoffs: Collection[type[Payoff]]
-    keep: Collection[str]
-    markets: Collection[type[Market]]
-    dynamics: str | None
-    data: MarketData | None
-    router: Router
+    inputs: Inputs
     workers: Workers
     bar: Bar
 
-    def solve(
-        self, table: Table, term: str, target: float | str, greeks: bool, scenarios: Scenarios | None
-    ) -> Valuation:
+    def solve(self, term: str, target: float | str, greeks: bool) -> Valuation:
         """The book at its solved values. `target` is a price, or the name of a column of prices."""
+        inputs = self.inputs
+        table = inputs.table
+        scenarios = inputs.scenarios
         if len(table) > MAX_SOLVED:
             raise InvalidInput(
                 f"{table.name} has {len(table):,} rows, and solve takes {MAX_SOLVED:,}. Split it."
             )
-        if self.dynamics and not (isinstance(self.dynamics, str) and "," not in self.dynamics):
-            raise InvalidInput(f"dynamics is {self.dynamics!r}, and solve takes one. Run it for each.")
-        solver = replace(self, keep=[*self.keep, target]) if isinstance(target, str) else self
+        solver = replace(self, inputs=inputs.keeping(target)) if isinstance(target, str) else self
         term = self._known_term(table, term, target)
         trials, searches, reasons = solver._begin(with_column(table, term), term, target)
         if scenarios:
@@ -85,15 +75,15 @@ class Solver:
         roots, interrupt = solver._run(trials, searches, reasons)
         book = solver._read(trials.solved({row: root.point.value for row, root in roots.items()}, reasons))
         if (greeks or scenarios) and not interrupt:
-            valuation = self.workers.value(book, self.router, greeks, scenarios, self.bar)
+            valuation = self.workers.value(book, self.inputs.router, greeks, scenarios, self.bar)
         else:
             ledger = Ledger(book, greeks, scenarios.names if scenarios else [], lambda _: None)
-            _enter_prices(ledger, roots, self.router.tolerance_bp)
+            _enter_prices(ledger, roots, inputs.router)
             for row in searches.keys() - roots.keys() if interrupt else ():
                 if reasons[row] == _STOPPED:  # which is no fault of the row
                     del book.sheet.faults[row]
                     ledger.price_due[row] = True
-            valuation = Valuation(ledger, self.router, scenarios, interrupt)
+            valuation = Valuation(ledger, self.inputs.router, scenarios, interrupt)
         solved = np.full((2, len(table)), np.nan)
         for row, root in roots.items():
             solved[:, row] = (root.point.value, root.error)
@@ -101,8 +91,15 @@ class Solver:
         book.table = replace(book.table, cells=table.cells)  # the result has the cells as they were typed
         return valuation
 
+    @property
+    def dynamics(self) -> str | None:
+        dynamics = self.inputs.dynamics
+        if dynamics and not (isinstance(dynamics, str) and "," not in dynamics):
+            raise InvalidInput(f"dynamics is {dynamics!r}, and solve takes one. Run it for each.")
+        return str(dynamics) if dynamics else None
+
     def _read(self, table: Table) -> Book:
-        return Book(table, self.date, self.payoffs, self.keep, self.markets, self.dynamics, self.data)
+        return self.inputs.read(table, self.dynamics)
 
     def _known_term(self, table: Table, term: str, target: float | str) -> str:
         """Its own spelling."""
@@ -110,8 +107,8 @@ class Solver:
             check_number("the target", target, low=-LARGEST)
         elif target not in table or canonical(target) == canonical(term):
             raise InvalidInput(f"The target is {target!r}. Give a price, or another column of {table.name}.")
-        dynamics = Dynamics(self.markets, self.dynamics)
-        numeric = Columns.of(table, self.payoffs, dynamics, self.keep).numeric
+        dynamics = Dynamics(self.inputs.markets, self.dynamics)
+        numeric = Columns.of(table, self.inputs.payoffs, dynamics, self.inputs.keep).numeric
         names = {canonical(name): name for name in (*numeric, *_OF_EVERY_ROW, *dynamics.columns)}
         if canonical(term) not in names:
             near = difflib.get_close_matches(str(term), list(names.values()), 1)
@@ -119,7 +116,7 @@ class Solver:
                 f"Did you mean {near[0]}?" if near else "Name one, such as coupon, strike, barrier or vol."
             )
             raise InvalidInput(f"{term!r:.40} is no number of a trade or of its market. {advice}")
-        if canonical(term) in map(canonical, self.keep):
+        if canonical(term) in map(canonical, self.inputs.keep):
             raise InvalidInput(f"--keep names {term!r}, which is to be solved for. Leave it out.")
         return names[canonical(term)]
 
@@ -127,10 +124,10 @@ class Solver:
         self, table: Table, term: str, target: float | str
     ) -> tuple[Trials, dict[int, Asking[Root]], dict[int, str]]:
         """Each row's search, or else the reason that it has none."""
-        dynamics = Dynamics(self.markets, self.dynamics)
-        columns = Columns.of(table, self.payoffs, dynamics, self.keep)
+        dynamics = Dynamics(self.inputs.markets, self.dynamics)
+        columns = Columns.of(table, self.inputs.payoffs, dynamics, self.inputs.keep)
         sheet = Sheet(table, {*columns.of_numbers(), *([target] if isinstance(target, str) else [])})
-        booked = read_products(sheet, columns, Catalogue(self.payoffs))
+        booked = read_products(sheet, columns, Catalogue(self.inputs.payoffs))
         everyone = np.arange(len(table))
         targets = sheet.numbers(target, everyone) if isinstance(target, str) else np.full(len(table), target)
         of_markets = term in (*_OF_EVERY_ROW, *dynamics.columns)
@@ -154,9 +151,9 @@ class Solver:
             return 1.0
         spots = _given(sheet, "spot", row)
         names = sheet.column("underlyings")[row] or sheet.column("underlying")[row]
-        if not spots and self.data:
+        if not spots and self.inputs.data:
             with suppress(InvalidInput):  # which the trials will meet, and report
-                spots = [self.data.spot(name) for name in names.split("|")]
+                spots = [self.inputs.data.spot(name) for name in names.split("|")]
         spots = spots or _given(sheet, "strike", row)
         return float(np.mean(spots)) if spots else None
 
@@ -166,7 +163,8 @@ class Solver:
         """The roots by row. The rows that have none are added to `reasons`."""
         roots: dict[int, Root] = {}
         asked = {row: next(search) for row, search in searches.items()}
-        router = Router(self.router.pricers, _ROUGH * self.router.tolerance_bp, device=self.router.device)
+        fine = self.inputs.router
+        router = Router(fine.pricers, _ROUGH * fine.tolerance_bp, device=fine.device)
         try:
             while asked:
                 for row, points in self._priced(trials, asked, router).items():
@@ -178,7 +176,7 @@ class Solver:
                     except InvalidInput as refusal:
                         reasons[row] = str(refusal)
                     del asked[row]
-                router = self.router
+                router = fine
         except KeyboardInterrupt as stop:
             reasons |= dict.fromkeys(asked.keys() - roots.keys(), _STOPPED)
             return roots, stop
@@ -198,7 +196,7 @@ class Solver:
         for at, (row, value) in enumerate(zip(rows, values)):
             method = ledger.method[at]
             fault = f"it has ended ({method})." if method in ENDINGS else _cause(book.sheet, at)
-            is_rough = router is not self.router and bool(ledger.overshoot["price"][at] > 1 / _ROUGH)
+            is_rough = router is not self.inputs.router and bool(ledger.overshoot["price"][at] > 1 / _ROUGH)
             points[row].append(
                 Point(value, float(ledger.price[at]), float(ledger.error[at]), method, fault, is_rough)
             )
@@ -231,7 +229,7 @@ def _asking(
     return search.general(sorted(inside))
 
 
-def _enter_prices(ledger: Ledger, roots: dict[int, Root], tolerance_bp: float) -> None:
+def _enter_prices(ledger: Ledger, roots: dict[int, Root], router: Router) -> None:
     """Those that the searches found, which spares pricing the book again."""
     for block in ledger.book.blocks:
         for row, basis_point in zip(block.rows.tolist(), block.trades.basis_point().tolist()):
@@ -239,5 +237,7 @@ def _enter_prices(ledger: Ledger, roots: dict[int, Root], tolerance_bp: float) -
             ledger.price[row] = point.price
             ledger.error[row] = point.error
             ledger.method[row] = point.method
-            ledger.overshoot["price"][row] = point.error / (tolerance_bp * basis_point or 1.0)
+            ledger.overshoot["price"][row] = point.error / (router.tolerance_bp * basis_point or 1.0)
             ledger.price_due[row] = False
+        by_pricer = np.isin(ledger.method[block.rows], [method.name for method in router.live])
+        explain_prices(ledger, router, Part(block, np.flatnonzero(~by_pricer)))
