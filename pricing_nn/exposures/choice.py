@@ -13,7 +13,7 @@ from pricing_nn.exposures.meshes import OnMesh
 from pricing_nn.exposures.positions import Folded, Position, Shares
 from pricing_nn.exposures.trades import Held
 from pricing_nn.markets import LocalVol
-from pricing_nn.problem.live.legs import legs_of
+from pricing_nn.problem.live.families import legs_of
 
 
 def position_of(held: Held, router: Router, training: Mapping[str, str]) -> Position:

@@ -1,20 +1,23 @@
 """What each leg pays on each path, discounted to the block's day."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from pricing_nn.contracts.events import Seen
-from pricing_nn.contracts.live import place_among
-from pricing_nn.contracts.notes import OBSERVATIONS, CallableNote
-from pricing_nn.contracts.worst_of import Autocallable, Phoenix, ReverseConvertible
 from pricing_nn.problem import Trades
-from pricing_nn.problem.live.legs import Legs, NoteLegs, call_levels, life_and_day
 
-# From a block's trades, their starts (n, d), the discounts to its events and what those see: (n, paths) for each leg.
-Payments = Callable[[Trades, Tensor, list[float], Iterator[Seen]], list[Tensor]]
+
+class Stops(NamedTuple):
+    """The dates on which payments see the paths."""
+
+    dates: list[float]  # in years from the first day
+    discounts: list[float]  # to the block's day
+
+
+# From a block's trades, their starts (n, d), its stops and what those see: (n, paths) for each leg.
+Payments = Callable[[Trades, Tensor, Stops, Iterator[Seen]], list[Tensor]]
 
 
 def worst_of(logs: Tensor, choice: Tensor) -> Tensor:
@@ -28,48 +31,3 @@ def worst_of(logs: Tensor, choice: Tensor) -> Tensor:
 def log_column(level: Tensor) -> Tensor:
     """(n or 1,) -> (n or 1, 1), beside the paths' log spots."""
     return level.log().float()[:, None]
-
-
-def _note(trades: Trades, choice: Tensor, discounts: list[float], sights: Iterator[Seen]) -> list[Tensor]:
-    contract, day = life_and_day(trades)
-    payoff: Any = trades.payoff
-    observations = contract.dates(OBSERVATIONS)
-    first = place_among(observations, day[:1]).following
-    for passed, (discount, seen) in enumerate(zip(discounts, sights)):
-        worst = worst_of(seen.close, choice)
-        if not passed:
-            principal, coupons, missed, owed, is_above = (torch.zeros_like(worst) for _ in range(5))
-            alive = torch.ones_like(worst)
-            waiting = torch.ones_like(worst)  # for the first coupon
-        number = int(first) + passed
-        if number >= len(observations):  # the maturity, which is not observed
-            break
-        if isinstance(payoff, ReverseConvertible):
-            coupons += discount
-        if isinstance(payoff, Phoenix):
-            is_paid = torch.ge(worst, log_column(payoff.coupon_barrier), out=is_above).mul_(alive)
-            coupons.add_(is_paid, alpha=discount)
-            if payoff.memory:
-                coupons.addcmul_(is_paid, owed, value=discount)
-                missed.addcmul_(is_paid, waiting, value=discount)
-                owed.add_(1).addcmul_(is_paid, owed, value=-1)
-                waiting.addcmul_(is_paid, waiting, value=-1)
-        if isinstance(payoff, CallableNote):
-            level = log_column(call_levels(payoff, first + passed))
-            is_called = torch.ge(worst, level, out=is_above).mul_(alive)
-            principal.add_(is_called, alpha=discount)
-            alive -= is_called
-            if isinstance(payoff, Autocallable):
-                coupons.add_(is_called, alpha=discount * (payoff.elapsed.item() + observations[number]))
-
-    repayment = (worst - log_column(payoff.strike)).clamp_(max=0).exp_()
-    principal.addcmul_(alive, repayment, value=discount)
-    low = worst_of(seen.low, choice).expand_as(worst)
-    is_clear = torch.gt(low, log_column(payoff.barrier), out=is_above)
-    protection = (1 - repayment).mul_(is_clear).mul_(alive).mul_(discount)
-    if not isinstance(payoff, CallableNote | ReverseConvertible):
-        coupons += discount
-    return [principal, protection, coupons, missed]
-
-
-PAYMENTS: dict[type[Legs], Payments] = {NoteLegs: _note}

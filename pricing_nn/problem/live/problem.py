@@ -10,7 +10,8 @@ from pricing_nn.markets import GBM, CurveGBM, LocalVol
 from pricing_nn.markets.anchored import AnchoredLocalVol
 from pricing_nn.parameters import Kinds, kinds_of
 from pricing_nn.problem.live.booking import Booking
-from pricing_nn.problem.live.legs import Legs, legs_of
+from pricing_nn.problem.live.families import legs_of
+from pricing_nn.problem.live.legs import Legs
 from pricing_nn.problem.problem import Problem
 from pricing_nn.problem.sampling import sample, stream
 from pricing_nn.values import Parameter, Range

@@ -11,7 +11,8 @@ from pricing_nn.contracts.notes import OBSERVATIONS, CallableNote
 from pricing_nn.contracts.worst_of import Autocallable, Phoenix, ReverseConvertible
 from pricing_nn.normal import cdf
 from pricing_nn.problem import Trades
-from pricing_nn.problem.live.legs import call_levels, life_and_day
+from pricing_nn.problem.live.legs import life_and_day
+from pricing_nn.problem.live.notes import call_levels
 from pricing_nn.surrogates.live.outlook import Outlook
 from pricing_nn.surrogates.live.parts import (
     LegParts,

@@ -10,7 +10,8 @@ from pricing_nn.networks import MAX_NETWORK_SIZE
 from pricing_nn.networks.sets import SetNetwork
 from pricing_nn.problem import Problem, Trades, stream
 from pricing_nn.problem.live.blocks import draw_block
-from pricing_nn.problem.live.legs import Legs, NoteLegs
+from pricing_nn.problem.live.legs import Legs
+from pricing_nn.problem.live.notes import NoteLegs
 from pricing_nn.problem.live.problem import MARKETS, LiveProblem
 from pricing_nn.surrogates.gated import whitening
 from pricing_nn.surrogates.live.notes import note_parts

@@ -1,0 +1,11 @@
+"""The families of products that have a live form."""
+
+from pricing_nn.contracts import Payoff
+from pricing_nn.problem.live.legs import Legs
+from pricing_nn.problem.live.notes import NoteLegs
+
+FAMILIES: tuple[type[Legs], ...] = (NoteLegs,)
+
+
+def legs_of(payoff: Payoff) -> Legs | None:
+    return next((family() for family in FAMILIES if family.serves(payoff)), None)
