@@ -155,7 +155,7 @@ def test_levels_are_where_the_payoff_bends(payoff, n_assets, expected):
 
 def test_a_slice_resolves_the_kink_and_has_its_error_beneath(call_pricer):
     ((short, long),) = slices(call_pricer, 100)
-    spots, strike = short.spots, short.level.spot
+    spots, strike = short.spots, short.marks[0]
     maturity = short.trades.maturity[0].item()
     deviation = strike * short.trades.typical_vol().item() * maturity**0.5
     assert spots[0] < strike - 2 * deviation and spots[-1] > strike + 2 * deviation

@@ -8,7 +8,7 @@ from pricing_nn.evaluation.report import summary, table, warning
 
 def run(options: Namespace) -> int:
     pricer = OwnParts.of(options).load(options.pricer)
-    sections = {"Domain": pricer.problem.describe()}
+    sections = {"Domain": pricer.domain.describe()}
     if pricer.evidence:
         sections["Errors"] = summary(pricer)
     if origin := pricer.origin:

@@ -1,6 +1,8 @@
 """A pricer's errors against the classical engines or held-out labels, as plain data for its file and its report."""
 
+import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +14,8 @@ from pricing_nn.evaluation import arbitrage
 from pricing_nn.evaluation.greek_errors import engine_greeks, greek_evidence, pricer_greeks
 from pricing_nn.evaluation.held_out import HeldOut
 from pricing_nn.evaluation.label_slopes import label_greeks
+from pricing_nn.evaluation.live.references import TEST_POINTS, certifying, live_points
+from pricing_nn.evaluation.live.slopes import live_slopes
 from pricing_nn.evaluation.metrics import case, in_chunks, price_metrics, rms, tables
 from pricing_nn.evaluation.points import (
     Scored,
@@ -25,12 +29,15 @@ from pricing_nn.evaluation.refinement import error_bound, is_fine, scored_for
 from pricing_nn.evaluation.variance import bounds_evidence, monte_carlo_evidence
 from pricing_nn.evaluation.volatility import vol_evidence
 from pricing_nn.pricer import Pricer
-from pricing_nn.pricer.error_bars import error_unit, measure_bars
+from pricing_nn.pricer.live.pricer import LivePricer
 from pricing_nn.surrogates import StoppingSurrogate
 from pricing_nn.values import SIGMAS, Estimate
 
 POOR_RMS_BP = 3.0
 POOR_MAX_BP = 30.0
+# Of a live pricer's rms errors. Its price jumps on dates, so its largest error says little.
+POOR_LIVE_BP = {"uniform": 10.0, "hard": 40.0}
+LIVE_REFERENCE = "sobol"
 POOR_GAP = 0.02  # between the bounds on an early-exercise price, as a share of it
 HELD_OUT_LABELS = "held-out labels"  # as the name of a reference
 OWN_BOUNDS = "its own bounds"  # likewise
@@ -42,6 +49,7 @@ class Evaluation:
     evidence: dict[str, Any]
     points: Scored  # the uniform ones, or the held-out labels
     prices: Tensor
+    hard: "Evaluation | None" = None  # a live pricer's hard points
 
 
 def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose: str = "test") -> Evaluation:
@@ -49,6 +57,8 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
 
     It works where the pricer's weights are, and its results are on the host.
     """
+    if isinstance(pricer, LivePricer):
+        return evaluate_live(pricer, n_points, seed, purpose)
     if not pricer.follows_its_market:
         market = type(pricer.problem.market).__name__
         raise Unsupported(
@@ -79,6 +89,31 @@ def evaluate(pricer: Pricer, n_points: int | None = None, seed: int = 0, purpose
         evidence["bounds"] = _bounds(pricer, n_points, seed)
         evidence["poor"] = evidence["poor"] or _are_far_apart(evidence["bounds"])
     return Evaluation(evidence, uniform.on_host(), prices[:n].cpu())
+
+
+def evaluate_live(
+    pricer: LivePricer, n_points: int | None = None, seed: int = 0, purpose: str = "test", effort: float = 1.0
+) -> Evaluation:
+    """Against simulations on the host, on any day. `effort` multiplies the most paths that they may take."""
+    problem = pricer.problem
+    n = n_points or TEST_POINTS
+    price = partial(in_chunks, pricer.value, row_size=pricer.surrogate.row_size)
+    uniform = live_points(problem, "uniform", n, seed, purpose, certifying(price), effort)
+    hard = live_points(problem, "hard", n, seed, purpose, certifying(price), effort / 3)
+    every = _join(uniform, hard)
+    prices = price(every.trades)
+    n_uniform = len(uniform.trades)
+    evidence: dict[str, Any] = {"follows_its_market": True, "reference": LIVE_REFERENCE}
+    evidence |= _price_evidence(pricer, every, prices, n_uniform)
+    spreads = evidence["price_bp"]
+    evidence["poor"] = not all(
+        spreads[kind]["rms"] <= math.hypot(limit, 2 * spreads[kind]["noise"])
+        for kind, limit in POOR_LIVE_BP.items()
+    )
+    slopes = live_slopes(pricer, n, seed, purpose, effort)
+    evidence |= greek_evidence(pricer, slopes.trades, slopes.greeks, slopes.reference, slopes.n_uniform)
+    evidence["violations"] = arbitrage.price_violations(pricer, every.trades)
+    return Evaluation(evidence, uniform, prices[:n_uniform], Evaluation({}, hard, prices[n_uniform:]))
 
 
 def evidence_of_bounds(pricer: Pricer, n_points: int | None, seed: int) -> dict[str, Any]:
@@ -134,16 +169,16 @@ def _price_evidence(pricer: Pricer, points: Scored, prices: Tensor, n_uniform: i
         proven_bp = (proven_bp - reference.error / trades.basis_point()).relu()
     limit = pricer.surrogate.tolerance
     is_good = rms(proven_bp[:n_uniform]) <= limit * POOR_RMS_BP and proven_bp.max() <= limit * POOR_MAX_BP
-    sizes = misses.hypot(reference.error) / error_unit("price", trades, pricer.domain)
+    sizes = misses.hypot(reference.error) / pricer.cells.unit("price", trades)
     return {
         "reference_error_bp": reference_error_bp,
         "metrics": metrics | vol_metrics,
         "poor": not is_good,
-        "price_bp": tables(errors_bp, noise_bp, trades, n_uniform),
+        "price_bp": tables(errors_bp, noise_bp, pricer.cells.of(trades), n_uniform, pricer.cells.axes),
         "vol_points": vol_tables,
-        "error_bars_bp": measure_bars(sizes, trades),
+        "error_bars_bp": pricer.cells.bars(sizes, trades),
         "worst": [
-            case(trades[row : row + 1], pricer.problem)
+            case(trades[row : row + 1], pricer.domain)
             | {
                 "price": prices[row].item(),
                 "reference": reference.value[row].item(),

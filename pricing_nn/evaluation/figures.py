@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from pricing_nn.engines import reference_greeks
 from pricing_nn.evaluation.evidence import Evaluation
 from pricing_nn.evaluation.exercise import exercise_region
+from pricing_nn.evaluation.live.figures import live_figures
 from pricing_nn.evaluation.metrics import TOLD_FROM_NOISE, in_chunks, is_within_noise, rms
 from pricing_nn.evaluation.plotting import error_band, error_bars, panels
 from pricing_nn.evaluation.points import (
@@ -21,6 +22,7 @@ from pricing_nn.evaluation.points import (
 from pricing_nn.evaluation.slices import slice_figure, slices
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.history import History
+from pricing_nn.pricer.live.pricer import LivePricer
 from pricing_nn.problem import Trades
 
 MOST_DOTS = 8000
@@ -209,16 +211,25 @@ def loss_curves(history: History, noise_bp: float) -> Figure:
 
 def run_figures(pricer: Pricer, evaluation: Evaluation | None, history: History) -> dict[str, Figure]:
     """With no `evaluation`, no errors were measured."""
+    if isinstance(pricer, LivePricer) and evaluation:
+        figures = live_figures(pricer, evaluation) | {"Error histogram": error_histogram(evaluation)}
+    else:
+        figures = _price_figures(pricer, evaluation)
+    if history:
+        noise_bp = pricer.evidence.get("validation_error_bp", pricer.evidence.get("reference_error_bp", 0.0))
+        figures["Loss curves"] = loss_curves(history, noise_bp)
+    return figures
+
+
+def _price_figures(pricer: Pricer, evaluation: Evaluation | None) -> dict[str, Figure]:
     figures = {"Price surface": price_surface(pricer)}
     if evaluation:
         figures["Error map"] = error_map(evaluation)
     for lines in slices(pricer, len(evaluation.prices) if evaluation else 0):
-        figures[f"Across the {lines[0].level.name}"] = slice_figure(lines)
+        figures[f"Across the {lines[0].name}"] = slice_figure(lines)
     if evaluation:
         figures["Error histogram"] = error_histogram(evaluation)
     figures["Greeks"] = greek_curves(pricer)
     if pricer.problem.contract.is_early:
         figures["Exercise region"] = exercise_region(pricer)
-    if history:
-        figures["Loss curves"] = loss_curves(history, pricer.evidence.get("reference_error_bp", 0.0))
     return figures

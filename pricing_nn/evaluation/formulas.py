@@ -216,10 +216,11 @@ def payoff_formula(contract: Contract) -> Formula:
 def market_formula(market: Market, n_assets: int) -> Formula:
     """Under the pricing measure."""
     discounting = "Payments are discounted at rate."
-    if type(market) not in _MARKETS:
+    kind = LocalVol if isinstance(market, LocalVol) else type(market)
+    if kind not in _MARKETS:
         lines, note = _documented(type(market))
         return Formula(lines, f"{note} {discounting}")
-    lines, note = _MARKETS[type(market)]
+    lines, note = _MARKETS[kind]
     if n_assets > 1:
         lines = [*lines, "each asset has its own, with dW_i dW_j = corr_ij dt"]
     return Formula(lines, f"{note} {discounting}")

@@ -10,7 +10,7 @@ from pricing_nn.evaluation.metrics import case, tables
 from pricing_nn.evaluation.points import greek_effort_for, has_stepped_paths
 from pricing_nn.evaluation.simulated_slopes import simulated_greeks
 from pricing_nn.pricer import Pricer
-from pricing_nn.pricer.error_bars import error_unit, gamma_jump, measure_bars
+from pricing_nn.pricer.error_bars import gamma_jump
 from pricing_nn.problem import Trades
 from pricing_nn.values import Estimate
 
@@ -51,8 +51,8 @@ def greek_evidence(
         sizes = misses.hypot(noise).amax(1)
         if name == "gamma":  # the pricer adds the jump itself, to the trades that it concerns
             sizes = (sizes - jump).relu()
-        sizes = sizes / error_unit(name, trades, pricer.domain)
-        found["greek_bars"][name] = measure_bars(sizes[alive], trades[alive])
+        sizes = sizes / pricer.cells.unit(name, trades)
+        found["greek_bars"][name] = pricer.cells.bars(sizes[alive], trades[alive])
         kept = Estimate(estimate.value[usable], estimate.stderr[usable], estimate.dof)
         n_kept = int(usable[:n_uniform].sum())
         found["greeks"][name] = _tables(pricer, trades[usable], greeks[name][usable], kept, n_kept)
@@ -75,5 +75,5 @@ def _tables(
     return {
         "rel_l2": (entries[:n_uniform].norm() / size).item(),
         "reference_rel_l2": (reference.stderr[:n_uniform].norm() / size).item(),
-        "worst": case(trades[worst : worst + 1], pricer.problem),
-    } | tables(errors, noise, trades, n_uniform)
+        "worst": case(trades[worst : worst + 1], pricer.domain),
+    } | tables(errors, noise, pricer.cells.of(trades), n_uniform, pricer.cells.axes)

@@ -7,6 +7,7 @@ from pricing_nn.evaluation.slices import is_reached, levels
 from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.derivatives import unknown_greeks
 from pricing_nn.pricer.labelled_domain import LabelledDomain
+from pricing_nn.pricer.live.pricer import LivePricer
 from pricing_nn.problem import Problem, sample, stream
 from pricing_nn.surrogates import StoppingSurrogate
 
@@ -21,6 +22,11 @@ _ASSUMED = {
 _LEFT_OUT = (
     "Jumps; curves and randomness in the rate and the dividend yield; cash dividends; default, funding and "
     "trading costs; calendars and settlement lags."
+)
+
+_LATER_DAYS = (
+    "Their market is the first day's forward market: curves and local volatilities keep to their dates, and theta is "
+    "taken along it. A date on the day itself is not past, so its payment is in the price."
 )
 
 # By an engine's name.
@@ -116,9 +122,10 @@ def _reference(pricer: Pricer) -> str:
     engines = "\n".join(f"{name}: {_ENGINES[name]}." if name in _ENGINES else name for name in names)
     steps = ""
     if pricer.problem.market.steps_a_year and "simulation" in engines:
-        steps = ", which counts the bias of its time steps"
+        verb = "leaves out" if isinstance(pricer, LivePricer) else "counts"
+        steps = f", which {verb} the bias of its time steps"
     return (
-        f"{engines}\nThe reference priced {counts['uniform']:,} uniform and {counts['hard']:,} hard points (corners and short dates), "
+        f"{engines}\nThe reference priced {counts['uniform']:,} uniform and {counts['hard']:,} hard points ({pricer.cells.hard_points}), "
         f"none of which trained it. Its own standard error is {evidence['reference_error_bp']:.2g} bp rms{steps}. It is under "
         "the same market, so no error here says whether that market suits the trade."
     )
@@ -135,6 +142,8 @@ def _unreached(problem: Problem) -> str:
 
 def limits(pricer: Pricer) -> dict[str, str]:
     rows = {"domain": f"{_domain(pricer)} {_unreached(pricer.problem)}".strip()}
+    if isinstance(pricer, LivePricer):
+        rows["later days"] = _LATER_DAYS
     return (
         rows
         | _market(pricer)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from pricing_nn.evaluation.points import Scored
-from pricing_nn.pricer.cells import MATURITY, MONEYNESS, cell_of
-from pricing_nn.problem import Problem, Trades
+from pricing_nn.pricer.cells import AXES
+from pricing_nn.problem import Domain, Trades
 
 NEAR_THE_MONEY = 0.1
 TOLD_FROM_NOISE = (
@@ -64,25 +64,27 @@ def spread(errors: Tensor, noise: Tensor) -> dict[str, float]:
     }
 
 
-def tables(errors: Tensor, noise: Tensor, trades: Trades, n_uniform: int) -> dict[str, Any]:
-    """The spread of `errors` (n,): on the uniform points, on the hard ones after them, by moneyness and by maturity.
+def tables(
+    errors: Tensor, noise: Tensor, cell: Tensor, n_uniform: int, axes: dict[str, tuple[str, ...]] = AXES
+) -> dict[str, Any]:
+    """The spread of `errors` (n,): on the uniform points, on the hard ones after them, and along both `axes`.
 
-    `noise` (n,) is the reference's standard error, in the same units.
+    `noise` (n,) is the reference's standard error, in the same units, and `cell` (n,) is each point's.
     """
 
     def among(rows: slice | Tensor) -> dict[str, float]:
         return spread(errors[rows], noise[rows])
 
-    cell = cell_of(trades)
-    groups = {"moneyness": (MONEYNESS, cell // len(MATURITY)), "maturity": (MATURITY, cell % len(MATURITY))}
+    _, columns = axes.values()
+    indices = (cell // len(columns), cell % len(columns))
     return {"uniform": among(slice(n_uniform)), "hard": among(slice(n_uniform, None))} | {
         axis: {label: among(index == k) for k, label in enumerate(labels) if (index == k).any()}
-        for axis, (labels, index) in groups.items()
+        for (axis, labels), index in zip(axes.items(), indices)
     }
 
 
-def case(trade: Trades, problem: Problem) -> dict[str, Any]:
+def case(trade: Trades, domain: Domain) -> dict[str, Any]:
     """One trade's inputs, without those that are too long to read."""
-    values = {name: trade.values()[name][0] for name in problem.ranges}
+    values = domain.as_keywords({name: trade.values()[name][0] for name in domain.problem.ranges})
     inputs = {name: value.tolist() for name, value in values.items() if value.numel() <= 25}
     return {"inputs": inputs, "moneyness": trade.moneyness().item()}

@@ -33,6 +33,11 @@ def is_fine(miss: float, noise: float) -> bool:
     return FINER * noise <= _own_error(miss, noise)
 
 
+def aim_for(miss: float, noise: float) -> float:
+    """The standard error to ask of the next references. An error that is lost in the noise can only be closed in on."""
+    return max(_own_error(miss, noise) / _MARGIN, noise) / FINER
+
+
 def error_bound(miss: float, noise: float) -> float:
     """On the pricer's rms error. Points may share their paths, so their noise need not average out."""
     return miss + SIGMAS * noise
@@ -63,8 +68,7 @@ def refined(points: Scored, prices: Tensor, limit: Effort) -> Scored:
         is_at_limit = noise > aim
         if is_at_limit or not math.isfinite(miss) or is_fine(miss, noise):
             break
-        # An error that is lost in the noise can only be closed in on.
-        aim = max(_own_error(miss, noise) / _MARGIN, noise) / FINER
+        aim = aim_for(miss, noise)
         seed = int(stream(limit.seed, "finer references", attempt).integers(2**62))
         reference = _repriced(trades, reference, noise_bp > aim, replace(limit, tolerance=aim, seed=seed))
     return Scored(trades, reference)

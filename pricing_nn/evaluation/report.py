@@ -22,6 +22,7 @@ from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.cells import MATURITY, MONEYNESS
 from pricing_nn.pricer.error_bars import error_unit
 from pricing_nn.pricer.labelled_domain import LabelledDomain
+from pricing_nn.pricer.live.pricer import LivePricer
 
 POOR = (
     "POOR VALIDATION: the network's prices are far from the reference. "
@@ -105,7 +106,7 @@ def _error_rows(pricer: Pricer) -> dict[str, str]:
     if not math.isnan(m["near_money_rms_bp"]):
         rows["near the money"] = f"{m['near_money_rms_bp']:.3g} bp rms"
     if hard["count"]:
-        rows["corners, short dates"] = f"{hard['rms']:.3g} bp rms, {hard['max']:.3g} bp at worst"
+        rows[pricer.cells.hard_points] = f"{hard['rms']:.3g} bp rms, {hard['max']:.3g} bp at worst"
     rows |= _vol_rows(m)
     rows["Greeks, relative L2"] = _greek_words(evidence["greeks"])
     rows |= _reference_rows(pricer)
@@ -173,6 +174,13 @@ def _bar_tables(pricer: Pricer) -> dict[str, dict[str, dict[str, float]]]:
     It is in their own units at the problem's scale of money, and at the longest maturity of the cell.
     """
     problem, evidence = pricer.problem, pricer.evidence
+    every = {"price": evidence["error_bars_bp"]} | evidence["greek_bars"]
+    if isinstance(pricer, LivePricer):
+        spot = torch.full((1, problem.n_assets), problem.core_spots.low, dtype=torch.float64)
+        trade = central_trades(problem, spot, spot.new_tensor([problem.life])).with_values(
+            **pricer.domain.defaults
+        )
+        return {name: pricer.cells.table(name, bars, trade) for name, bars in every.items()}
     shortest, longest = problem.ends("maturity")
     ends = torch.tensor(list(MATURITY.values()), dtype=torch.float64)
     starts = torch.cat([torch.zeros(1), ends[:-1]])
@@ -180,7 +188,7 @@ def _bar_tables(pricer: Pricer) -> dict[str, dict[str, dict[str, float]]]:
     spot = ends.new_full((len(ends), problem.n_assets), problem.spot.middle)
     trades = central_trades(problem, spot, ends.clamp(max=longest))
     found = {}
-    for name, bars in ({"price": evidence["error_bars_bp"]} | evidence["greek_bars"]).items():
+    for name, bars in every.items():
         errors = ends.new_tensor(bars).view(len(MONEYNESS), -1) * error_unit(name, trades, pricer.domain)
         found[name] = {
             moneyness: dict(compress(zip(MATURITY, row), reached))
@@ -199,7 +207,7 @@ def write_report(path: Path, pricer: Pricer, pictures: dict[str, bytes]) -> None
         title=f"{problem.contract.product}{under}, by {pricer.origin['model']}",
         warning=warning(pricer),
         summary=summary(pricer),
-        domain={name: words for name, words in problem.describe().items() if words != "None"},
+        domain={name: words for name, words in pricer.domain.describe().items() if words != "None"},
         payoff=payoff_formula(problem.contract),
         market=market_formula(problem.market, problem.n_assets) if pricer.follows_its_market else None,
         limits=limits(pricer),
@@ -207,6 +215,8 @@ def write_report(path: Path, pricer: Pricer, pictures: dict[str, bytes]) -> None
         origin=pricer.origin,
         checks=CHECKS,
         bars=_bar_tables(pricer) if "metrics" in pricer.evidence else {},
+        is_live=isinstance(pricer, LivePricer),
+        hard_points=pricer.cells.hard_points,
         on_labels=bool(pricer.label_spans),
         is_within_noise=is_within_noise,
         within_noise=WITHIN_NOISE,

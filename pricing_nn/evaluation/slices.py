@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 
 import torch
 from matplotlib.axes import Axes
@@ -34,7 +35,10 @@ class Level:
 
 @dataclass(frozen=True)
 class Slice:
-    level: Level
+    name: str  # of what it crosses
+    title: str
+    x_label: str
+    marks: list[float]  # the levels, as spots
     trades: Trades
     spots: Tensor  # (n,), of the assets that move
     prices: Tensor  # (n,), NaN outside the domain
@@ -124,15 +128,21 @@ def _slice(pricer: Pricer, level: Level, maturity: float, n_tested: int) -> Slic
     prices = in_chunks(pricer.value, trades, pricer.surrogate.row_size).where(covered, torch.nan)
     stated = pricer.measured_error(trades).where(covered, torch.nan) if n_tested else None
 
+    several = "every spot" if _moving(trade).all() else "each spot of the long leg"
+    title = f"{level.name} reached at {level.spot:.4g}, maturity {maturity:.3g}"
+    words = (level.name, title, "spot" if problem.n_assets == 1 else several)
+
     rows = covered.nonzero()[:, 0]
     has_engine = len(rows) > 0 and n_tested > 0 and pricer.follows_its_market
     count = min(len(rows), _reference_count(trades[rows], n_tested)) if has_engine else 0
     if count < 3:
-        return Slice(level, trades, spots, prices, stated, rows[:0], Estimate(spots[:0], spots[:0]))
+        return Slice(
+            *words, [level.spot], trades, spots, prices, stated, rows[:0], Estimate(spots[:0], spots[:0])
+        )
     rows = rows[torch.linspace(0, len(rows) - 1, count).round().long()]
     seed = int(stream(pricer.origin.get("seed", 0), "slices").integers(2**62))
     reference = reference_price(trades[rows], effort_for(problem, seed, n_tested))
-    return Slice(level, trades, spots, prices, stated, rows, reference)
+    return Slice(*words, [level.spot], trades, spots, prices, stated, rows, reference)
 
 
 def slices(pricer: Pricer, n_tested: int) -> list[list[Slice]]:
@@ -156,9 +166,8 @@ def _draw_prices(axes: Axes, line: Slice) -> None:
         shown = slice(None, None, math.ceil(len(line.rows) / 41))
         reference = line.reference.map(lambda value: value[shown])
         error_bars(axes, line.spots[line.rows][shown], reference.value, reference.error, "reference")
-    title = f"{line.level.name} reached at {line.level.spot:.4g}, maturity {trades.maturity[0].item():.3g}"
     axes.set_ylabel("price")
-    axes.set_title(title, fontsize=11)
+    axes.set_title(line.title, fontsize=11)
 
 
 def _draw_errors(axes: Axes, line: Slice, stated: Tensor) -> None:
@@ -171,7 +180,7 @@ def _draw_errors(axes: Axes, line: Slice, stated: Tensor) -> None:
         noise = line.reference.error / basis_point[line.rows]
         error_bars(axes, line.spots[line.rows], errors, noise, "reference")
     else:
-        axes.update_datalim([(line.level.spot, side * band.nan_to_num().max().item()) for side in (-1, 1)])
+        axes.update_datalim([(line.marks[0], side * band.nan_to_num().max().item()) for side in (-1, 1)])
         axes.autoscale_view()
         axes.text(0.5, 0.55, "no reference on this slice", ha="center", transform=axes.transAxes)
     error_band(axes, line.spots, torch.zeros_like(band), band)
@@ -187,10 +196,9 @@ def slice_figure(lines: list[Slice]) -> Figure:
         _draw_prices(column[0], line)
         if line.stated is not None:
             _draw_errors(column[1], line, line.stated)
-        for axes in column:
-            axes.axvline(line.level.spot, color="tab:red", linestyle="--", linewidth=0.8)
-        several = "every spot" if _moving(line.trades).all() else "each spot of the long leg"
-        column[-1].set(xlabel="spot" if line.trades.n_assets == 1 else several)
+        for axes, mark in product(column, line.marks):
+            axes.axvline(mark, color="tab:red", linestyle="--", linewidth=0.8)
+        column[-1].set(xlabel=line.x_label)
     marks = {label: mark for axes in grid.flat for mark, label in zip(*axes.get_legend_handles_labels())}
     figure.legend(
         marks.values(), marks.keys(), loc="lower center", ncols=len(marks), frameon=False, fontsize=9

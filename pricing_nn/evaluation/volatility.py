@@ -12,6 +12,7 @@ from pricing_nn.evaluation.points import Scored
 from pricing_nn.normal import pdf
 from pricing_nn.parameters import KINDS
 from pricing_nn.pricer.bounds import has_exact_forwards
+from pricing_nn.pricer.cells import cell_of
 from pricing_nn.problem import Trades
 
 POINT = 0.01
@@ -59,4 +60,4 @@ def vol_evidence(prices: Tensor, points: Scored, n_uniform: int) -> tuple[dict[s
         "reference_vol_points": rms(noise[told][:n_told]),
         "vol_coverage": n_told / n_uniform,
     }
-    return metrics, tables(errors, noise[told], trades[told], n_told)
+    return metrics, tables(errors, noise[told], cell_of(trades[told]), n_told)

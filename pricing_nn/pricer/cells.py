@@ -8,6 +8,7 @@ from pricing_nn.problem import Trades
 # Each label's upper end.
 MONEYNESS = {"< 0.8": 0.8, "0.8 - 0.95": 0.95, "0.95 - 1.05": 1.05, "1.05 - 1.25": 1.25, "> 1.25": torch.inf}
 MATURITY = {"1 week": 7 / 365, "1 month": 1 / 12, "3 months": 0.25, "1 year": 1.0, "longer": torch.inf}
+AXES = {"moneyness": tuple(MONEYNESS), "maturity": tuple(MATURITY)}
 N_CELLS = len(MONEYNESS) * len(MATURITY)
 
 

@@ -9,9 +9,8 @@ from torch import Tensor
 from pricing_nn.errors import Unsupported
 from pricing_nn.pricer.boundary import boundary_of_margin, boundary_of_price
 from pricing_nn.pricer.bounds import bounds
-from pricing_nn.pricer.cells import cell_of
 from pricing_nn.pricer.derivatives import network_greeks, unknown_greeks
-from pricing_nn.pricer.error_bars import error_unit, greek_error
+from pricing_nn.pricer.error_bars import Cells, greek_error
 from pricing_nn.pricer.exercise_bounds import exercise_bounds
 from pricing_nn.pricer.history import History
 from pricing_nn.pricer.labelled_domain import LabelledDomain, Spans
@@ -43,12 +42,15 @@ class PricerCore:
         self.validations = validations or []  # the rows of `Pricer.history`
         # Only a pricer that was judged on held-out labels has these.
         self.label_spans: Spans = self.evidence.get("label_spans", {})
-        self.domain = (
-            LabelledDomain(self.problem, self.label_spans, self.evidence.get("label_gaps", {}))
-            if self.label_spans
-            else Domain(self.problem)
-        )
+        self.cells = self._cells()
+        self.domain = self.cells.domain
         self._can_expire = self.problem.ends("maturity")[0] == 0
+
+    def _cells(self) -> Cells:
+        """Its domain, as its errors divide it."""
+        if self.label_spans:
+            return Cells(LabelledDomain(self.problem, self.label_spans, self.evidence.get("label_gaps", {})))
+        return Cells(Domain(self.problem))
 
     @property
     def is_instant(self) -> bool:
@@ -99,8 +101,7 @@ class PricerCore:
             )
         if "error_bars_bp" not in self.evidence:
             raise Unsupported("This pricer's errors were never measured. Train it with pn.fit.")
-        bars = trades.spot.new_tensor(self.evidence["error_bars_bp"])
-        return bars[cell_of(trades)] * error_unit("price", trades, self.domain)
+        return self.cells.error("price", self.evidence["error_bars_bp"], trades)
 
     def sensitivities(self, trades: Trades, names: Collection[str] | None = None) -> Greeks:
         """Those of `names` that it knows, with the errors that were measured. "gamma_diagonal" is (n, d).
@@ -117,7 +118,7 @@ class PricerCore:
         wanted = {greek for greek in whole.values() if greek not in reasons}
         values = network_greeks(self.value, self.problem, trades, wanted, self.follows_its_market)
         errors = {
-            greek: greek_error(greek, bars, values, trades, self.domain)
+            greek: greek_error(greek, bars, values, trades, self.cells)
             for greek, bars in self.evidence.get("greek_bars", {}).items()
             if greek in wanted
         }

@@ -13,7 +13,7 @@ from pricing_nn.errors import InvalidInput, Unsupported, choose
 from pricing_nn.parameters import KINDS, as_tensor
 from pricing_nn.pricer.implied_vol import width_of_price
 from pricing_nn.pricer.slices import Slice, movable, slices
-from pricing_nn.problem import Trades
+from pricing_nn.problem import Domain, Trades
 from pricing_nn.values import Parameter, Range
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ class Curve:
     """Each tensor is (n,), with NaN where the pricer has no answer."""
 
     line: Slice
+    along: str  # as the user named it
     points: Tensor
     values: Tensor
     band: tuple[Tensor, Tensor] | None  # None if the error was never measured
@@ -38,10 +39,7 @@ def curves(
 ) -> list[Curve]:
     """See `Pricer.plot`."""
     given = {name: value for name, value in trade.items() if value is not None}
-    if along is None:
-        spans = [name for name, value in given.items() if isinstance(value, Range)]
-        usual = "strike" if what == "smile" and "strike" in movable(pricer.domain) else "spot"
-        along = spans[0] if spans else usual
+    along = along or moving_input(pricer.domain, what, given)
     choose("input", along, pricer.problem.ranges | pricer.problem.fixed)
     extent = given.pop(along) if _is_extent(pricer, along, given.get(along)) else None
     lines = list(slices(pricer.domain, along, asset, given))
@@ -56,6 +54,13 @@ def curves(
     return [_curve(pricer, what, line, extent) for line in lines]
 
 
+def moving_input(domain: Domain, what: str, given: dict[str, Parameter]) -> str:
+    """What a plot runs along by default."""
+    spans = [name for name, value in given.items() if isinstance(value, Range)]
+    usual = "strike" if what == "smile" and "strike" in movable(domain) else "spot"
+    return spans[0] if spans else usual
+
+
 def _check(pricer: "Pricer", values: dict[str, Tensor]) -> None:
     """Raises as `price` does for a trade outside the domain."""
     pricer.price(**_keywords(pricer, values))
@@ -63,9 +68,8 @@ def _check(pricer: "Pricer", values: dict[str, Tensor]) -> None:
 
 def _keywords(pricer: "Pricer", values: dict[str, Tensor]) -> dict[str, Tensor]:
     """As users give them, with no asset axis for one asset."""
-    return {
-        name: value.flatten() if pricer.problem.n_assets == 1 else value for name, value in values.items()
-    }
+    named = pricer.domain.as_keywords(values)
+    return {name: value.flatten() if pricer.problem.n_assets == 1 else value for name, value in named.items()}
 
 
 def _is_extent(pricer: "Pricer", along: str, value: Parameter) -> bool:
@@ -99,7 +103,7 @@ def _curve(pricer: "Pricer", what: str, line: Slice, extent: Parameter) -> Curve
     def spread(found: Tensor) -> Tensor:
         return torch.full_like(points, math.nan).masked_scatter(shown, found.detach())
 
-    return Curve(line, points, spread(values), band and (spread(band[0]), spread(band[1])))
+    return Curve(line, line.along, points, spread(values), band and (spread(band[0]), spread(band[1])))
 
 
 def _points(what: str, line: Slice, extent: Parameter) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from pricing_nn.calculus import PriceFunction, autograd_greeks, autograd_vega, complete_european
 from pricing_nn.contracts import American
+from pricing_nn.contracts.live import LIVE
 from pricing_nn.contracts.notes import Note
 from pricing_nn.markets import GBM, Carry
 from pricing_nn.problem import Problem, Trades
@@ -19,6 +20,8 @@ _NO_CURVATURE = "a network with kinks, such as ReLU's, has no true curvature. Tr
 def _inputs(trades: Trades) -> dict[str, list[str]]:
     """The numbers that each Greek other than delta and gamma moves."""
     inputs = {greek: [name] for greek, name in trades.greek_inputs().items()}
+    if LIVE in trades.contract.traits:  # whose maturity says which day it is
+        return inputs
     if isinstance(trades.payoff, Note):  # passing time adds to a note's age
         inputs["theta"].append("elapsed")
     if isinstance(trades.market, Carry) and trades.market.cash_dividends:  # and brings ex-dates nearer

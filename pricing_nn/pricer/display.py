@@ -52,7 +52,7 @@ def _sections(pricer: PricerCore) -> dict[str, Rows]:
 
 def _domain(pricer: PricerCore) -> Rows:
     in_title = ("product", "assets", "market")
-    rows = {name: words for name, words in pricer.problem.describe().items() if name not in in_title}
+    rows = {name: words for name, words in pricer.domain.describe().items() if name not in in_title}
     domain = pricer.domain
     if isinstance(domain, LabelledDomain):
         rows |= {name: domain.in_words(name) for name in domain.stretches}
@@ -66,7 +66,7 @@ def _errors(pricer: PricerCore) -> Rows:
     rows = {}
     if prices := evidence.get("price_bp"):
         name = "price" if pricer.is_instant else "instant price"
-        for label, spread in ((name, prices["uniform"]), ("corners, short dates", prices["hard"])):
+        for label, spread in ((name, prices["uniform"]), (pricer.cells.hard_points, prices["hard"])):
             if spread["count"]:
                 rows[label] = f"{spread['rms']:.3g} bp rms, {spread['max']:.3g} bp at worst"
         if bound := evidence["metrics"].get("rms_below_bp"):

@@ -4,6 +4,8 @@ Each error is divided by its `error_unit`, which takes out the scale of money an
 towards expiry. What is left is kept as one bar for each cell of moneyness and maturity.
 """
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor
 
@@ -11,24 +13,24 @@ from pricing_nn.contracts import American, Linear
 from pricing_nn.contracts.barrier import is_continuous_barrier
 from pricing_nn.markets import GBM
 from pricing_nn.pricer.bounds import is_convex
-from pricing_nn.pricer.cells import N_CELLS, cell_of
+from pricing_nn.pricer.cells import AXES, N_CELLS, cell_of
 from pricing_nn.problem import Domain, Trades
 
 # One fresh error in this many passes its bar. Half the 1% that is promised leaves room for the luck of the sample.
 MISSED_ONE_IN = 200
 FEW_POINTS = 50  # a cell with fewer cannot rely on its own alone
 
-_SPOT_AXES = {"delta": 1, "gamma": 2}
+SPOT_AXES = {"delta": 1, "gamma": 2}
 # Towards expiry, a Greek grows as these powers of 1 / sqrt(maturity).
 _GROWTH_AT_A_KINK = {"gamma": 1, "theta": 1}
-_GROWTH_AT_A_JUMP = {"delta": 1, "gamma": 2, "theta": 2}
+GROWTH_AT_A_JUMP = {"delta": 1, "gamma": 2, "theta": 2}
 _SHORTEST = 1e-30
 
 
 def expiry_growth(name: str, maturity: Tensor, domain: Domain) -> Tensor:
     """(n,): how many times larger a Greek can be than at the longest maturity. At expiry it is the payoff's."""
     problem = domain.problem
-    powers = _GROWTH_AT_A_KINK if problem.contract.payoff.is_continuous() else _GROWTH_AT_A_JUMP
+    powers = _GROWTH_AT_A_KINK if problem.contract.payoff.is_continuous() else GROWTH_AT_A_JUMP
     growth = (problem.longest / maturity.clamp(min=_SHORTEST)) ** (powers.get(name, 0) / 2)
     return torch.where(maturity > 0, growth, 1.0)
 
@@ -38,7 +40,7 @@ def money_unit(name: str, trades: Trades, domain: Domain) -> Tensor:
     unit = trades.basis_point()
     if domain.degree == 0 and trades.payoff.notional() is None:  # its price does not grow with the spots
         unit = unit / domain.scale(trades.values())
-    return unit / trades.level().clamp(min=1e-30) ** _SPOT_AXES.get(name, 0)
+    return unit / trades.level().clamp(min=1e-30) ** SPOT_AXES.get(name, 0)
 
 
 def error_unit(name: str, trades: Trades, domain: Domain) -> Tensor:
@@ -75,20 +77,45 @@ def measure_bars(sizes: Tensor, trades: Trades) -> list[float]:
 
     No cell follows a continuous barrier, where errors gather. So bars must also hold for the trades near it alone.
     """
-    bars = _cell_bars(sizes, trades)
+    cell = cell_of(trades)
+    bars = cell_bars(sizes, cell, N_CELLS)
     if not is_continuous_barrier(payoff := trades.payoff):
         return bars
     spot = trades.spot[:, 0]
     width = trades.typical_vol()[:, 0] * trades.maturity.sqrt()
     near = ~payoff.is_hit(spot) & ((spot / payoff.barrier).log().abs() < width)
-    return list(map(max, bars, _cell_bars(sizes[near], trades[near]))) if near.any() else bars
+    return list(map(max, bars, cell_bars(sizes[near], cell[near], N_CELLS))) if near.any() else bars
 
 
-def _cell_bars(sizes: Tensor, trades: Trades) -> list[float]:
-    cell = cell_of(trades)
+def cell_bars(sizes: Tensor, cell: Tensor, n_cells: int) -> list[float]:
     overall = widening(len(sizes)) * _largest(sizes)
-    groups = (sizes[cell == index] for index in range(N_CELLS))
+    groups = (sizes[cell == index] for index in range(n_cells))
     return [cell_bar(len(own), _largest(own), overall) for own in groups]
+
+
+class Cells:
+    """How a pricer keeps its errors: a bar for each cell of a table, in a unit that each trade has."""
+
+    axes: ClassVar[dict[str, tuple[str, ...]]] = AXES  # the labels of the rows, and of the columns
+    hard_points: ClassVar[str] = "corners, short dates"  # where errors gather, in words
+
+    def __init__(self, domain: Domain) -> None:
+        self.domain = domain
+
+    def of(self, trades: Trades) -> Tensor:
+        """(n,): each trade's cell, counted along the rows."""
+        return cell_of(trades)
+
+    def unit(self, name: str, trades: Trades) -> Tensor:
+        return error_unit(name, trades, self.domain)
+
+    def bars(self, sizes: Tensor, trades: Trades) -> list[float]:
+        """From the errors `sizes` (n,), in their units."""
+        return measure_bars(sizes, trades)
+
+    def error(self, name: str, bars: list[float], trades: Trades) -> Tensor:
+        """(n,): of the price or a Greek."""
+        return trades.spot.new_tensor(bars)[self.of(trades)] * self.unit(name, trades)
 
 
 def gamma_jump(trades: Trades, price: Tensor) -> Tensor:
@@ -114,11 +141,11 @@ def gamma_jump(trades: Trades, price: Tensor) -> Tensor:
 
 
 def greek_error(
-    name: str, bars: list[float], greeks: dict[str, Tensor], trades: Trades, domain: Domain
+    name: str, bars: list[float], greeks: dict[str, Tensor], trades: Trades, cells: Cells
 ) -> Tensor:
     """The error of each entry of `greeks[name]`, (n, ...). A trade's entries share the bar of the worst."""
     value = greeks[name].detach()
-    error = value.new_tensor(bars)[cell_of(trades)] * error_unit(name, trades, domain)
+    error = cells.error(name, bars, trades)
     if name == "gamma":
         error = error + gamma_jump(trades, greeks["price"])
     error = error.view(-1, *[1] * (value.ndim - 1)).expand_as(value)

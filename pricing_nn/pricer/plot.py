@@ -24,7 +24,7 @@ def draw(pricer: PricerCore, what: str, curves: list[Curve], ax: Axes | None) ->
     for curve, own in zip(curves, settings):
         _draw_curve(ax, curve, ", ".join(words for words in own if words not in shared) or what)
     line = curves[0].line
-    ax.set_xlabel(_x_label(line))
+    ax.set_xlabel(_x_label(curves[0]))
     ax.set_ylabel(_y_label(what, line))
     heading = title(pricer) + (": POOR VALIDATION" if pricer.is_poor else "")
     # Lines break between settings, and not inside one.
@@ -53,10 +53,11 @@ def _settings(line: Slice) -> list[str]:
     others_stand = problem.kinds[line.along].asset_axes == 1 and not line.moved.all()
     words = []
     for name, value in line.held.items():
+        [(word, shown)] = line.domain.as_keywords({name: value}).items()
         if name != line.along:
-            words.append(f"{name} {_brief(value[0])}")
+            words.append(f"{word} {_brief(shown[0])}")
         elif others_stand:
-            words.append(f"other {name.removesuffix('s')}s {_brief(value[0, ~line.moved])}")
+            words.append(f"other {word.removesuffix('s')}s {_brief(shown[0, ~line.moved])}")
     if line.along in problem.fixed:  # the other fixed amounts of money move with the anchor
         amounts = [
             name for name, value in problem.fixed.items() if problem.kinds[name].money and value.item()
@@ -80,11 +81,12 @@ def _assets(line: Slice) -> str:
     return " of all assets together" if line.moved.all() else f" of asset {int(line.moved.nonzero()[0])}"
 
 
-def _x_label(line: Slice) -> str:
+def _x_label(curve: Curve) -> str:
+    line = curve.line
     if line.along == "maturity":
-        return "maturity, years"
+        return f"{curve.along}, years"
     return (
-        line.along + ["", _assets(line), " of every pair"][line.domain.problem.kinds[line.along].asset_axes]
+        curve.along + ["", _assets(line), " of every pair"][line.domain.problem.kinds[line.along].asset_axes]
     )
 
 

@@ -17,13 +17,15 @@ from pricing_nn.parameters import as_tensor, parameters_of
 from pricing_nn.pricer import display, file
 from pricing_nn.pricer.carried import FlatBatch, batch_with_terms, terms_among
 from pricing_nn.pricer.core import PricerCore
-from pricing_nn.pricer.curves import curves
+from pricing_nn.pricer.curves import Curve, curves
 from pricing_nn.pricer.history import as_frame
 from pricing_nn.pricer.migration import upgraded
 from pricing_nn.pricer.monte_carlo import Simulation
 from pricing_nn.pricer.single_trades import Shortcuts
 from pricing_nn.problem import Batch, Trades
+from pricing_nn.problem.live.problem import LiveProblem
 from pricing_nn.settings import check_count
+from pricing_nn.surrogates import Surrogate
 from pricing_nn.values import GREEKS, Array, Estimate, Greeks
 
 if TYPE_CHECKING:
@@ -39,7 +41,17 @@ class Pricer(PricerCore):
     arrays give NumPy results; tensors give tensors, differentiable and on their device.
 
     It takes Curves and a `quanto` too, for trades that have an equivalent flat market, as Europeans do.
+
+    A live pricer, which follows one trade through its life, also takes `elapsed`, the years since the issue, and
+    the trade's memory, such as `knocked_in`. They are by default the first day's. See docs/live_pricers.md.
     """
+
+    def __new__(cls, surrogate: Surrogate | None = None, *_: Any, **__: Any) -> "Pricer":
+        if cls is Pricer and surrogate is not None and isinstance(surrogate.problem, LiveProblem):
+            from pricing_nn.pricer.live.pricer import LivePricer  # which imports this module
+
+            return super().__new__(LivePricer)
+        return super().__new__(cls)
 
     def __repr__(self) -> str:
         return display.as_text(self)
@@ -74,7 +86,7 @@ class Pricer(PricerCore):
         return batch.greeks((rows, greeks_of(rows, trades)) for rows, trades in self._admit(batch, cost=4))
 
     def error(self, **trade: Any) -> Array:
-        """In price units: a bound that holds 99 times in 100, measured at like moneyness and maturity."""
+        """In price units: a bound that holds 99 times in 100, measured on like trades."""
         return self._evaluate(self.measured_error, trade)
 
     def monte_carlo(
@@ -148,7 +160,10 @@ class Pricer(PricerCore):
         """
         from pricing_nn.pricer.plot import draw  # pricing must not wait for matplotlib
 
-        return draw(self, what, curves(self, what, along, asset, trade), ax)
+        return draw(self, what, self._curves(what, along, asset, trade), ax)
+
+    def _curves(self, what: str, along: str | None, asset: int | str, trade: dict[str, Any]) -> list[Curve]:
+        return curves(self, what, along, asset, trade)
 
     def save(self, path: str | Path) -> None:
         """Writes one file, atomically."""
@@ -214,7 +229,7 @@ class Pricer(PricerCore):
             for name, breach in self.domain.breaches(rescaled):
                 if breach.any():
                     for other, value in given.items():
-                        self.problem.kinds.check(other, value)
+                        self.domain.kinds.check(self.domain.keyword(other), value)
                     row = int(breach.nonzero()[0])
                     where = f"Trade {rows.start + row}: " if batch.size > 1 and len(breach) > 1 else ""
                     if isinstance(batch, FlatBatch) and name in parameters_of(batch.market):

@@ -50,8 +50,8 @@ class Slice:
         problem = self.domain.problem
         if self.along in problem.ranges:
             scale = self._scale() if problem.kinds[self.along].money else 1.0
-            low, high = problem.ends(self.along)
-            return scale * low, scale * high
+            ends = self.domain.usual_spots if self.along == "spot" else problem.ranges[self.along]
+            return scale * ends.low, scale * ends.high
         # The anchor of the scale of money can move as far as keeps the spots in their range.
         spot = self.held["spot"]
         least = spot.max().item() / problem.spot.high
@@ -93,10 +93,14 @@ def slices(domain: Domain, along: str, asset: int | str, given: dict[str, Parame
     for name in given:
         choose("input", name, problem.ranges | problem.fixed)
     if along not in movable(domain):
-        raise OutOfDomain(f"Training held {along} fixed. Plot along one of: {', '.join(movable(domain))}.")
+        choices = ", ".join(map(domain.keyword, movable(domain)))
+        raise OutOfDomain(f"Training held {domain.keyword(along)} fixed. Plot along one of: {choices}.")
     for name, value in given.items():
         if isinstance(value, Range):
-            raise InvalidInput(f"{name} is a range, but the plot is along {along}. Add along={name!r}.")
+            word = domain.keyword(name)
+            raise InvalidInput(
+                f"{word} is a range, but the plot is along {domain.keyword(along)}. Add along={word!r}."
+            )
     moved = _moved(asset, problem.n_assets)
     on_host = {name: as_tensor(name, value).detach().cpu() for name, value in given.items()}
     batch = Batch(on_host, problem.n_assets, problem.kinds)
@@ -127,6 +131,7 @@ def _central(domain: Domain, along: str, given: dict[str, Tensor]) -> dict[str, 
     for name in problem.ranges:
         value = torch.tensor(_central_value(domain, name), dtype=torch.float64)
         central[name] = problem.kinds.with_asset_axes(name, value, problem.n_assets)[None]
+    central |= domain.defaults
     return {name: value * scale if problem.kinds[name].money else value for name, value in central.items()}
 
 

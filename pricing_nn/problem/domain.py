@@ -7,13 +7,15 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts import Grid
+from pricing_nn.contracts import Contract, Grid
+from pricing_nn.contracts.live import LiveContract
 from pricing_nn.markets import GBM, Carry
 from pricing_nn.parameters import eigenvalue_below, outside
 from pricing_nn.problem.deviations import deviations
 from pricing_nn.problem.problem import Problem
 from pricing_nn.problem.sampling import sample, stream
 from pricing_nn.problem.trades import Trades
+from pricing_nn.values import Range
 
 SLACK = 3e-7  # relative: a value that went through float32 is still the same value
 _DEVIATION_SLACK = 1e-4  # likewise, in standard deviations
@@ -27,6 +29,9 @@ class Domain:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
+        self.kinds = problem.kinds
+        self.keywords: dict[str, str] = {}  # users' word for a number, where that is not its name
+        self.defaults: dict[str, Tensor] = {}  # of the ranges that users may leave out, each (1, ...)
         rng = stream(0, "homogeneity")
         count = 32 if problem.contract.traits else max(16, min(512, 200_000 // problem.n_assets**2))
         trades = sample(problem, count, rng, edges=True)
@@ -42,12 +47,25 @@ class Domain:
         self.degree = degrees[0] if degrees and problem.market.scales_with_spot else None
         # The strike, or another amount that training held fixed, sets the scale. Otherwise the spots do.
         amounts = [
-            name
-            for name, value in problem.fixed.items()
-            if self.problem.kinds[name].money and value.item() != 0
+            name for name, value in problem.fixed.items() if self.kinds[name].money and value.item() != 0
         ]
         self.anchor = "strike" if "strike" in amounts else next(iter(amounts), None)
         self.never_negative = bool((paid >= 0).all())
+
+    @property
+    def usual_spots(self) -> Range:
+        return self.problem.spot
+
+    def keyword(self, name: str) -> str:
+        return self.keywords.get(name, name)
+
+    def as_keywords(self, values: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Under the names by which users give them."""
+        return {self.keyword(name): value for name, value in values.items()}
+
+    def describe(self) -> dict[str, str]:
+        """In users' words."""
+        return self.problem.describe()
 
     def scale(self, values: dict[str, Tensor]) -> Tensor:
         """(n,): what one unit of the problem's money is worth in each trade's."""
@@ -61,7 +79,7 @@ class Domain:
         # Where that misses a range, another scale may fit them all. A spread's strike is tied to this one.
         for name in ["spot"] if problem.contract.payoff.bp_of_mean_spot else problem.ranges:
             span = problem.ranges[name]
-            if self.problem.kinds[name].money:
+            if self.kinds[name].money:
                 amounts = values[name] if name == "spot" else values[name][:, None]
                 scale = scale.maximum(amounts.amax(1) / span.high) if span.high > 0 else scale
                 scale = scale.minimum(amounts.amin(1) / span.low) if span.low > 0 else scale
@@ -71,9 +89,7 @@ class Domain:
         """The values in the problem's money, and what to multiply their prices by."""
         scale = self.scale(values)
         rescaled = {
-            name: value / (scale[:, None] if value.ndim == 2 else scale)
-            if self.problem.kinds[name].money
-            else value
+            name: value / (scale[:, None] if value.ndim == 2 else scale) if self.kinds[name].money else value
             for name, value in values.items()
         }
         return rescaled, scale if self.degree else torch.ones_like(scale)
@@ -81,7 +97,7 @@ class Domain:
     def complete(self, given: dict[str, Tensor]) -> Trades:
         """Covered trades, with the fixed values as training had them, in the trades' own money."""
         problem, scale = self.problem, self.scale(given)
-        fixed = {k: v.to(scale) * scale for k, v in problem.fixed.items() if self.problem.kinds[k].money}
+        fixed = {k: v.to(scale) * scale for k, v in problem.fixed.items() if self.kinds[k].money}
         return problem.bind(fixed | {k: v for k, v in given.items() if k in problem.ranges or k in fixed})
 
     def breaches(self, rescaled: dict[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
@@ -116,24 +132,33 @@ class Domain:
             or values.keys() != problem.ranges.keys() | problem.fixed.keys()
         ):
             return trades.rows(0).bool()
-        covered = ~trades.rows(0).bool()
-        listed = trades.contract.has_listed_dates or problem.contract.has_listed_dates
-        for maturity in trades.maturity.unique().tolist() if listed else [1.0]:
-            if not problem.contract.has_terms_of(trades.contract, maturity):
-                covered &= (trades.maturity != maturity) & listed
+        covered = self.has_terms_of(trades)
         for _, rows in self.breaches(self.rescale(values)[0]) if covered.any() else ():
-            covered &= ~rows
+            covered = covered & ~rows
         return covered
+
+    def has_terms_of(self, trades: Trades) -> Tensor:
+        """(n,): the trades whose contract is the problem's in all but its numbers."""
+        contract = self.problem.contract
+        is_same = ~trades.rows(isinstance(trades.contract, LiveContract)).bool()
+        listed = trades.contract.has_listed_dates or contract.has_listed_dates
+        for maturity in trades.maturity.unique().tolist() if listed else [1.0]:
+            if not contract.has_terms_of(trades.contract, maturity):
+                is_same &= (trades.maturity != maturity) & listed
+        return is_same
 
     def limits(self, name: str) -> tuple[float, float]:
         low, high = self.problem.ends(name)
         return low - SLACK * abs(low) - 1e-15, high + SLACK * abs(high) + 1e-15
 
+    def covered_words(self, name: str) -> str:
+        return self.describe().get(self.keyword(name), "1")
+
     def explain(self, name: str, value: Tensor) -> str:
         """Why one trade's rescaled value is not covered."""
         problem = self.problem
-        covered = problem.describe().get(name, "1")
-        if self.problem.kinds[name].money and self.degree is not None:
+        covered = self.covered_words(name)
+        if self.kinds[name].money and self.degree is not None:
             anchor = (
                 f"{self.anchor} {problem.ends(self.anchor)[0]:g}"
                 if self.anchor
@@ -142,11 +167,13 @@ class Domain:
             name = f"{name}, rescaled to {anchor},"
         shown = [float(f"{x:.7g}") for x in value.flatten()[:9].tolist()]
         given = f"{shown[0]:.7g}" if value.numel() == 1 else str(shown) + "..." * (value.numel() > 9)
-        return f"{name} is {given}, but this pricer covers {covered}"
+        return f"{self.keyword(name)} is {given}, but this pricer covers {covered}"
 
 
 def trial_payments(trades: Trades, scale: float = 1.0) -> Tensor:
     """The payoff near the domain and far beyond it, with every amount of money scaled."""
+    if isinstance(contract := trades.contract, LiveContract):  # whose dates count from its first day
+        trades = replace(trades, contract=Contract(contract.payoff), maturity=trades.rows(contract.life))
     trades = trades.with_values(**{k: v * scale for k, v in trades.values().items() if trades.kinds[k].money})
     if type(trades.market) is not GBM:  # it is the payoff that is tried, so any paths will do
         spot = trades.spot

@@ -164,17 +164,17 @@ class Problem:
         words = {"product": self.contract.product, "assets": str(self.n_assets)}
         if type(self.market) is not GBM:
             words["market"] = self.market.name()
-        words |= {f.name: _brief(getattr(payoff, f.name)) for f in fields(payoff)}
+        words |= {f.name: brief(getattr(payoff, f.name)) for f in fields(payoff)}
         words = {name: word for name, word in words.items() if name not in unused_options(payoff)}
-        words |= {name: _brief(dates) for name, dates in self.contract.schedules(self.longest).items()}
-        words |= {name: _brief(value[0].tolist()) for name, value in self.fixed.items()}
+        words |= {name: brief(dates) for name, dates in self.contract.schedules(self.longest).items()}
+        words |= {name: brief(value[0].tolist()) for name, value in self.fixed.items()}
         words |= {name: str(span) for name, span in self.ranges.items()}
         if isinstance(self.market, Carry):
             del words["age"]
             for name, term in self.market.terms().items():
                 number = name.removesuffix("_curves").removesuffix("_curve")
                 if term:  # a curve stands in for its number, unless something is added to it
-                    words[number if words.get(number) == "0" else name] = _brief(term)
+                    words[number if words.get(number) == "0" else name] = brief(term)
         if self.limits_deviations:
             words["spot"] += (
                 f", with log(forward / strike) within {self.market.most_deviations:g} standard deviations of "
@@ -187,14 +187,15 @@ class Problem:
         return words
 
 
-def _brief(value: Any) -> str:
+def brief(value: Any) -> str:
+    """A number, a list or a curve in a few words."""
     if isinstance(value, Curve | Dividends | Quanto | Surface):
-        return ", ".join(f"{f.name} {_brief(getattr(value, f.name))}" for f in fields(value))
+        return ", ".join(f"{f.name} {brief(getattr(value, f.name))}" for f in fields(value))
     if not isinstance(value, list | tuple):
         return f"{value:.6g}" if isinstance(value, float) else str(value)
     if len(value) > 6:
-        return f"[{_brief(value[0])}, {_brief(value[1])}, ..., {_brief(value[-1])}]"
-    return _brief(value[0]) if len(value) == 1 else f"[{', '.join(map(_brief, value))}]"
+        return f"[{brief(value[0])}, {brief(value[1])}, ..., {brief(value[-1])}]"
+    return brief(value[0]) if len(value) == 1 else f"[{', '.join(map(brief, value))}]"
 
 
 def count_assets(

@@ -6,6 +6,7 @@ from typing import Any
 
 from pricing_nn.contracts import PAYOFFS, Contract, Payoff
 from pricing_nn.contracts.dates import same_dates
+from pricing_nn.contracts.live import LiveContract
 from pricing_nn.contracts.worst_of import Autocallable, quarters_to
 from pricing_nn.errors import InvalidInput
 from pricing_nn.markets import (
@@ -21,12 +22,17 @@ from pricing_nn.markets import (
     Surface,
     is_built_in,
 )
+from pricing_nn.markets.anchored import AnchoredLocalVol
 from pricing_nn.markets.smiles import Smiles
 from pricing_nn.parameters import unused_options
+from pricing_nn.problem.live.booking import Booking
+from pricing_nn.problem.live.problem import LiveProblem, can_live
 from pricing_nn.problem.problem import Problem
 from pricing_nn.values import Range
 
-_STORED_MARKETS = MARKETS | {market.name(): market for market in (CurveGBM, CurveHeston, LocalVol)}
+_STORED_MARKETS = MARKETS | {
+    market.name(): market for market in (CurveGBM, CurveHeston, LocalVol, AnchoredLocalVol)
+}
 # A mapping is known by its keys, which are the fields of one of these.
 _MAPPINGS = {
     frozenset(field.name for field in fields(kind)): kind
@@ -118,6 +124,15 @@ def as_stored(problem: Problem, stored_spec: dict[str, Any]) -> Problem:
     return replace(problem, contract=Contract(earlier))
 
 
+def _live_terms(problem: Problem) -> dict[str, Any]:
+    if not isinstance(problem, LiveProblem):
+        return {}
+    spans = {name: _plain(span) for name, span in problem.spans.items()}
+    return {
+        "live": {"spans": spans, "core_spots": _plain(problem.core_spots), "booking": _plain(problem.booking)}
+    }
+
+
 def to_spec(problem: Problem) -> dict[str, Any]:
     payoff = problem.contract.payoff
     return {
@@ -130,7 +145,7 @@ def to_spec(problem: Problem) -> dict[str, Any]:
         "spot": _plain(problem.spot),
         "maturity": _plain(problem.maturity),
         "n_assets": problem.n_assets,
-    }
+    } | _live_terms(problem)
 
 
 def from_spec(
@@ -148,4 +163,26 @@ def from_spec(
     contract = Contract.named(
         known[spec["product"]], spec["exercise"], terms | {"exercise_dates": spec["exercise_dates"]}
     )
-    return Problem(contract, market, from_plain(spec["spot"]), from_plain(spec["maturity"]), spec["n_assets"])
+    problem = Problem(
+        contract, market, from_plain(spec["spot"]), from_plain(spec["maturity"]), spec["n_assets"]
+    )
+    return _live_problem(problem, market, spec["live"]) if "live" in spec else problem
+
+
+def _live_problem(first_day: Problem, market: Market, terms: dict[str, Any]) -> LiveProblem:
+    if not can_live(first_day):
+        raise InvalidInput(
+            f"this release has no live pricer of its {first_day.contract.product}. Upgrade pricing_nn."
+        )
+    life = first_day.longest
+    booking = terms["booking"]
+    return LiveProblem(
+        LiveContract(first_day.contract.payoff, life=life),
+        market,
+        first_day.spot,
+        life,
+        first_day.n_assets,
+        {name: from_plain(span) for name, span in terms["spans"].items()},
+        from_plain(terms["core_spots"]),
+        booking and Booking(**{name: from_plain(value) for name, value in booking.items()}),
+    )

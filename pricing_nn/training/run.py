@@ -22,8 +22,8 @@ from pricing_nn.errors import Interrupted, InvalidInput
 from pricing_nn.evaluation.evidence import Evaluation
 from pricing_nn.evaluation.figures import run_figures
 from pricing_nn.evaluation.held_out import HeldOut
-from pricing_nn.evaluation.metrics import in_chunks, price_metrics, relative_l2
-from pricing_nn.evaluation.points import Scored, default_count, has_reference, scored
+from pricing_nn.evaluation.metrics import in_chunks, price_metrics, relative_l2, rms
+from pricing_nn.evaluation.points import Scored
 from pricing_nn.files import make_folder
 from pricing_nn.models import build_model
 from pricing_nn.models.labels import FilePrices
@@ -31,8 +31,9 @@ from pricing_nn.pricer import Pricer
 from pricing_nn.pricer.file import FORMS_OF_FORMAT_1
 from pricing_nn.pricer.history import History
 from pricing_nn.problem import Problem, Trades, sample, stream
+from pricing_nn.problem.live.problem import LiveProblem, can_live
 from pricing_nn.problem.spec import as_stored, migrated, to_spec
-from pricing_nn.surrogates import AmericanSurrogate
+from pricing_nn.surrogates import AmericanSurrogate, PlainSurrogate
 from pricing_nn.training.checkpoints import (
     AtomicCheckpointIO,
     Checkpoints,
@@ -42,7 +43,13 @@ from pricing_nn.training.checkpoints import (
 )
 from pricing_nn.training.device import choose_device
 from pricing_nn.training.environment import quiet_lightning, ranked, threads
-from pricing_nn.training.measuring import check_measurable, foreign_labels, measure, origin_of
+from pricing_nn.training.measuring import (
+    check_measurable,
+    foreign_labels,
+    measure,
+    origin_of,
+    validation_points,
+)
 from pricing_nn.training.monitor import Monitor
 from pricing_nn.training.outputs import open_board, write_results
 from pricing_nn.training.plain import plain
@@ -73,7 +80,6 @@ class Run:
         recipe = _in_plain_types(recipe)
         if stored:  # the same settings may have meant another problem to the release that wrote it
             recipe = replace(recipe, problem=as_stored(recipe.problem, stored["problem"]))
-        self.recipe = recipe
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(recipe.seed)
             self.model = build_model(
@@ -84,8 +90,9 @@ class Run:
                 recipe.seed,
                 recipe.losses,
             )
+        recipe = replace(recipe, problem=self.model.problem)  # which may follow the trade through its life
+        self.recipe = recipe
         check_measurable(self.model)
-        self.has_reference = has_reference(recipe.problem)
         self.untrained = copy.deepcopy(self.model.surrogate)
         settings: dict[str, Any] = {
             "problem": to_spec(recipe.problem),
@@ -98,6 +105,8 @@ class Run:
             settings["form"] = self.model.surrogate.form
         if "own" in self.model.surrogate.settings:
             settings["network's code"] = self.model.surrogate.network.fingerprint
+        if start := getattr(self.model, "start", None):  # its file may move, or be replaced by another
+            settings["model"]["start_from"] = f"the pricer with checksum {start.checksum}"
         if self.model.terms:
             settings["set of loss terms"] = list(self.model.terms.terms)
         labels = getattr(self.model, "labels", None)
@@ -125,21 +134,13 @@ class Run:
         with threads(options.threads), quiet_lightning(), ranked(options.devices), allowing_numpy_numbers():
             device = choose_device(options, self.model, self.folder)
             with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if device == "cuda" else []):
-                monitor = Monitor(self._validation_points(torch.device(device)), options.progress)
+                points = validation_points(
+                    self.model, self.foreign_labels, options.test_points, torch.device(device)
+                )
+                monitor = Monitor(points, options.progress)
                 board = open_board(self.folder, self._hyperparameters()) if self.folder else None
                 trainer = self._train(device, monitor, board)
                 return self._conclude(trainer, monitor, board) if trainer.is_global_zero else None
-
-    def _validation_points(self, device: torch.device) -> Scored | None:
-        """What the progress bar and a sweep's ranking measure against."""
-        if not self.has_reference:
-            return None
-        problem = self.recipe.problem
-        most = min(1000, 2**20 // self.model.surrogate.row_size + 32)
-        if self.foreign_labels:
-            return self.foreign_labels.validation.first(most)
-        count = max(8, (self.recipe.trainer.test_points or default_count(problem)) // 4)
-        return scored(problem, min(most, count), self.recipe.seed, "validation", device=device).on_host()
 
     def _hyperparameters(self) -> dict[str, Any]:
         stages = self.settings["optimizer"]
@@ -194,7 +195,10 @@ class Run:
             timed = sample(recipe.problem, 64, stream(recipe.seed, "timing"))
         else:
             errors = self._errors(pricer, evaluation, monitor.validation)
-            pricer.evidence = evaluation.evidence | {"untrained_rel_l2": errors["untrained_rel_l2"]}
+            pricer.evidence = evaluation.evidence | {
+                "untrained_rel_l2": errors["untrained_rel_l2"],
+                "validation_error_bp": errors["val_reference_error_bp"],
+            }
             timed = evaluation.points.trades
         pricer.surrogate.cpu()
         metrics = errors | self._facts(pricer, timed)
@@ -215,10 +219,16 @@ class Run:
         return (
             evidence["metrics"]
             | {f"{name}_rel_l2": greek["rel_l2"] for name, greek in evidence["greeks"].items()}
-            | {f"hard_{name}_bp": evidence["price_bp"]["hard"].get(name) for name in ("rms", "max")}
+            | {
+                f"{name}_reference_rel_l2": greek["reference_rel_l2"]
+                for name, greek in evidence["greeks"].items()
+            }
+            | {f"hard_{name}_bp": evidence["price_bp"]["hard"].get(name) for name in ("rms", "p99", "max")}
             | {f"val_{name}": validated[name] for name in ("rel_l2", "rms_bp")}
             | {
+                "p99_bp": evidence["price_bp"]["uniform"]["p99"],
                 "reference_error_bp": evidence["reference_error_bp"],
+                "val_reference_error_bp": rms(validation.reference.stderr / validation.trades.basis_point()),
                 "untrained_rel_l2": relative_l2(untrained, test.reference.value),
                 "network_rel_l2": relative_l2(raw, test.reference.value),
             }
@@ -244,10 +254,14 @@ class Run:
 
 
 def _as_trained(recipe: Recipe, stored: dict[str, Any]) -> Mapping[str, Any]:
-    """The model's settings. An American PINN whose checkpoint names no form goes on in the form that it began in."""
-    is_american_pinn = recipe.model.get("name") == "pinn" and recipe.problem.contract.is_early
-    if stored and "form" not in stored and is_american_pinn:
+    """The model's settings. A run whose checkpoint names no form goes on in the form that it began in."""
+    if not stored or "form" in stored or isinstance(recipe.problem, LiveProblem):
+        return recipe.model
+    name = recipe.model.get("name")
+    if name == "pinn" and recipe.problem.contract.is_early:
         return {**recipe.model, "form": AmericanSurrogate.form}
+    if name == "mlp" and can_live(recipe.problem) and stored["model"].get("name") == name:
+        return {**recipe.model, "form": PlainSurrogate.form}
     return recipe.model
 
 

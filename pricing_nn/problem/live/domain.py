@@ -44,7 +44,7 @@ class LiveDomain(Domain):
         first = float(problem.first_day.get("elapsed", 0.0))
         self.elapsed = Range(first, first + problem.life)  # years since the issue
         usual = {name: value for name, value in problem.first_day.items() if name in problem.spans}
-        self.defaults = {  # each (1, ...)
+        self.defaults = {
             name: self.kinds.with_asset_axes(name, as_tensor(name, value), problem.n_assets)[None]
             for name, value in (usual | {"maturity": problem.life}).items()
             if not isinstance(value, Range)
@@ -61,16 +61,22 @@ class LiveDomain(Domain):
         """Years by which rounding, as to float32, may have moved a day."""
         return max(TODAY, SLACK * self.elapsed.high)
 
-    def on_its_date(self, maturity: Tensor) -> Tensor:
-        """(n,): a maturity that misses a date by rounding lands on it, and keeps its slopes."""
+    def years_left(self, word: str, years: Tensor) -> Tensor:
+        """(n,), from those of "elapsed" or "maturity". A day that misses a date by rounding lands on it."""
+        maturity = self.elapsed.high - years if word == "elapsed" else years
         dates = self._dates.to(maturity)
         day = self.problem.life - maturity.detach()
         nearest = dates[torch.bucketize(day, (dates[1:] + dates[:-1]) / 2)]
         exact = self.problem.life - nearest + (maturity - maturity.detach())
         return torch.where((day - nearest).abs() <= self.day_slack, exact, maturity)
 
-    def with_defaults(self, given: dict[str, Tensor]) -> dict[str, Tensor]:
-        """What is left out is as on the first day, in the money of the rest."""
+    def from_keywords(self, named: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Users' values (n or 1, ...) as the problem's. What is left out is as on the first day. Nothing is checked."""
+        names = {word: name for name, word in self.keywords.items()}
+        given = {names.get(word, word): value for word, value in named.items() if word != "elapsed"}
+        for word in ("maturity", "elapsed"):
+            if word in named:
+                given["maturity"] = self.years_left(word, named[word])
         spot = given["spot"]
         missing = {name: value.to(spot) for name, value in self.defaults.items() if name not in given}
         amounts = {name: value for name, value in missing.items() if self.kinds[name].money}

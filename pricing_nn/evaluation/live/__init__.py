@@ -1,0 +1,1 @@
+"""References, evidence and figures for a live pricer."""
