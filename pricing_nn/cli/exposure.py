@@ -4,30 +4,25 @@ import sys
 from argparse import Namespace
 
 from pricing_nn.books.bar import Bar
-from pricing_nn.books.comparison import Comparison
-from pricing_nn.books.market_data import MarketData
-from pricing_nn.books.routing import Router
-from pricing_nn.cli.imports import OwnParts
+from pricing_nn.books.routing import DEFAULT_TOLERANCE_BP
 from pricing_nn.cli.paths import check_output
-from pricing_nn.exposures.pipeline import Profile, training_settings
+from pricing_nn.cli.price import input_files, inputs_of, market_of
+from pricing_nn.errors import InvalidInput
+from pricing_nn.exposures.pipeline import Profile, sources
 from pricing_nn.exposures.result import FILES
 
 
 def run(options: Namespace) -> int:
-    data = options.market and MarketData.load(options.market, options.date, options.repair_corr)
-    inputs = [options.book, *options.pricer, *(data.paths if data else ())]
-    own = OwnParts.of(options)
-    router = Router([own.load(path) for path in options.pricer], device=options.device)
-    read = Comparison.read(
-        *(options.book, options.date, own.payoffs, options.keep, own.markets, options.dynamics),
-        *(data, options.exercise, options.multiplier),
-    )
-    training = training_settings(options.book, options.market, options.date, options.dynamics)
+    options = Namespace(**vars(options), scenarios=None, tolerance=DEFAULT_TOLERANCE_BP)
+    data = market_of(options)
+    if data and options.output.resolve() == options.market.resolve():
+        raise InvalidInput(f"{options.output} is the market. Name another folder for the results.")
+    named = sources(options.book, options.market, options.repair_corr)
     profile = Profile(
-        read, router, options.date, options.dates, options.paths, options.seed, options.currency, training
+        inputs_of(options, data), named, options.dates, options.paths, options.seed, options.currency
     )
     for name in FILES:
-        check_output(options.output / name, inputs)
+        check_output(options.output / name, input_files(options, data))
     exposure = profile.run(Bar(shown=True, lines=not sys.stderr.isatty()))
     exposure.save(options.output)
     print(exposure)

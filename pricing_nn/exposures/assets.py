@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pricing_nn.contracts.replay import TODAY
 from pricing_nn.exposures.timeline import Timeline
 from pricing_nn.markets import GBM, Curve, CurveGBM, LocalVol, Market
 from pricing_nn.markets.curves import root
@@ -15,7 +16,13 @@ from pricing_nn.markets.local_paths import StepTable
 
 SIMULATED = (GBM, CurveGBM, LocalVol)
 _LOCAL_STEPS_A_YEAR = 120  # five times as many as an engine begins with, in a scheme of second order
-_FIRST_DAYS = 14  # each is a step, since a local volatility is steepest then
+_FIRST_DAYS = (
+    1 / 16,
+    1 / 4,
+    1 / 2,
+    1.5,
+    *range(1, 14),
+)  # which end steps, as a local volatility is steepest then
 
 
 def with_curves(market: Market) -> CurveGBM | LocalVol:
@@ -51,18 +58,22 @@ def one_asset(whole: Market, index: int) -> CurveGBM | LocalVol:
     return CurveGBM(vol_curves=vols, **terms)
 
 
-def ex_dates(market: CurveGBM | LocalVol) -> np.ndarray:
-    return market.ex_dates()[0][0].cpu().numpy()
+def drops_of(market: CurveGBM | LocalVol, timeline: Timeline) -> np.ndarray:
+    """The cash dividend of one asset at the end of each step that paths reach, and 0 on the later ones."""
+    dates, amounts = (part.flatten().cpu().numpy() for part in market.ex_dates())
+    due = dates <= timeline.walked[-1] + TODAY
+    steps = np.maximum(timeline.steps(dates[due]), 1).astype(int)
+    return np.bincount(steps, amounts[due], len(timeline.times))
 
 
 def needed_times(market: CurveGBM | LocalVol, horizon: float) -> np.ndarray:
     """Where one asset's steps must end: on its ex-dates, where its volatility jumps, and often under a smile."""
     if isinstance(market, LocalVol):
         even = np.round(np.arange(0, 365 * horizon, 365 / _LOCAL_STEPS_A_YEAR))
-        own = np.concatenate([even / 365, np.arange(_FIRST_DAYS) / 365, market.breakpoints()])
+        own = np.concatenate([even / 365, np.array(_FIRST_DAYS) / 365, market.breakpoints()])
     else:
         own = market.forward_vols()[0].cpu().numpy()
-    times = np.concatenate([own, ex_dates(market)])
+    times = np.concatenate([own, market.ex_dates()[0][0].cpu().numpy()])
     return times[times <= horizon]
 
 
@@ -73,11 +84,7 @@ class Asset:
         self.market = market
         self.spot = spot
         self.times = spot.new_tensor(timeline.walked)[None]
-        dates, amounts = (part.flatten().cpu().numpy() for part in market.ex_dates())
-        due = dates <= timeline.walked[-1] * (1 + 1e-9)
-        steps = np.maximum(timeline.steps(dates[due]), 1).astype(int)
-        # The cash dividend of each step, over today's spot.
-        self.drops = np.bincount(steps, amounts[due], len(timeline.walked)) / spot.item()
+        self.drops = drops_of(market, timeline)[: len(timeline.walked)] / spot.item()
 
     def signature(self) -> Hashable:
         """Two assets of one underlying have the same paths if they agree in this."""

@@ -49,7 +49,7 @@ class ByLivePricer:
         within = self._within(numbers)
         parts = self._trades(years, within)
         value = torch.cat([self.pricer.value(part) for part in parts])
-        error = self._found.stretch.item() * torch.cat([self.pricer.measured_error(part) for part in parts])
+        error = torch.cat([self.pricer.measured_error(part) for part in parts])
         moved = torch.cat([(numbers[name] != within[name]).reshape(len(spot), -1) for name in numbers], 1)
         outside = moved.any(1).nonzero()[:, 0]
         if len(outside):

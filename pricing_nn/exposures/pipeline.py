@@ -2,7 +2,7 @@
 
 import datetime
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,12 @@ import torch
 
 from pricing_nn.books.bar import Bar
 from pricing_nn.books.comparison import Comparison
+from pricing_nn.books.dates import Moment
 from pricing_nn.books.ids import ids_of, labels_of
+from pricing_nn.books.inputs import Inputs, Source
 from pricing_nn.books.market_data import MarketData
-from pricing_nn.books.pricing import Source, kept_columns, loaded_market, router_for
 from pricing_nn.books.reading.times import read_today
-from pricing_nn.books.routing import DEFAULT_TOLERANCE_BP, Router, label
+from pricing_nn.books.routing import DEFAULT_TOLERANCE_BP, label
 from pricing_nn.books.underlyings import BookUnderlyings
 from pricing_nn.contracts import Payoff
 from pricing_nn.contracts.replay import TODAY
@@ -28,7 +29,7 @@ from pricing_nn.exposures.result import Exposure
 from pricing_nn.exposures.simulation import simulate
 from pricing_nn.exposures.tables import Tables
 from pricing_nn.exposures.timeline import DEFAULT_DATES, Dates, Timeline, read_dates, spread
-from pricing_nn.exposures.trades import held_in
+from pricing_nn.exposures.trades import Held, held_in
 from pricing_nn.exposures.words import refusals
 from pricing_nn.pricer import Pricer
 from pricing_nn.risks.conversion import Conversion
@@ -43,29 +44,22 @@ MOST_TRADES_X_DATES = 500_000  # on a mesh each keeps up to 12 kB
 class Profile:
     """Making one settles how each row is valued, and refuses a bad call before any work.
 
-    `training` has the settings with which `pricing-nn train` would read the same book and market.
+    `named` is from `sources`.
     """
 
     def __init__(
-        self,
-        read: Comparison,
-        router: Router,
-        date: datetime.date | str | None,
-        dates: Dates,
-        paths: int,
-        seed: int,
-        currency: str | None,
-        training: Mapping[str, str],
+        self, inputs: Inputs, named: dict[str, str], dates: Dates, paths: int, seed: int, currency: str | None
     ) -> None:
+        read = Comparison.read(inputs)
         if read.others:
             raise InvalidInput("Exposure is under one dynamics at a time. Name one.")
         check_count("paths", paths, low=LEAST_PATHS)
         check_count("seed", seed, low=0)
         book = self._book = read.book
-        self._router = router
+        self._router = inputs.router
         self._paths = paths
         self._seed = seed
-        self._today = read_today(date) or (book.data.today if book.data else None)
+        self._today = read_today(inputs.date) or (book.data.today if book.data else None)
         wanted = read_dates(dates, self._today)
         n_dates = wanted if isinstance(wanted, int) else len(wanted) - 1
         _check_size(paths, "paths", n_dates, MOST_PATHS_X_DATES)
@@ -73,17 +67,8 @@ class Profile:
         underlyings = BookUnderlyings(book)
         self._conversion = Conversion.of(book, underlyings, currency)
 
-        ids = ids_of(book.table)
-        positions = {}
-        rows = held_in(book, underlyings, training.get("dynamics"))
-        for held in rows:
-            trade = {"trade": ids[held.row] or "ID"} if ids[held.row] or len(ids) > 1 else {}
-            try:
-                positions[held.row] = position_of(
-                    held, router, {"book": training["book"], **trade, **training}
-                )
-            except PricingError as error:
-                book.sheet.refuse([held.row], str(error))
+        rows = held_in(book, underlyings, inputs.dynamics and str(inputs.dynamics))
+        positions = self._positions(rows, named | _settings(inputs, self._today))
         drivers = Drivers.of(
             book, [held for held in rows if held.row in positions], self._conversion.currency
         )
@@ -101,7 +86,19 @@ class Profile:
             )
         seen = [position.dates() for position in self.positions]
         self.timeline = Timeline.of(self.years, [*seen, *times_of_markets(drivers, self.years[-1])])
-        self.market = JointMarket(drivers, self.timeline, seed, router.device)
+        self.market = JointMarket(drivers, self.timeline, seed, inputs.router.device)
+
+    def _positions(self, rows: list[Held], training: dict[str, str]) -> dict[int, Position]:
+        """By row. One that nothing can value is refused."""
+        ids = ids_of(self._book.table)
+        positions = {}
+        for held in rows:
+            trade = {"trade": ids[held.row] or "ID"} if ids[held.row] or len(ids) > 1 else {}
+            try:
+                positions[held.row] = position_of(held, self._router, {"book": "", **trade, **training})
+            except PricingError as error:
+                self._book.sheet.refuse([held.row], str(error))
+        return positions
 
     def run(self, bar: Bar) -> Exposure:
         with bar.counting(len(self.positions), "trades"):
@@ -140,17 +137,20 @@ def _check_size(count: int, name: str, n_dates: int, most: int) -> None:
         )
 
 
-def training_settings(book: object, market: object, date: object, dynamics: str | None) -> dict[str, str]:
-    """A book or a market that is no file has a word in its place."""
+def sources(book: object, market: object, repair_corr: bool) -> dict[str, str]:
+    """The book and the market as settings of `pricing-nn train`. One that is no file has a word in its place."""
+    named = {"book": str(book) if isinstance(book, str | Path) else "BOOK"}
+    if market is not None:
+        named["market_data"] = str(market) if isinstance(market, str | Path) else "FOLDER"
+    return named | ({"repair_corr": "true"} if repair_corr else {})
 
-    def path(source: object, otherwise: str) -> str:
-        return str(source) if isinstance(source, str | Path) else otherwise
 
+def _settings(inputs: Inputs, today: Moment | None) -> dict[str, str]:
+    """The other settings with which `pricing-nn train` reads the book as it was read here."""
     settings = {
-        "book": path(book, "BOOK"),
-        "market_data": market is not None and path(market, "FOLDER"),
-        "date": date,
-        "dynamics": dynamics,
+        "date": today and (inputs.date or today),
+        "dynamics": inputs.dynamics,
+        "keep": list(inputs.keep),
     }
     return {name: str(value) for name, value in settings.items() if value}
 
@@ -185,12 +185,12 @@ def exposure(
     >>> found = exposure("docs/examples/desk/netted.csv", market="docs/examples/market", date="2026-03-02")
     >>> peak = found.summary["peak_exposure_97_5"]
     """
-    payoffs = tuple(payoffs)
-    router = router_for(pricers, payoffs, (), DEFAULT_TOLERANCE_BP, device)
-    data = loaded_market(market, date, repair_corr)
-    read = Comparison.read(book, date, payoffs, kept_columns(keep), (), dynamics, data, exercise, multiplier)
-    training = training_settings(book, market, date or (data and data.today), dynamics)
-    found = Profile(read, router, date, dates, paths, seed, currency, training).run(Bar(progress))
+    inputs = Inputs.load(
+        *(book, pricers, date, market, repair_corr, None, DEFAULT_TOLERANCE_BP),
+        *(payoffs, (), dynamics, keep, device, exercise, multiplier),
+    )
+    named = sources(book, market, repair_corr)
+    found = Profile(inputs, named, dates, paths, seed, currency).run(Bar(progress))
     summary = found.summary
     lack = (
         [" ".join([f"The exposure is {summary['status']}.", *summary["faults"]])]

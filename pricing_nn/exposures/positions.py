@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pricing_nn.contracts import Grid, Stepwise
 from pricing_nn.contracts.events import MONITORING, Event, Memory, Seen, Terms
-from pricing_nn.exposures.assets import asset_of, one_asset
+from pricing_nn.exposures.assets import drops_of, one_asset
 from pricing_nn.exposures.timeline import Timeline
 from pricing_nn.problem import Trades
 
@@ -66,10 +66,11 @@ class Shares(Position):
         self.timeline = timeline
         self.last_step = len(timeline.times)
         self.steps = range(len(timeline.walked))
-        asset = asset_of(one_asset(self.trade.market, 0), self.trade.spot, timeline)
-        yields = asset.market.accrued(asset.times)[0] - asset.market.log_growth(asset.times)[0, 0]
+        market = one_asset(self.trade.market, 0)
+        times = self.trade.spot.new_tensor(timeline.walked)[None]
+        yields = market.accrued(times)[0] - market.log_growth(times)[0, 0]
         self._yields = [0.0, *yields.diff().expm1().tolist()]
-        self._drops = (asset.drops * self.trade.spot.item()).tolist()
+        self._drops = drops_of(market, timeline).tolist()
 
     def start(self, n_paths: int, seed: int) -> None:
         pass
