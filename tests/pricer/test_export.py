@@ -13,11 +13,13 @@ from torch import nn
 
 import pricing_nn as pn
 from pricing_nn.cli.main import main
+from pricing_nn.markets.anchored import AnchoredLocalVol
 from pricing_nn.normal import cdf, scaled_cdf
 from pricing_nn.pricer.export import to_onnx
 from pricing_nn.pricer.export.translation import run, translate
 from pricing_nn.problem import sample, stream
-from pricing_nn.surrogates import FORMS, Gated, PlainSurrogate
+from pricing_nn.problem.live.problem import over_its_life
+from pricing_nn.surrogates import FORMS, Gated, LiveSurrogate, PlainSurrogate
 
 DATA = ROOT / "tests/data"
 SMALL = {"width": 6, "depth": 2, "activation": "swish"}
@@ -27,6 +29,10 @@ def outputs(content, **trades):
     return run(content, [{name: torch.tensor(value, dtype=torch.float64) for name, value in trades.items()}])[
         0
     ]
+
+
+def described(content):
+    return json.loads(onnx.load_from_string(content).doc_string)
 
 
 def untrained(problem, form=PlainSurrogate, evidence=None, network=SMALL):
@@ -84,6 +90,8 @@ def test_every_instant_form_gives_the_pricers_prices_for_any_batch(form):
     for n in (0, 1, 2, 500):
         price, inside = outputs(content, **{name: value[:n] for name, value in trades.items()})
         assert inside.all() and price == pytest.approx(expected[:n], rel=0, abs=1e-10)
+    usual = {name: [entry["usual"]] for name, entry in described(content)["inputs"].items()}
+    assert outputs(content, **usual)[1].all()
 
 
 def test_the_command_writes_a_file_that_flags_the_outside(tmp_path, capsys):
@@ -92,7 +100,7 @@ def test_the_command_writes_a_file_that_flags_the_outside(tmp_path, capsys):
     assert "spot (n), maturity (n), variance (n)" in capsys.readouterr().out
     content = (tmp_path / "model.onnx").read_bytes()
     assert str(ROOT).encode() not in content
-    assert json.loads(onnx.load_from_string(content).doc_string)["domain"]["product"] == "put"
+    assert described(content)["domain"]["product"] == "put"
 
     trade = {"spot": 100, "strike": 100, "maturity": 0.5, "variance": 0.04, "hurst": 0.1}
     trade |= {"vol_of_vol": 1.5, "spot_vol_corr": -0.7, "rate": 0.02}
@@ -117,20 +125,58 @@ def test_a_users_network_on_labels_exports_only_what_they_reach():
     assert price[0] == pytest.approx(pricer.price(spot=1, vol=0.3), abs=1e-6)
 
 
+def test_a_live_note_takes_its_day_and_memory_by_row():
+    surface = pn.Surface.fit(spot=1, maturity=1, strike=[0.8, 1, 1.2], vol=[0.25, 0.2, 0.18], rate=0.03)
+    dates = [0.25, 0.5, 1.0]
+    note = pn.Phoenix(
+        autocall_level=[1, 0.95, 0.9], observation_dates=dates, monitoring_dates=52, elapsed=2.0, memory=True
+    )
+    market = AnchoredLocalVol(
+        [surface, pn.Curve([0.5, 1], [0.3, 0.28])], rate=pn.Curve([0.3, 1], [0.02, 0.03]), corr=0.5
+    )
+    spans = {"vol": pn.Range(-0.05, 0.05), "rate": pn.Range(-0.01, 0.01), "spot_change": pn.Range(-0.1, 0.1)}
+    pricer = untrained(
+        over_its_life(pn.Problem(pn.Contract(note), market, maturity=1.0), spans), LiveSurrogate
+    )
+    content, _, worst = to_onnx(pricer)
+    inputs = described(content)["inputs"]
+    assert worst < 1e-6
+    assert inputs["elapsed"] == {"unit": "years since the issue", "low": 2, "high": 3, "usual": 2}
+    usual = {name: entry["usual"] for name, entry in inputs.items()}
+    memory = {"knocked_in", "missed_coupons", "period_coupon"}
+    assert usual.keys() == {"spot", "elapsed", "vol_change", "rate_change", "spot_change"} | memory
+
+    covered = [
+        {},
+        {"elapsed": 2.5, "spot": [0.95, 1.2], "missed_coupons": 1},  # called today, at its level
+        {"elapsed": 2.5 + 1 / 365, "spot": [0.95, 1.2], "vol_change": [0.03, -0.02], "rate_change": 0.01},
+        {"elapsed": 3 + 1e-7, "spot": [0.65, 0.9], "knocked_in": 1},  # the maturity, but for rounding
+        {"spot": [0.9, 1.05], "spot_change": [-0.1, 0.05], "period_coupon": 0.01},
+    ]
+    rows = [*covered, {"elapsed": 1.99}, {"elapsed": 3.01}, {"knocked_in": 0.5}, {"vol_change": [0, 0.06]}]
+    price, inside = outputs(content, **{name: [(usual | row)[name] for row in rows] for name in usual})
+    assert inside.tolist() == [True] * 5 + [False] * 4
+    assert price[:5] == pytest.approx([pricer.price(**{"spot": [1, 1]} | row) for row in covered], rel=1e-10)
+    assert price[1] == pytest.approx(1 + 2 * note.period_coupon) and price[3] == pytest.approx(0.65)
+
+
 class Formulas(nn.Module):
     def forward(self, inputs):
         x = inputs["x"]
-        return cdf(x), scaled_cdf(x * x / 2, x), torch.logaddexp(30 * x, 0 * x), (x + 1e-10).clamp(max=0.1)
+        guarded = ((1 - 1e-9) * x + 1e-10).clamp(max=0.1) + (0 * x + 1e-100).sqrt() * 1e50
+        place = torch.bucketize(x, x.new_tensor([-5, -1, 0, 0.1, 2]))
+        return cdf(x), scaled_cdf(x * x / 2, x), torch.logaddexp(30 * x, 0 * x), guarded, place
 
 
 def test_translated_functions_and_constants_keep_their_digits():
     x = np.linspace(-37, 9, 185)
-    content = translate(Formulas(), {"x": torch.from_numpy(x)}, ["cdf", "scaled", "softplus", "clamped"], "")
-    normal, scaled, softplus, clamped = outputs(content, x=x)
+    content = translate(Formulas(), {"x": torch.from_numpy(x)}, list("abcde"), "")
+    normal, scaled, softplus, guarded, place = outputs(content, x=x)
     assert normal == pytest.approx(special.ndtr(x), rel=1e-11, abs=0)
     assert scaled == pytest.approx(special.erfcx(-x / 2**0.5) / 2, rel=1e-11, abs=0)
     assert softplus == pytest.approx(np.logaddexp(30 * x, 0), rel=1e-14, abs=1e-15)
-    assert clamped.tolist() == np.minimum(x + 1e-10, 0.1).tolist()
+    assert guarded == pytest.approx(np.minimum((1 - 1e-9) * x + 1e-10, 0.1) + 1, rel=0, abs=1e-13)
+    assert place.tolist() == np.searchsorted([-5, -1, 0, 0.1, 2], x).tolist()
 
 
 @pytest.mark.parametrize("name", ["format_1/regression", "format_1/stopping", "format_2/diffusion_stopping"])

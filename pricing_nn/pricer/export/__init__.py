@@ -1,7 +1,6 @@
 """One ONNX file that takes raw trades and returns their prices, and whether each is in the domain."""
 
 import copy
-import json
 from importlib.util import find_spec
 
 import numpy as np
@@ -11,8 +10,10 @@ from torch import Tensor
 from pricing_nn.contracts.barrier import is_continuous_barrier
 from pricing_nn.errors import InvalidInput, Unsupported, missing_extra
 from pricing_nn.networks import OwnNetwork
-from pricing_nn.pricer.export.graph import Graph
+from pricing_nn.pricer.export.description import description
+from pricing_nn.pricer.export.graph import OUTPUTS, Graph, graph_of
 from pricing_nn.pricer.pricer import Pricer
+from pricing_nn.problem.live.problem import LiveProblem
 
 TOLERANCE_BP = 0.05
 
@@ -20,7 +21,7 @@ TOLERANCE_BP = 0.05
 def to_onnx(pricer: Pricer) -> tuple[bytes, dict[str, tuple[int, ...]], float]:
     """The file, its inputs' shapes after the batch axis, and its largest difference from the pricer in bp."""
     _check_exportable(pricer)
-    graph = Graph(pricer)
+    graph = graph_of(pricer)
     examples, unit = graph.examples()
     expected, covered = graph(
         examples
@@ -52,6 +53,7 @@ def _check_exportable(pricer: Pricer) -> None:
     payoff = pricer.problem.contract.payoff
     if (
         payoff.path_dependent
+        and not isinstance(pricer.problem, LiveProblem)
         and not is_continuous_barrier(payoff)
         and pricer.problem.ends("maturity")[0] == 0
     ):
@@ -68,11 +70,8 @@ def _runnable(graph: Graph, examples: dict[str, Tensor]) -> tuple[bytes, list[li
     """
     from pricing_nn.pricer.export.translation import run, translate  # these need the extra
 
-    description = json.dumps(
-        {"domain": graph.pricer.problem.describe(), "errors": graph.pricer.evidence.get("metrics")}
-    )
     batches = [{name: value[rows] for name, value in examples.items()} for rows in (slice(1), slice(1, None))]
-    content = translate(graph, examples, ["price", "in_domain"], description)
+    content = translate(graph, examples, OUTPUTS, description(graph))
     try:
         return content, run(content, batches)
     except Exception:
@@ -81,5 +80,5 @@ def _runnable(graph: Graph, examples: dict[str, Tensor]) -> tuple[bytes, list[li
     single = copy.copy(graph.pricer)
     single.surrogate = copy.deepcopy(graph.surrogate)
     single.surrogate.network.float()
-    content = translate(Graph(single), examples, ["price", "in_domain"], description)
+    content = translate(Graph(single), examples, OUTPUTS, description(graph))
     return content, run(content, batches)

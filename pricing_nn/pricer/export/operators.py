@@ -77,6 +77,23 @@ def _logaddexp(x: Value, y: Value) -> Value:
     return op.Add(op.Max(x, y), op.Log(op.Add(_number(1, x.dtype), smaller)))
 
 
+def _bucketize(x: Value, boundaries: Value, out_int32: bool = False, right: bool = False) -> Value:
+    """How many of the rising `boundaries` (m,) lie below each x, or with `right` at or below it. By bisection."""
+    (size,) = boundaries.shape
+    passes = op.LessOrEqual if right else op.Less
+    integer = ir.DataType.INT64
+    count = op.Expand(_number(0, integer), op.Shape(x))
+    for bit in reversed(range(size.bit_length())):
+        trial = op.Min(op.Add(count, _number(2**bit, integer)), _number(size, integer))
+        last = op.Gather(boundaries, op.Sub(trial, _number(1, integer)))
+        count = op.Where(passes(last, x), trial, count)
+    return op.Cast(count, to=ir.DataType.INT32) if out_int32 else count
+
+
+def _searchsorted(boundaries: Value, x: Value, out_int32: bool = False, right: bool = False) -> Value:
+    return _bucketize(x, boundaries, out_int32, right)
+
+
 TRANSLATIONS: dict[Any, Callable[..., Value]] = {
     aten.scalar_tensor.default: _scalar_tensor,
     aten.full_like.default: _full_like,
@@ -85,4 +102,6 @@ TRANSLATIONS: dict[Any, Callable[..., Value]] = {
     aten.erfc.default: _erfc,
     aten.special_erfcx.default: _erfcx_of_any_sign,
     aten.logaddexp.default: _logaddexp,
+    aten.bucketize.Tensor: _bucketize,
+    aten.searchsorted.Tensor: _searchsorted,
 }

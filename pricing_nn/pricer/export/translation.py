@@ -80,10 +80,27 @@ def _simplify(model: ir.Model) -> None:
     passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     passes.DeduplicateInitializersPass()(model)
     passes.CommonSubexpressionEliminationPass()(model)
+    _hide_near_identities(model.graph)
     passes.NameFixPass()(model)
     passes.ClearMetadataAndDocStringPass()(
         model
     )  # each node holds the source lines and paths that it came from
+
+
+def _hide_near_identities(graph: ir.Graph) -> None:
+    """onnxruntime drops x * c and x + c if the constant c is 1 or 0 in float32, as 1 - 1e-9 is. So c becomes no constant."""
+    size = ir.node("Size", [graph.inputs[0]])
+    always = ir.node("Equal", [*size.outputs, *size.outputs])
+    graph.insert_before(graph[0], [size, always])
+    for value in graph.initializers.values():
+        assert value.const_value is not None
+        number = value.const_value.numpy()
+        if number.size == 1 and number not in (0, 1) and number.astype(np.float32) in (0, 1):
+            uses = list(value.uses())
+            hidden = ir.node("Where", [*always.outputs, value, value])
+            graph.insert_after(always, hidden)
+            for node, place in uses:
+                node.replace_input_with(place, hidden.outputs[0])
 
 
 def run(content: bytes, batches: list[dict[str, Tensor]]) -> list[list[np.ndarray]]:
