@@ -30,10 +30,6 @@ def position_of(held: Held, router: Router, training: Mapping[str, str]) -> Posi
     valuer, reasons = live_pricer_of(held.trade, router)
     if valuer:
         return Folded(trade, valuer)
-    if getattr(trade.market, "cash_dividends", ()):
-        raise Unsupported(
-            "it needs a live pricer, which takes no cash dividends. Give its underlyings yields in their place."
-        )
     command = " ".join(shlex.quote(f"{name}={value}") for name, value in training.items())
     cause = f"its live pricer does not serve: {in_words(reasons)}" if reasons else "it needs a live pricer"
     raise Unsupported(f"{cause}. Run `pricing-nn train {command}`, and give that file as a --pricer.")

@@ -19,6 +19,7 @@ from pricing_nn.models.model import Model
 from pricing_nn.models.warm_start import WarmStart
 from pricing_nn.optim import plan
 from pricing_nn.problem import Problem
+from pricing_nn.problem.live.asians import AsianLegs
 from pricing_nn.problem.live.problem import LiveProblem, can_live, over_its_life
 from pricing_nn.settings import check_count, settings
 from pricing_nn.surrogates import LiveSurrogate
@@ -56,6 +57,8 @@ class Budget:
 
 
 def _budget(problem: LiveProblem) -> Budget:
+    if isinstance(problem.legs, AsianLegs):  # a payoff with no jump needs few of Sobol's points
+        return Budget(32, 12_000, 4_000_000, 2048)
     if type(problem.market) is GBM and problem.ranges.keys() & {"vol", "corr"} and problem.n_assets > 1:
         return Budget(64, 40_000, 24_000_000, 2048)
     if problem.n_assets == 1:

@@ -1,10 +1,10 @@
 """Retraining a live pricer on a new market, from an earlier one's weights."""
 
+import math
 import zlib
 from dataclasses import replace
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 from pricing_nn.contracts.events import MONITORING
@@ -39,7 +39,7 @@ class WarmStart:
             raise InvalidInput(
                 f"start_from is a pricer of another trade: {difference}. Give an earlier one of this trade, or none."
             )
-        self.is_good = not pricer.is_poor
+        self.is_good = not pricer.is_poor and _has_the_same_ex_dates(self.earlier.problem, problem)
         self.problem = problem
         # Tomorrow's run must not take today's paths again, or it would learn their noise twice.
         self.checksum = zlib.crc32(self.earlier.network.last.weight.cpu().numpy().tobytes())
@@ -50,6 +50,8 @@ class WarmStart:
                 f"start_from has the network {self.earlier.settings}, and this run {surrogate.settings}. "
                 "Leave the network's settings out."
             )
+        if surrogate.centre.shape != self.earlier.centre.shape:  # only one has the features of cash dividends
+            return
         surrogate.network.load_state_dict(self.earlier.network.state_dict())
         surrogate.centre.copy_(self.earlier.centre)
         surrogate.gain.copy_(self.earlier.gain)
@@ -74,6 +76,17 @@ class WarmStart:
         twin = earlier.bind({name: inside(name, given[name]) for name in earlier.ranges})
         terms = {name: inside(name, value) for name, value in block.terms.items()}
         return replace(block, markets=twin, spots=inside("spot", block.spots), terms=terms)
+
+
+def _has_the_same_ex_dates(earlier: LiveProblem, problem: LiveProblem) -> bool:
+    """Both markets take one walk's steps, and a dividend needs a step of its own."""
+    later = earlier.life - problem.life
+    theirs = [date - later for date in earlier.dividends if date - later > TODAY]
+    return (
+        bool(earlier.dividends) == bool(problem.dividends)
+        and len(theirs) == len(problem.dividends)
+        and all(abs(a - b) < TODAY / 2 for a, b in zip(theirs, problem.dividends))
+    )
 
 
 def _difference(earlier: LiveProblem, problem: LiveProblem) -> str | None:
@@ -102,6 +115,6 @@ def _difference(earlier: LiveProblem, problem: LiveProblem) -> str | None:
     ):
         if getattr(new.payoff, name) != getattr(old.payoff, name):
             return f"its {name} is {getattr(old.payoff, name)}"
-    if not torch.isclose(torch.tensor(earlier.money_unit), torch.tensor(problem.money_unit)):
+    if problem.has_strike and not math.isclose(earlier.money_unit, problem.money_unit, rel_tol=_SAME):
         return f"its strike is {earlier.money_unit:g}"
     return None

@@ -137,6 +137,10 @@ def _check_live(block: Block, trades: Trades, name: str) -> None:
         raise InvalidInput(
             f"{name} matures today, so its price is its payoff. Choose a trade with time left."
         )
+    if getattr(trades.payoff, "monitoring", None) == "continuous":
+        raise Unsupported(
+            f"{name} has no live form, since its monitoring is continuous. Leave it to an engine."
+        )
     if not legs_of(trades.payoff) or trades.contract.is_early:
         products = in_words([payoff.product() for family in FAMILIES for payoff in family.payoffs], "or")
         raise Unsupported(
@@ -160,7 +164,7 @@ def _first_day(trades: Trades) -> Problem:
     problem = Problem(contract, market, spots, trades.maturity.item(), trades.n_assets)
     if not can_live(problem):
         raise Unsupported(
-            f"A live pricer of {contract.product} takes no cash dividends. Leave the trade to an engine."
+            f"A live pricer of {contract.product} needs a strike above 0. Leave the trade to an engine."
         )
     return problem
 

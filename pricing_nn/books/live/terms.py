@@ -14,6 +14,7 @@ from pricing_nn.contracts.worst_of import Autocallable
 from pricing_nn.markets import Carry, LocalVol
 from pricing_nn.parameters import as_tensor, parameters_of
 from pricing_nn.problem import Trades
+from pricing_nn.problem.live.asians import FIXINGS
 from pricing_nn.problem.live.problem import MARKETS, LiveProblem
 
 LINEAR = ("coupon", "period_coupon", "missed_coupons")  # the price is exact in these, past their ranges too
@@ -68,9 +69,10 @@ def day_of(problem: LiveProblem, trades: Trades) -> float:
         left = dates_left(ours.get(name, ()), problem.life, day)
         _check_dates(name, dates_left(theirs.get(name, ()), maturity, 0), left)
     payoff = problem.contract.payoff
-    numbers = {*parameters_of(payoff), *parameters_of(trades.payoff)}
+    booked = problem.legs.with_memory(trades.payoff, 1.0)
+    numbers = {*parameters_of(payoff), *parameters_of(booked)}
     for name in (field.name for field in fields(payoff)):
-        own = getattr(trades.payoff, name)
+        own = getattr(booked, name)
         held = getattr(payoff, name)
         is_word = name not in {*numbers, *ours, *theirs, "call_steps"}
         if (own != held) if is_word else (name in numbers and (own is None) != (held is None)):
@@ -96,8 +98,10 @@ def _check_dates(name: str, own: tuple[float, ...], held: tuple[float, ...]) -> 
 
 def money_unit(problem: LiveProblem, trades: Trades) -> Tensor:
     """(n,): what one unit of the pricer's money is in the rows'. A smile or a cash dividend ties it to 1."""
-    if not (problem.market.scales_with_spot and "strike" in problem.fixed and problem.fixed["strike"] > 0):
+    if not problem.market.scales_with_spot:
         return trades.rows(1.0)
+    if not problem.has_strike:
+        return torch.where(trades.spot[:, 0] > 0, trades.spot[:, 0] / problem.money_unit, 1.0)
     strike = trades.rows(trades.values()["strike"])
     return torch.where(strike > 0, strike / problem.fixed["strike"].item(), 1.0)
 
@@ -113,6 +117,12 @@ def terms_of(problem: LiveProblem, trades: Trades, day: float, unit: Tensor) -> 
         elapsed = terms.pop("elapsed")
         if isinstance(payoff, Autocallable):  # whose coupon accrues from the issue
             terms["elapsed"] = elapsed._replace(offset=day)
+    if "past_count" in problem.fixed:  # an Asian's, which grows with the day
+        fixings = problem.contract.dates(FIXINGS)
+        n_passed = len(fixings) - len(dates_left(fixings, problem.life, day))
+        count = terms.get("past_count", Term(trades.rows(0.0)))
+        terms["past_count"] = count._replace(offset=n_passed)
+        terms.setdefault("running_average", Term(unit * problem.money_unit, unit))
     if not getattr(payoff, "memory", True):
         terms.pop("missed_coupons", None)
     if isinstance(payoff, CallableNote):

@@ -4,7 +4,7 @@ A step adds a + b z + c z^2 to the log spot x, as in `common_paths/walk.py`. Arr
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -18,7 +18,8 @@ from pricing_nn.contracts.replay import TODAY
 from pricing_nn.engines.common_paths.layout import Layout
 from pricing_nn.engines.common_paths.moves import Extreme, Move
 from pricing_nn.engines.common_paths.walk import Terms, with_noise
-from pricing_nn.markets import CurveGBM, LocalVol
+from pricing_nn.engines.live.payouts import Payouts, jumps_after
+from pricing_nn.markets import GBM, CurveGBM, LocalVol
 from pricing_nn.markets.anchored import anchors
 from pricing_nn.markets.curves import root
 from pricing_nn.markets.local_paths import N_CELLS, step_table
@@ -27,6 +28,12 @@ from pricing_nn.problem.live.legs import Legs, life_and_day
 
 _LOCAL_STEPS = 18  # in the first year. They are even in sqrt(t), since a smile is as steep as 1 / sqrt(t)
 _FILLED_STEPS = 5  # a year, in a lognormal market where monitoring dates lie inside the steps
+_FIRST_STOPS = (
+    4 / 365,
+    16 / 365,
+)  # a start near a barrier is settled soon, so Sobol's points should reach there
+_DRIFT_RATIOS = (-0.25, 0.05)  # two usual drifts of a log spot, over its volatility
+_SETTLING = 20 / 365  # until then a local volatility changes from day to day
 _SLACK = 0.2  # of a step, by which a period may be longer before it takes another
 _NEAR = 2 / 365  # a stop so near a jump of the volatility stands for it
 
@@ -37,12 +44,16 @@ def layout_of(block: Block, legs: Legs, fineness: int) -> Layout:
     day = days[0].item()
     left = contract.life - day
     market = block.markets.market
-    events = [date for date in legs.events(contract) if date > day + TODAY]
+    jumps = jumps_after(block.markets, day)
+    events = legs.stops(contract, day, jumps, fineness)
     monitored = np.array([date for date in contract.dates(MONITORING) if date > day + TODAY])
-    stops = [day, *events]
-    for jump in market.breakpoints() if isinstance(market, CurveGBM | LocalVol) else ():
-        if day < jump < contract.life and min(abs(jump - stop) for stop in stops) > _NEAR:
-            stops.append(jump)
+    stops = [day, *{*events, *jumps}]
+    wanted = list(market.breakpoints()) if isinstance(market, CurveGBM | LocalVol) else []
+    if len(monitored) > 1:  # on monitoring dates, which then need no bridge
+        wanted += [monitored[abs(monitored - day - wait).argmin()].item() for wait in _FIRST_STOPS]
+    for date in wanted:
+        if day < date < contract.life and min(abs(date - stop) for stop in stops) > _NEAR:
+            stops.append(date)
 
     if isinstance(market, LocalVol):
         power, density = 0.5, _LOCAL_STEPS * fineness
@@ -51,6 +62,8 @@ def layout_of(block: Block, legs: Legs, fineness: int) -> Layout:
     times = [day]
     for start, end in pairwise(sorted(stops)):
         count = max(1, math.ceil(density * (end**power - start**power) - _SLACK))
+        if isinstance(market, LocalVol) and end < _SETTLING:
+            count *= 3
         times += [*np.linspace(start**power, end**power, count + 1)[1:-1] ** (1 / power), end]
     return Layout(
         Grid(tuple((time - day) / left for time in times), left),
@@ -94,11 +107,16 @@ class LocalSteps:
         return a + rises[0], b + rises[1], c + rises[2]
 
 
-def steps_of(block: Block, layout: Layout) -> LognormalSteps | LocalSteps:
+def times_of(block: Block, layout: Layout) -> Tensor:
+    """(1, steps + 1): the ends of the steps, in years from the first day."""
+    markets = block.markets
+    day = life_and_day(markets)[1][0]
+    return (day + markets.maturity[0] * markets.spot.new_tensor(layout.fractions))[None]
+
+
+def steps_of(block: Block, times: Tensor) -> LognormalSteps | LocalSteps:
     markets = block.markets
     n_markets, n_spots, _ = block.spots.shape
-    day = life_and_day(markets)[1][0]
-    times = (day + markets.maturity[0] * markets.spot.new_tensor(layout.fractions))[None]
 
     def by_start(value: Tensor) -> Tensor:
         """(markets or 1, d, steps) -> (steps, d, starts, 1)."""
@@ -107,9 +125,9 @@ def steps_of(block: Block, layout: Layout) -> LognormalSteps | LocalSteps:
 
     market = markets.market
     if not isinstance(market, LocalVol):
-        lognormal = markets.lognormal
-        width = root(lognormal.variances(times).diff())
-        return LognormalSteps(by_start(lognormal.log_drift(times).diff()), by_start(width))
+        assert isinstance(market, GBM | CurveGBM)
+        width = root(market.variances(times).diff())
+        return LognormalSteps(by_start(market.log_drift(times).diff()), by_start(width))
 
     assets = market.assets(anchors(market).expand(n_markets, -1))
     table = step_table(assets, times, n_markets, torch.float64)
@@ -143,19 +161,37 @@ def moves_of(normals: list[Tensor], layout: Layout, factor: Tensor, bank: Tensor
             times = end.new_tensor(shares)[:, None, None]
             bridges = motions[:-1] - times * motions[-1]
             bridges = torch.cat([bridges, -bridges], 2)[:, :, None]
-            levels = torch.addcmul(bridges, times[..., None], end.unflatten(1, (-1, bridges.shape[3])))
-            low = Extreme.of(levels.amin(0).flatten(1), end)
-            yield Move(end, low, Extreme.of(levels.amax(0).flatten(1), end) if layout.needs_highs else None)
+            years = layout.grid.maturity * (layout.fractions[step + 1] - layout.fractions[step])
+            yield _filled(end, bridges, times[..., None], math.sqrt(years), layout.needs_highs)
+
+
+def _filled(end: Tensor, bridges: Tensor, shares: Tensor, root_years: float, needs_highs: bool) -> Move:
+    """Each start has its own drift, which moves an extreme by the drift x the extreme's time.
+
+    So the extreme is found for two drifts, and the line through both gives its level and its time. A mean time
+    would do for a continuous path, but is days off for one that is watched on dates.
+    """
+    down, up = (ratio * root_years for ratio in _DRIFT_RATIOS)
+    ends = end.unflatten(1, (-1, bridges.shape[3]))
+    paths = [torch.addcmul(bridges, shares, ends + drift) for drift in (down, up)]
+
+    def extreme(pick: Callable[[Tensor, int], Tensor]) -> Extreme:
+        lower, upper = (pick(path, 0).flatten(1) for path in paths)
+        time = (upper - lower).div_(up - down)
+        return Extreme(upper.sub_(time, alpha=up), time)
+
+    return Move(end, extreme(torch.amin), extreme(torch.amax) if needs_highs else None)
 
 
 def sights(
-    block: Block, layout: Layout, steps: LognormalSteps | LocalSteps, moves: Iterator[Move]
+    payouts: Payouts, layout: Layout, steps: LognormalSteps | LocalSteps, moves: Iterator[Move]
 ) -> Iterator[Seen]:
     """The log spots at each event, and their extremes over all the monitoring dates so far."""
-    x = block.spots.flatten(0, 1).T.log().float()[..., None]
+    x = payouts.start
     low = torch.full_like(x, torch.inf)
     high = -low
     for step, move in enumerate(moves):
+        x = payouts.paid(x, step)
         a, b, c = steps.terms(step, x)
 
         def at(level: Tensor, drift: Tensor) -> Tensor:
@@ -163,12 +199,14 @@ def sights(
             return with_noise(start, b, c, level[:, None])  # noqa: B023
 
         if move.low:
-            low = at(move.low.level, a * _by_asset(move.low.time)).clamp_(max=low)
+            time = _by_asset(move.low.time)
+            low = payouts.log_spot(at(move.low.level, a * time), step, time).clamp_(max=low)
         if move.high:
-            high = at(move.high.level, a * _by_asset(move.high.time)).clamp_(min=high)
+            time = _by_asset(move.high.time)
+            high = payouts.log_spot(at(move.high.level, a * time), step, time).clamp_(min=high)
         x = at(move.end, a)
         if step + 1 in layout.event_nodes:
-            yield Seen(x, low, high)
+            yield Seen(payouts.log_spot(x, step, 1.0), low, high)
 
 
 def _by_asset(time: Tensor) -> Tensor:

@@ -5,10 +5,12 @@ from typing import Any
 
 from torch import Tensor
 
+from pricing_nn.contracts.replay import TODAY
 from pricing_nn.errors import InvalidInput, OutOfDomain
 from pricing_nn.parameters import outside
 from pricing_nn.pricer.carried import terms_among
 from pricing_nn.problem import Batch
+from pricing_nn.problem.live.asians import FIXINGS
 from pricing_nn.problem.live.domain import LiveDomain
 
 
@@ -17,6 +19,7 @@ def check_keywords(domain: LiveDomain, given: Collection[str]) -> None:
     problem = domain.problem
     known = dict.fromkeys(["elapsed", *map(domain.keyword, [*problem.ranges, *problem.fixed])])
     known.pop("age", None)
+    known.pop("past_count", None)  # it follows from the day
     for name in given:
         if name in domain.keywords:
             word = domain.keyword(name)
@@ -55,7 +58,19 @@ class LiveBatch(Batch):
             days = {word: given[word] for word in ("elapsed", "maturity") if word in given}
             is_one_day = all(self.values[word].numel() == 1 for word in days)
             check_days(self.domain, days, values["maturity"], None if is_one_day else rows.start)
+            if "running_average" not in given:
+                _check_no_fixing_passed(self.domain, values["maturity"])
             yield rows, values
+
+
+def _check_no_fixing_passed(domain: LiveDomain, maturity: Tensor) -> None:
+    """Until one has, an Asian's average is the first day's."""
+    fixings = domain.problem.contract.dates(FIXINGS)
+    if fixings and (maturity < domain.problem.life - fixings[0] - TODAY).any():
+        raise InvalidInput(
+            f"running_average is missing, and the day is after the fixing at {fixings[0]:.4g} years. "
+            "Give the average of all the fixings before that day."
+        )
 
 
 def check_days(
@@ -65,7 +80,7 @@ def check_days(
 
     def quoted(rows: Tensor) -> str:
         row = int(rows.nonzero()[0])
-        given = (f"{word} is {years.expand(len(rows))[row].item():.7g}" for word, years in days.items())
+        given = (f"{word} is {years.expand(len(rows))[row].item():.8g}" for word, years in days.items())
         return ("" if first_row is None else f"Trade {first_row + row}: ") + " and ".join(given)
 
     life = domain.problem.life
@@ -73,12 +88,10 @@ def check_days(
     if len(days) > 1 and (differs := outside(days["maturity"] - maturity, -slack, slack)).any():
         raise InvalidInput(
             f"{quoted(differs)}, but the years since the issue and the years left add up to "
-            f"{domain.elapsed.high:.7g}. Give only one of them."
+            f"{domain.elapsed.high:.8g}. Give only one of them."
         )
     if (is_outside := outside(maturity, 0, life)).any():
-        covered = (
-            f"{domain.elapsed} years since the issue" if "elapsed" in days else f"0 to {life:g} years left"
-        )
+        covered = domain.days_in_words(next(iter(days)))
         raise OutOfDomain(
             f"{quoted(is_outside)}, but this pricer covers {covered}. Give a day from its first to the maturity."
         )

@@ -25,18 +25,16 @@ from pricing_nn.problem.trades import Trades
 Kind = Literal["training", "uniform", "hard"]
 
 _DAY = 1 / 365
+_FIRST_WEEKS = 15 * _DAY
 # The shares of an asset's starts: in the core, anywhere in the domain, near a level, and out of the others' way.
 _MIXES = {
     "training": (0.35, 0.07, 0.38, 0.2),
     "uniform": (1.0, 0.0, 0.0, 0.0),
     "hard": (0.1, 0.08, 0.57, 0.25),
 }
-_EVES = {
-    "training": 0.35,
-    "uniform": 0.0,
-    "hard": 0.75,
-}  # the share of the days that come shortly before a date
-_FIRST_DAYS = {"training": 0.06, "uniform": 0.0, "hard": 0.1}
+# The shares of the days that come shortly before a date, and in the first weeks.
+_EVES = {"training": 0.35, "uniform": 0.0, "hard": 0.75}
+_FIRST_DAYS = {"training": 0.12, "uniform": 0.0, "hard": 0.1}
 
 
 @dataclass(frozen=True)
@@ -86,9 +84,9 @@ def _draw_day(problem: LiveProblem, rng: np.random.Generator, kind: Kind) -> flo
     day = rng.uniform(0, problem.life)
     lot = rng.random()
     if lot < _FIRST_DAYS[kind]:
-        return 0.0 if rng.random() < 0.6 else min(day, rng.integers(1, 15) * _DAY)
+        return 0.0 if rng.random() < 0.6 else min(day, rng.uniform(0, _FIRST_WEEKS))
     if lot > 1 - _EVES[kind]:
-        events = problem.legs.events(problem.contract)
+        events = (*problem.legs.events(problem.contract), *problem.dividends)
         event = problem.life if rng.random() < 0.4 else rng.choice(events)
         wait = math.exp(rng.uniform(math.log(0.1), math.log(40))) * _DAY
         if kind == "hard" and rng.random() < 0.6:
@@ -111,9 +109,15 @@ def _draw_spots(
     waits = [next((date for date in dates if date > day + TODAY), problem.life) - day for dates in schedules]
     horizon = rng.choice([waits[0], waits[0], math.sqrt(waits[0] * waits[1]), waits[1]], shape)
     vol = problem.rough_vol
+    if "running_average" in problem.spans:  # it is drawn afterwards, to suit the spots
+        markets = markets.with_values(running_average=markets.rows(problem.money_unit))
     levels = problem.legs.levels(markets)[0].numpy()
     # Assets that are near the same level at once make the price hardest.
     level = np.where(rng.random(shape) < 0.5, rng.choice(levels), rng.choice(levels, shape))
+    for date, amounts in problem.dividends.items():  # a spot may come near a level by paying
+        level = level + amounts * (
+            (day + TODAY < date) & (date <= day + horizon + rng.exponential(0.05, shape))
+        )
     options = [
         rng.uniform(core.low, core.high, shape),
         np.exp(rng.uniform(math.log(spot.low), math.log(spot.high), shape)),
@@ -122,12 +126,18 @@ def _draw_spots(
     ]
     mix = np.array(_MIXES[kind]) * [1, 1, 1, problem.n_assets > 1]
     spots = torch.from_numpy(np.choose(rng.choice(4, shape, p=mix / mix.sum()), options))
-    if isinstance(markets.market, LocalVol) and kind != "uniform" and day < 15 * _DAY:
-        spots[:, : count // 2] = anchors(markets.market)[:, None]  # where a book's scenarios lie
-        spots[:, 1 : count // 2] *= torch.from_numpy(np.exp(0.03 * rng.standard_normal(shape)))[
-            :, 1 : count // 2
-        ]
+    if kind != "uniform" and day < _FIRST_WEEKS:  # quotes and a book's scenarios lie round today's spots
+        spread = rng.choice([0.0, 0.03], shape) + vol * math.sqrt(day)
+        near_today = _todays_spots(problem, markets) * np.exp(spread * rng.standard_normal(shape))
+        spots = torch.where(torch.from_numpy(rng.random(shape) < 0.6), torch.from_numpy(near_today), spots)
     return spots.clamp(spot.low, spot.high)
+
+
+def _todays_spots(problem: LiveProblem, markets: Trades) -> np.ndarray:
+    """It broadcasts to (markets, spots, d)."""
+    if isinstance(markets.market, LocalVol):
+        return anchors(markets.market)[:, None].numpy()
+    return np.array(problem.booking.spots if problem.booking else problem.money_unit)
 
 
 def _draw_terms(

@@ -50,7 +50,9 @@ class LiveDomain(Domain):
             if not isinstance(value, Range)
         }
         dates = chain(*map(problem.contract.dates, problem.contract.schedules(problem.life)))
-        self._dates = torch.tensor(sorted({0.0, *dates, problem.life}), dtype=torch.float64)
+        self._dates = torch.tensor(
+            sorted({0.0, *dates, *problem.dividends, problem.life}), dtype=torch.float64
+        )
 
     @property
     def usual_spots(self) -> Range:
@@ -60,6 +62,12 @@ class LiveDomain(Domain):
     def day_slack(self) -> float:
         """Years by which rounding, as to float32, may have moved a day."""
         return max(TODAY, SLACK * self.elapsed.high)
+
+    def scale(self, values: dict[str, Tensor]) -> Tensor:
+        """With a floating strike, only the ratio of the average to the spot matters."""
+        if self.degree is None or self.anchor:
+            return super().scale(values)
+        return (values["spot"][:, 0] / self.problem.money_unit).clamp(min=1e-30)
 
     def years_left(self, word: str, years: Tensor) -> Tensor:
         """(n,), from those of "elapsed" or "maturity". A day that misses a date by rounding lands on it."""
@@ -81,7 +89,10 @@ class LiveDomain(Domain):
         missing = {name: value.to(spot) for name, value in self.defaults.items() if name not in given}
         amounts = {name: value for name, value in missing.items() if self.kinds[name].money}
         values = given | missing
-        values |= {name: value * self.scale(values) for name, value in amounts.items()}
+        if self.anchor or not self.problem.first_day.get(
+            "past_count"
+        ):  # or else the average is in its own money
+            values |= {name: value * self.scale(values) for name, value in amounts.items()}
         return values | {"maturity": values["maturity"].expand(len(spot))}
 
     def as_keywords(self, values: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -103,6 +114,12 @@ class LiveDomain(Domain):
         )
         return trades.rows(is_same).bool()
 
+    def days_in_words(self, word: str) -> str:
+        """With enough digits that an end which is typed back lands on its day."""
+        if word == "elapsed":
+            return f"{self.elapsed.low:.8g} to {self.elapsed.high:.8g} years since the issue"
+        return f"0 to {self.problem.life:.8g} years left"
+
     def describe(self) -> dict[str, str]:
         problem = self.problem
         words = problem.describe()
@@ -112,12 +129,14 @@ class LiveDomain(Domain):
             words[name] = f"{covered} (by default {brief(entries if len(set(entries)) > 1 else entries[0])})"
         words.pop("elapsed", None)
         words.pop("sticky", None)
+        if "past_count" in words:
+            words["past_count"] += " on the first day, and it follows from the day"
         words["spot"] += f", most accurately {problem.core_spots}"
         if problem.booking and set(problem.booking.fixings) != {1.0}:
             words["spot"] += ", as fractions of the initial fixings"
         days = {
-            "elapsed": f"{self.elapsed} years since the issue (by default {self.elapsed.low:g})",
-            "maturity": f"{problem.ranges['maturity']} years left, which is another way to give the day",
+            "elapsed": f"{self.days_in_words('elapsed')} (by default {self.elapsed.low:.8g})",
+            "maturity": f"{self.days_in_words('maturity')}, which is another way to give the day",
         }
         del words["maturity"]
         named = {self.keyword(name) if name in problem.ranges else name: word for name, word in words.items()}

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pricing_nn.contracts import Payoff
 from pricing_nn.contracts.live import LiveContract
+from pricing_nn.contracts.replay import TODAY
 from pricing_nn.problem.trades import Trades
 from pricing_nn.values import Range
 
@@ -41,7 +42,11 @@ class Legs:
     def serves(cls, payoff: Payoff) -> bool:
         return type(payoff) in cls.payoffs
 
-    def spans(self, contract: LiveContract) -> dict[str, Range]:
+    def with_memory(self, payoff: Payoff, unit: float) -> Payoff:
+        """With a number in each field that a later day needs. `unit` is a usual spot."""
+        return payoff
+
+    def spans(self, contract: LiveContract, spots: Range) -> dict[str, Range]:
         """The payoff's numbers that every pricer of it covers: its memory, and what the price is linear in."""
         raise NotImplementedError
 
@@ -53,8 +58,16 @@ class Legs:
         raise NotImplementedError
 
     def events(self, contract: LiveContract) -> tuple[float, ...]:
-        """The dates on which its payments read the spots. The last is the maturity."""
+        """The dates on whose eves the price is steepest. The last is the maturity."""
         raise NotImplementedError
+
+    def stops(self, contract: LiveContract, day: float, jumps: list[float], fineness: int) -> list[float]:
+        """The dates after the day on which its payments read the paths. The spots may jump between two of `jumps`."""
+        return [date for date in self.events(contract) if date > day + TODAY]
+
+    def sizes(self, contract: LiveContract) -> list[float]:
+        """About how large each leg can be, which its error goes by."""
+        return [1.0] * len(self.names)
 
     def needs_highs(self, payoff: Payoff) -> bool:
         """Whether its payments read the highest monitored spots, and not only the lowest."""

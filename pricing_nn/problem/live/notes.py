@@ -11,11 +11,12 @@ from pricing_nn.contracts.live import LiveContract, place_among
 from pricing_nn.contracts.notes import OBSERVATIONS, CallableNote
 from pricing_nn.contracts.replay import TODAY
 from pricing_nn.contracts.worst_of import Autocallable, Phoenix, ReverseConvertible, WorstOfBarrierPut
+from pricing_nn.parameters import KINDS
 from pricing_nn.problem.live.legs import Legs, Weights, life_and_day
 from pricing_nn.problem.trades import Trades
 from pricing_nn.values import Range
 
-_MOST_COUPON = 0.2  # a year, unless a trade's own is near that
+_USUAL_COUPON = 0.2  # a year: few are higher
 
 
 def call_levels(payoff: Any, numbers: Tensor) -> Tensor:
@@ -36,15 +37,15 @@ class NoteLegs(Legs):
     payoffs = (Autocallable, Phoenix, ReverseConvertible, WorstOfBarrierPut)
     names = ("principal", "protection", "coupons", "missed")
 
-    def spans(self, contract: LiveContract) -> dict[str, Range]:
+    def spans(self, contract: LiveContract, spots: Range) -> dict[str, Range]:
         payoff = contract.payoff
         spans = {"knocked_in": Range(0.0, 1.0)}
         n_dates = len(contract.dates(OBSERVATIONS))
         if isinstance(payoff, Autocallable):
-            spans["coupon"] = _coupons(payoff.coupon, _MOST_COUPON)
+            spans["coupon"] = Range(0.0, KINDS["coupon"].high)
         if isinstance(payoff, Phoenix | ReverseConvertible):
             period = (payoff.elapsed + contract.life if n_dates < 2 else contract.life) / max(n_dates, 1)
-            spans["period_coupon"] = _coupons(payoff.period_coupon, _MOST_COUPON * period)
+            spans["period_coupon"] = _coupons(payoff.period_coupon, _USUAL_COUPON * period)
         if isinstance(payoff, Phoenix):
             spans["missed_coupons"] = Range(0.0, _highest(payoff.missed_coupons) + max(n_dates, 1))
         return spans
@@ -99,10 +100,19 @@ class NoteLegs(Legs):
         earlier = (date for date in contract.dates(OBSERVATIONS) if date < contract.life - TODAY)
         return (*earlier, contract.life)
 
+    def sizes(self, contract: LiveContract) -> list[float]:
+        payoff = contract.payoff
+        if isinstance(payoff, Autocallable):
+            return [1, 1, max(1, payoff.elapsed + contract.life), 1]
+        return [1, 1, max(1, len(contract.dates(OBSERVATIONS))) if isinstance(payoff, Phoenix) else 1, 1]
+
     def draw_memory(
         self, ranges: dict[str, Range], markets: Trades, spot: Tensor, rng: np.random.Generator
     ) -> dict[str, Tensor]:
         memory = {"knocked_in": 1.0 * (rng.random(len(spot)) < 0.25)}
+        if "coupon" in ranges:
+            highest = np.where(rng.random(len(spot)) < 0.95, _USUAL_COUPON, ranges["coupon"].high)
+            memory["coupon"] = rng.uniform(0, highest)
         if "missed_coupons" in ranges:
             memory["missed_coupons"] = np.floor(
                 (ranges["missed_coupons"].high + 1) * rng.random(len(spot)) ** 3

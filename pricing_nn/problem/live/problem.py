@@ -10,6 +10,7 @@ from pricing_nn.markets import GBM, CurveGBM, LocalVol
 from pricing_nn.markets.anchored import AnchoredLocalVol
 from pricing_nn.parameters import Kinds, kinds_of
 from pricing_nn.problem.live.booking import Booking
+from pricing_nn.problem.live.dividends import cash_dividends
 from pricing_nn.problem.live.families import legs_of
 from pricing_nn.problem.live.legs import Legs
 from pricing_nn.problem.problem import Problem
@@ -18,6 +19,7 @@ from pricing_nn.values import Parameter, Range
 
 MARKETS = (GBM, CurveGBM, LocalVol, AnchoredLocalVol)
 _CORE = (0.4, 1.5)  # of the strike
+_PAST_THE_BARRIER = 1.1
 _DEVIATIONS = 4.5  # of the log spot over the whole life: a simulated path seldom goes further
 
 
@@ -61,6 +63,15 @@ class LiveProblem(Problem):
         is_shift = bool(curves) and all(curves)
         return Kinds(super().kinds | ({"vol": kinds_of(LocalVol)["vol"]} if is_shift else {}))
 
+    @property
+    def money_unit(self) -> float:
+        """Without a strike it goes by the core, since the spots reach far past the usual ones."""
+        return super().money_unit if self.has_strike else self.core_spots.high / _CORE[1]
+
+    @cached_property
+    def dividends(self) -> dict[float, list[float]]:
+        return cash_dividends(self.contract, self.market, self.n_assets)
+
     @cached_property
     def rough_vol(self) -> float:
         """A ruler, for the spread of training points."""
@@ -79,10 +90,10 @@ def can_live(problem: Problem) -> bool:
     """Whether `over_its_life` serves it."""
     return (
         type(problem.market) in MARKETS
-        and not getattr(problem.market, "cash_dividends", ())
         and not problem.contract.is_early
         and legs_of(problem.contract.payoff) is not None
         and not problem.ranges.keys() & {"maturity", "elapsed", "strike", "age"}
+        and not (problem.has_strike and problem.ends("strike")[0] <= 0)
     )
 
 
@@ -91,18 +102,20 @@ def over_its_life(problem: Problem, spans: dict[str, Range] | None = None) -> Li
     if isinstance(problem, LiveProblem):
         return problem
     contract: Contract = problem.contract
-    live = LiveContract(contract.payoff, life=problem.longest)
     legs = legs_of(contract.payoff)
     assert legs
     unit = problem.money_unit
-    core = Range(min(problem.spot.low, _CORE[0] * unit), max(problem.spot.high, _CORE[1] * unit))
+    live = LiveContract(legs.with_memory(contract.payoff, unit), life=problem.longest)
+    barrier = problem.ends("barrier")[1] if legs.needs_highs(contract.payoff) else 0.0
+    highest = max(problem.spot.high, _CORE[1] * unit, _PAST_THE_BARRIER * barrier)
+    core = Range(min(problem.spot.low, _CORE[0] * unit), highest)
     vol = sample(problem, 64, stream(0, "trial"), edges=True).typical_vol().max().item()
     reach = math.exp(min(_DEVIATIONS * vol * math.sqrt(live.life), 5))
     spot = Range(_rounded(min(core.low, unit / reach) / 1.5), _rounded(1.5 * max(core.high, unit * reach)))
     market = problem.market
     if isinstance(market, AnchoredLocalVol):
         market = replace(market, sticky="strike")
-    all_spans = legs.spans(live) | (spans or {})
+    all_spans = legs.spans(live, spot) | (spans or {})
     return LiveProblem(live, market, spot, live.life, problem.n_assets, all_spans, core)
 
 

@@ -23,6 +23,7 @@ from pricing_nn.surrogates.live.parts import (
     next_dates,
     squashed,
     survival,
+    unevenness,
 )
 
 _SOFTNESS = 0.55  # of the standard deviation to maturity: the temperature of the soft minimum
@@ -44,7 +45,7 @@ def note_parts(trades: Trades, outlook: Outlook) -> LegParts:
     def log_level(level: Tensor) -> Tensor:
         return (level / payoff.strike).clamp(min=1e-6).log()[:, None]
 
-    x = (trades.spot / payoff.strike[:, None]).log()
+    x = (outlook.spots(trades) / payoff.strike[:, None]).log()
     barrier = log_level(payoff.barrier)
     next_observation, n_observations = next_dates(observations, day, life)
     second_observation, _ = next_dates(observations, day, life, skipping=1)
@@ -63,7 +64,8 @@ def note_parts(trades: Trades, outlook: Outlook) -> LegParts:
     mean = x + to_end.growth
     log_repayment, shares = _soft_minimum(mean, _SOFTNESS * width)
     repayment = to_end.discount * log_repayment.exp()
-    own_survival = survival(x, barrier, to_watch, to_last_watch, n_watches)
+    strides = unevenness(monitoring, day)
+    own_survival = survival(x, barrier, to_watch, to_last_watch, n_watches, stride=strides[:, :1])
     survives = joint(own_survival, loadings)
     above_barrier = to_end.deviations(x, barrier)
     spared_mean = torch.where(n_watches > 0, barrier + variance.sqrt() * mean_above(above_barrier), mean)
@@ -92,7 +94,6 @@ def note_parts(trades: Trades, outlook: Outlook) -> LegParts:
         to_end.years.sqrt(),
         to_next.years.sqrt(),
         (to_end.years - to_next.years + 0.01).sqrt(),
-        (to_watch.years / to_end.years).sqrt(),
         (day[:, None] + 0.003).sqrt(),
         1 / (1 + n_observations),
         (n_observations <= 1).to(x),
@@ -102,6 +103,13 @@ def note_parts(trades: Trades, outlook: Outlook) -> LegParts:
         repayment,
         survives * spared,
     ]
+    if len(monitoring) > 1:
+        # The calendar matters only near the barrier, and elsewhere would let the network learn the labels' noise.
+        nearness = 1 / (1 + ((x - barrier) / (0.15 * to_end.vol(x))).square())
+        own += [nearness, nearness * (to_watch.years / (to_watch.years + 0.004)).sqrt()]
+        own += [nearness * (stride - 1) for stride in strides.split(1, 1)]
+        shared += [(to_watch.years / to_end.years).sqrt()]
+    own += outlook.local_features(trades, x)
 
     called = zero
     if isinstance(payoff, CallableNote):

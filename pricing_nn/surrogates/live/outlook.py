@@ -4,7 +4,7 @@ They are read from tables by date, which serve flat numbers, curves and local vo
 """
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,11 +12,12 @@ from torch import Tensor, nn
 
 from pricing_nn.contracts.live import place_among
 from pricing_nn.contracts.replay import TODAY
-from pricing_nn.markets import Carry, LocalVol
+from pricing_nn.markets import GBM, Carry, CurveGBM, LocalVol
 from pricing_nn.markets.anchored import anchors
 from pricing_nn.problem import Trades
 from pricing_nn.problem.live.legs import life_and_day
 from pricing_nn.problem.live.problem import LiveProblem
+from pricing_nn.surrogates.live.escrow import Escrow
 
 _LEVELS = np.linspace(-1.0, 0.5, 16)  # log spots over the strike, at which a local volatility is kept
 _BLUR = 0.065  # in log spot: the width of the smooth weights on those levels
@@ -31,7 +32,7 @@ class Span:
 
     years: Tensor  # (n, 1)
     discount: Tensor  # (n, 1)
-    growth: Tensor  # (n, d): the log of the forward over the spot
+    growth: Tensor  # (n, d): the log of the forward over `Outlook.spots`
     variances: Tensor  # (n, d, levels): of the log spot, were it to stay at each level
 
     def variance(self, x: Tensor) -> Tensor:
@@ -61,6 +62,8 @@ class Outlook(nn.Module):
     def __init__(self, problem: LiveProblem) -> None:
         super().__init__()
         self.is_local = isinstance(problem.market, LocalVol)
+        self.unit = problem.money_unit
+        self.dividends = problem.dividends
         dates = {0.0, problem.life}
         if isinstance(problem.market, Carry):
             dates |= {date for date in _middle(problem).market.breakpoints() if date < problem.life}  # type: ignore[attr-defined]
@@ -97,7 +100,8 @@ class Outlook(nn.Module):
             vols = market.local_vols(anchors(market), moments, levels).clamp(*_LOCAL_VOLS)
             totals = nn.functional.pad((vols.square() * times.diff().T).cumsum(2), (0, 0, 1, 0))
         else:
-            totals = trades.lognormal.variances(times)[..., None]
+            assert isinstance(market, GBM | CurveGBM)
+            totals = market.variances(times)[..., None]
         fit = torch.linalg.pinv(self._powers(design[:, 0], design[:, 1]))
         return torch.einsum("pr,rdkl->kdlp", fit, totals).contiguous()
 
@@ -117,36 +121,89 @@ class Outlook(nn.Module):
         """To each of the `dates` (n,), which are years from the first day."""
         day = life_and_day(trades)[1]
         values = trades.values()
-        powers = self._powers(*self.shifts(trades))[:, :, None]
-        accrued_now, growth_now, variance_now = self._totals(day)
+        accrued_now, growth_now, variance_now = self.totals(day)
         spans = []
         for date in dates:
             years = (date - day).clamp(min=_SOONEST)
-            accrued, growth, variance = self._totals(day + years)
+            accrued, growth, variance = self.totals(day + years)
             years = years[:, None]
             interest = values["rate"][:, None] * years
-            added = variance - variance_now
-            least = 0.01 * added[..., 0] + 1e-8 * years[..., None]
             spans.append(
                 Span(
                     years,
                     ((accrued_now - accrued)[:, None] - interest).exp(),
                     growth - growth_now + interest - values["dividend"] * years,
-                    (added * powers).sum(3).maximum(least),
+                    self.variances(trades, variance - variance_now, years),
                 )
             )
-        return spans
+        if not self.dividends:
+            return spans
+        escrow = self.escrow(trades)
+        spots = escrow.left(trades.maturity[:, None])
+        return [
+            replace(
+                span,
+                growth=span.growth + (escrow.left(span.years) / spots).log(),
+                variances=span.variances * escrow.gearing(span.years).square()[..., None],
+            )
+            for span in spans
+        ]
+
+    def variances(self, trades: Trades, added: Tensor, years: Tensor) -> Tensor:
+        """(n, d, levels), from what the table of variances has `added` over `years` (n, 1)."""
+        powers = self._powers(*self.shifts(trades))[:, :, None]
+        least = 0.01 * added[..., 0].relu() + 1e-8 * years[..., None]
+        return (added * powers).sum(3).maximum(least)
+
+    def spots(self, trades: Trades) -> Tensor:
+        """(n, d): less the worth of the cash dividends up to the maturity."""
+        return self.escrow(trades).left(trades.maturity[:, None]) if self.dividends else trades.spot
+
+    def escrow(self, trades: Trades) -> Escrow:
+        day = life_and_day(trades)[1]
+        values = trades.values()
+        ex_dates = day.new_tensor(list(self.dividends))
+        amounts = day.new_tensor(list(self.dividends.values())).T
+        waits = (ex_dates - day[:, None])[:, None]
+        carry = values["rate"][:, None] - values["dividend"]
+        growth = self.totals(ex_dates)[1].T - self.totals(day)[1][..., None] + carry[..., None] * waits
+        worth = amounts * (-growth).exp() * (waits > TODAY)
+        return Escrow(trades.spot, worth, waits.clamp(min=_SOONEST), self.unit)
+
+    def local_features(self, trades: Trades, x: Tensor) -> list[Tensor]:
+        """(n, d) each, at the log spots over the strike x. Only a local volatility has any.
+
+        In its first weeks it is least near the spots that it was taken from, and rises steeply on either side.
+        """
+        if not isinstance(trades.market, LocalVol):
+            return []
+        day = life_and_day(trades)[1]
+        soon, later = self.spans(trades, day + 0.04, day + 0.25)
+        youth = (0.02 / (day[:, None] + 0.02)).sqrt()
+        away = 5 * youth * (trades.spot / anchors(trades.market)).log()
+        bounded = away / (1 + away.square()).sqrt()
+        skew = later.vol(x + 0.1) - later.vol(x - 0.1)
+        return [
+            soon.vol(x),
+            later.vol(x),
+            skew,
+            youth + 0 * x,
+            bounded,
+            youth * bounded,
+            youth * bounded.square(),
+        ]
 
     def annuity(self, trades: Trades, dates: tuple[float, ...]) -> Tensor:
         """(n, 1): the present value of 1 on each of the dates after the day."""
         day = life_and_day(trades)[1]
         times = day.new_tensor(dates)
-        accrued = self._totals(times)[0] - self._totals(day)[0][:, None]
+        accrued = self.totals(times)[0] - self.totals(day)[0][:, None]
         waits = times - day[:, None]
         discounts = (-accrued - trades.values()["rate"][:, None] * waits).exp()
         return (discounts * (waits > TODAY)).sum(1, keepdim=True)
 
-    def _totals(self, time: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def totals(self, time: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The three tables, with a row for each `time` (n,)."""
         piece = place_among(self.dates[1:-1], time).following
         dates = time.new_tensor(self.dates)
         share = (time - dates[piece]) / (dates[piece + 1] - dates[piece])
@@ -160,6 +217,7 @@ class Outlook(nn.Module):
     def likeness(self) -> Tensor:
         """(d, d): each asset marks the first that has the same tables as itself."""
         own = torch.cat([self.growth.T, self.variance.transpose(0, 1).flatten(1)], 1)
+        own = torch.cat([own, own.new_tensor(list(self.dividends.values())).view(-1, len(own)).T], 1)
         is_same = torch.isclose(own[:, None], own[None], rtol=1e-7, atol=1e-10).all(2)
         return torch.eye(len(own)).to(own)[is_same.int().argmax(1)]
 

@@ -1,5 +1,6 @@
 """What a family of products knows of its legs before any training."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ OVERSHOOT = 0.5826  # of a step's standard deviation: a discrete barrier acts so
 _LOGISTIC = 1.702  # sigmoid(1.702 z) is within 0.01 of the normal distribution
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
 _TINY = 1e-30
+_COMING_STEPS = 15
 
 
 class LegParts(NamedTuple):
@@ -42,6 +44,26 @@ def next_dates(
     number = place_among(dates, day).following + skipping
     padded = day.new_tensor((*dates, *[life] * (1 + skipping)))
     return padded[number], (len(dates) - number).clamp(min=0).to(day)[:, None]
+
+
+@lru_cache(16)
+def _unevenness_by_date(dates: tuple[float, ...]) -> list[list[float]]:
+    steps = np.diff(dates)
+    rows = []
+    for first in range(len(steps)):
+        coming = np.sqrt(steps[first : first + _COMING_STEPS] / steps[first:].mean())
+        weights = (1 + np.arange(len(coming))) ** -1.5  # as the chances of a first passage
+        rows.append([float(weights @ coming / weights.sum()), *np.append(coming, [1.0, 1.0])[:3].tolist()])
+    return rows + 2 * [[1.0] * 4]
+
+
+def unevenness(dates: tuple[float, ...], day: Tensor) -> Tensor:
+    """(n, 4): the root lengths of the steps after the next date, over that of the mean step.
+
+    First is a weighted mean, and then come the three nearest. A weekend ahead moves a price near a daily barrier by
+    tens of basis points.
+    """
+    return day.new_tensor(_unevenness_by_date(dates))[place_among(dates, day).following]
 
 
 def loadings_of(corr: Tensor) -> Tensor:
@@ -80,18 +102,26 @@ def mean_above(z: Tensor) -> Tensor:
     return softplus(0.87 * z) / 0.87
 
 
-def survival(x: Tensor, barrier: Tensor, first: Span, last: Span, count: Tensor, side: int = 1) -> Tensor:
+def survival(
+    x: Tensor,
+    barrier: Tensor,
+    first: Span,
+    last: Span,
+    count: Tensor,
+    side: int = 1,
+    stride: Tensor | float = 1.0,
+) -> Tensor:
     """(n, d): about each asset's chance to stay on its `side` of a log `barrier` on `count` (n, 1) dates.
 
     They run from the end of `first` to the end of `last`. The first is taken exactly, and the others as a continuous
-    barrier, by reflection.
+    barrier, by reflection. `stride` (n, 1) is the first column of their `unevenness`.
     """
     middle = (x + barrier) / 2
     z = side * first.deviations(x, barrier)
     early = first.variance(middle)
     later = (last.variance(middle) - early).relu() + 1e-12
     width = later.sqrt()
-    gap = early.sqrt() * mean_above(z) + OVERSHOOT * (later / (count - 1).clamp(min=1)).sqrt()
+    gap = early.sqrt() * mean_above(z) + OVERSHOOT * stride * (later / (count - 1).clamp(min=1)).sqrt()
     drift = side * (last.growth - first.growth - later / 2)
     stays = cdf((gap + drift) / width) - scaled_cdf(-2 * gap * drift / later, (drift - gap) / width)
     return torch.where(count > 0, cdf(z) * torch.where(count > 1, stays, 1.0), 1.0)

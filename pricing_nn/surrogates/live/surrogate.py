@@ -9,17 +9,25 @@ from torch import Tensor
 from pricing_nn.networks import MAX_NETWORK_SIZE
 from pricing_nn.networks.sets import SetNetwork
 from pricing_nn.problem import Problem, Trades, stream
+from pricing_nn.problem.live.asians import AsianLegs
+from pricing_nn.problem.live.barriers import BarrierLegs
 from pricing_nn.problem.live.blocks import draw_block
 from pricing_nn.problem.live.legs import Legs
 from pricing_nn.problem.live.notes import NoteLegs
 from pricing_nn.problem.live.problem import MARKETS, LiveProblem
 from pricing_nn.surrogates.gated import whitening
+from pricing_nn.surrogates.live.asians import asian_parts
+from pricing_nn.surrogates.live.barriers import barrier_parts
 from pricing_nn.surrogates.live.notes import note_parts
 from pricing_nn.surrogates.live.outlook import Outlook
 from pricing_nn.surrogates.live.parts import LegParts
 from pricing_nn.surrogates.surrogate import Surrogate
 
-PARTS: dict[type[Legs], Callable[[Trades, Outlook], LegParts]] = {NoteLegs: note_parts}
+PARTS: dict[type[Legs], Callable[[Trades, Outlook], LegParts]] = {
+    NoteLegs: note_parts,
+    BarrierLegs: barrier_parts,
+    AsianLegs: asian_parts,
+}
 
 
 class LiveSurrogate(Surrogate):
@@ -58,7 +66,13 @@ class LiveSurrogate(Surrogate):
     def raw_parts(self, trades: Trades) -> LegParts:
         parts = PARTS[type(self.problem.legs)](trades, self.outlook)
         marks = self.likeness + 0 * parts.features[..., :1]
-        return parts._replace(features=torch.cat([parts.features, marks], 2))
+        features = [parts.features, marks]
+        if self.outlook.dividends:
+            escrow = self.outlook.escrow(trades)
+            features.append(
+                torch.stack(escrow.features(trades.maturity[:, None], trades.values().get("barrier")), 2)
+            )
+        return parts._replace(features=torch.cat(features, 2))
 
     def parts(self, trades: Trades) -> LegParts:
         """All that does not depend on the weights."""
