@@ -86,7 +86,8 @@ def _able(problem: Problem) -> list[type[Model]]:
 
 
 def _in_words(methods: list[type[Model]]) -> str:
-    return " or ".join(f"model={method.name}" for method in methods)
+    *others, last = (f"model={method.name}" for method in methods)
+    return f"{', '.join(others)} or {last}" if others else last
 
 
 def _watched_otherwise(problem: Problem) -> Iterator[tuple[str, Problem]]:
@@ -131,7 +132,7 @@ def _cause(method: type[Model], problem: Problem) -> str:
         return ", whose barrier is watched on dates"
     if type(problem.market) is GBM:
         return f", which {' and '.join(sorted(contract.traits))}"
-    is_basket = isinstance(contract.payoff, BasketCall | BasketPut)
+    is_basket = type(contract.payoff) in (BasketCall, BasketPut)
     if method is PINN and is_basket and isinstance(problem.market, Heston):
         return f"{under_market}, unless it is European, with no negative weight and a positive strike"
     return under_market
@@ -140,11 +141,13 @@ def _cause(method: type[Model], problem: Problem) -> str:
 def _advice(method: type[Model], problem: Problem) -> Iterator[str]:
     """Sentences, each of which is one way on."""
     able = _able(problem)
-    yield f"Use {_in_words(able)}." if able else "No model can."
+    yield f"Use {_in_words(able)}." if able else f"No model can under {problem.market.in_words()}."
     for monitoring, changed in _watched_otherwise(problem):
         others = _able(changed)
-        if method in others or (others and not able):
-            yield f"With asset.monitoring={monitoring}, use {_in_words(others if not able else [method])}."
+        if able:  # then the change is worth naming only if it lets this method serve
+            others = [other for other in others if other is method]
+        if others:
+            yield f"With asset.monitoring={monitoring}, use {_in_words(others)}."
     flat = _equivalent_flat(problem)
     if flat and trains(method, flat):
         yield "A pricer that you train over ranges of flat numbers takes curves and quantos as keywords."
