@@ -25,6 +25,8 @@ def position_of(held: Held, router: Router, training: Mapping[str, str]) -> Posi
         return Folded(trade, formula)
     if trade.n_assets == 1 and is_solvable(trade.contract):
         return OnMesh(trade)
+    if trade.maturity == 0 and (legs_of(trade.payoff) or not trade.contract.traits):
+        return Folded(trade, None)
     if not legs_of(trade.payoff):
         raise Unsupported(_no_method(held))
     valuer, reasons = live_pricer_of(held.trade, router)

@@ -32,6 +32,8 @@ class ByLivePricer:
         own = {name: value for name, value in memory.items() if name in problem.ranges}
         own["spot"] = spot[:, self._found.order[0].tolist()]
         unit = self._found.unit.item()
+        if "past_count" in memory:  # an average of no fixings is not read, and so must not leave the domain
+            own["running_average"] = own["running_average"].where(memory["past_count"] > 0, spot[:, 0])
         return {name: value / unit if problem.kinds[name].money else value for name, value in own.items()}
 
     def _within(self, numbers: dict[str, Tensor]) -> dict[str, Tensor]:

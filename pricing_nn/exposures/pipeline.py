@@ -124,7 +124,7 @@ class Profile:
         valuers = [position.valuer for position in self.positions if isinstance(position, Folded)]
         used = [valuer.pricer for valuer in valuers if isinstance(valuer, ByLivePricer)]
         return [
-            f"The {label(pricer)} valued no trade. Exposure uses only the live pricers of the book's own trades."
+            f"The {label(pricer)} valued no trade. Exposure takes only a live pricer, for its own trade, where no formula or PDE serves."
             for pricer in self._router.pricers
             if not any(pricer is own for own in used)
         ]

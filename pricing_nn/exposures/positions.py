@@ -90,11 +90,11 @@ class Valuer(Protocol):
 
 
 class Folded(Position):
-    """A European, or a payoff that steps its memory through its own `advance`."""
+    """A European, or a payoff that steps its memory through its own `advance`. One that matures today has no valuer."""
 
-    def __init__(self, trade: Trades, valuer: Valuer) -> None:
+    def __init__(self, trade: Trades, valuer: Valuer | None) -> None:
         super().__init__(trade)
-        self.method = valuer.method
+        self.method = valuer.method if valuer else "payoff"
         self.valuer = valuer
         payoff = trade.payoff
         maturity = trade.maturity.item()
@@ -149,6 +149,7 @@ class Folded(Position):
         if not len(alive):
             return Worth(cash, error)
         memory = {name: (self._zeros + value)[alive, 0] for name, value in self._earlier.items()}
+        assert self.valuer
         found = self.valuer(float(self.timeline.times[step]), spot[alive], memory)
         return Worth(
             cash.index_put((alive,), found.value), error.index_put((alive,), found.error), found.n_outside

@@ -49,10 +49,11 @@ def _years(entry: str, style: DateStyle, today: Moment | None) -> float:
             years = float(entry)
         except ValueError:
             raise ValueError(f"is {entry!r:.40}. Write a date, a tenor such as 3M, or years") from None
-    elif today is None:
-        raise ValueError("is a date, so today's is needed too. Add --date")
     else:
-        years = years_between(today, style.moment(entry))
+        then = style.moment(entry)
+        if today is None:
+            raise ValueError("is a date, so today's is needed too. Add --date")
+        years = years_between(today, then)
     if not 0 <= years <= _FURTHEST:
         raise ValueError(f"is {entry!r:.40}. Give one from today to {_FURTHEST} years on")
     return years
