@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts.events import Seen
 from pricing_nn.contracts.replay import TODAY
-from pricing_nn.engines.live.payments import Stops, log_column, worst_of
+from pricing_nn.engines.live.payments import Sight, Stops, log_column, worst_of
 from pricing_nn.problem import Trades
 from pricing_nn.problem.live.asians import FIXINGS, average_of, exercised
 from pricing_nn.problem.live.legs import life_and_day
@@ -24,7 +23,7 @@ def _counts(trades: Trades, stops: Stops) -> list[float]:
     return (1 - abs(places - numbers[:, None])).clip(0).sum(1).tolist()  # type: ignore[no-any-return]
 
 
-def asian_payments(trades: Trades, choice: Tensor, stops: Stops, sights: Iterator[Seen]) -> list[Tensor]:
+def asian_payments(trades: Trades, choice: Tensor, stops: Stops, sights: Iterator[Sight]) -> list[Tensor]:
     payoff: Any = trades.payoff
     is_geometric = payoff.average == "geometric"
     for number, (count, seen) in enumerate(zip(_counts(trades, stops), sights)):

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts.events import MONITORING, Seen
+from pricing_nn.contracts.events import MONITORING
 from pricing_nn.contracts.replay import TODAY
-from pricing_nn.engines.live.payments import Stops, log_column, worst_of
+from pricing_nn.engines.live.payments import Sight, Stops, log_column, worst_of
 from pricing_nn.problem import Trades
 from pricing_nn.problem.live.legs import life_and_day
 
@@ -26,26 +26,19 @@ def _hit_discounts(trades: Trades, stops: Stops) -> list[float]:
     ).tolist()
 
 
-def barrier_payments(trades: Trades, choice: Tensor, stops: Stops, sights: Iterator[Seen]) -> list[Tensor]:
+def barrier_payments(trades: Trades, choice: Tensor, stops: Stops, sights: Iterator[Sight]) -> list[Tensor]:
     payoff: Any = trades.payoff
-    barrier = log_column(payoff.barrier)
-
-    def is_clear(seen: Seen) -> Tensor:
-        extreme = worst_of(seen.low if payoff.side == 1 else seen.high, choice)
-        out = extreme.new_empty(len(extreme), seen.close.shape[2])
-        return (torch.gt if payoff.side == 1 else torch.lt)(extreme.expand_as(out), barrier, out=out)
-
     discount = stops.discounts[-1]
     if payoff.knocks_out:
         # Summed by parts: each stop that is passed clear puts the rebate off, and the last one cancels it.
         discounts = [*_hit_discounts(trades, stops), 0.0]
         rebate = discounts[0]
         for seen, earlier, later in zip(sights, discounts, discounts[1:]):
-            clear = is_clear(seen)
+            clear = seen.clear()
             rebate = clear.mul(later - earlier).add_(rebate)
     else:
         *_, seen = sights
-        clear = is_clear(seen)
+        clear = seen.clear()
         rebate = discount * clear
     gain = (worst_of(seen.close, choice) - log_column(payoff.strike)).exp_().sub_(1)
     vanilla = gain.mul_(payoff.sign * discount).relu_()

@@ -6,17 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pricing_nn.contracts.events import Seen
 from pricing_nn.contracts.live import place_among
 from pricing_nn.contracts.notes import OBSERVATIONS, CallableNote
 from pricing_nn.contracts.worst_of import Autocallable, Phoenix, ReverseConvertible
-from pricing_nn.engines.live.payments import Stops, log_column, worst_of
+from pricing_nn.engines.live.payments import Sight, Stops, log_column, worst_of
 from pricing_nn.problem import Trades
 from pricing_nn.problem.live.legs import life_and_day
 from pricing_nn.problem.live.notes import call_levels
 
 
-def note_payments(trades: Trades, choice: Tensor, stops: Stops, sights: Iterator[Seen]) -> list[Tensor]:
+def note_payments(trades: Trades, choice: Tensor, stops: Stops, sights: Iterator[Sight]) -> list[Tensor]:
     contract, day = life_and_day(trades)
     payoff: Any = trades.payoff
     observations = contract.dates(OBSERVATIONS)
@@ -50,9 +49,7 @@ def note_payments(trades: Trades, choice: Tensor, stops: Stops, sights: Iterator
 
     repayment = (worst - log_column(payoff.strike)).clamp_(max=0).exp_()
     principal.addcmul_(alive, repayment, value=discount)
-    low = worst_of(seen.low, choice).expand_as(worst)
-    is_clear = torch.gt(low, log_column(payoff.barrier), out=is_above)
-    protection = (1 - repayment).mul_(is_clear).mul_(alive).mul_(discount)
+    protection = (1 - repayment).mul_(seen.clear()).mul_(alive).mul_(discount)
     if not isinstance(payoff, CallableNote | ReverseConvertible):
         coupons += discount
     return [principal, protection, coupons, missed]

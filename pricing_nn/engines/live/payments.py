@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
-from pricing_nn.contracts.events import Seen
 from pricing_nn.problem import Trades
 
 
@@ -16,8 +16,30 @@ class Stops(NamedTuple):
     discounts: list[float]  # to the block's day
 
 
+class Sight(NamedTuple):
+    """What a stop sees."""
+
+    close: Tensor  # (d, starts, paths): the log spots
+    clear: Callable[
+        [], Tensor
+    ]  # (n, paths): each trade's chance that its barrier has not been hit since the day
+
+
+class Barrier(NamedTuple):
+    """Of a block's trades."""
+
+    level: Tensor  # (n or 1, 1): its logarithm
+    side: int  # 1 if the spots live above it, -1 if below
+    choice: Tensor  # (n, d): their starts
+
+    def is_below(self, low: Tensor) -> Tensor:
+        """(n, paths): 1 where all a trade's lowest log spots (d, starts, paths) are above it, and otherwise 0."""
+        worst = worst_of(low, self.choice)
+        return torch.gt(worst, self.level, out=worst)
+
+
 # From a block's trades, their starts (n, d), its stops and what those see: (n, paths) for each leg.
-Payments = Callable[[Trades, Tensor, Stops, Iterator[Seen]], list[Tensor]]
+Payments = Callable[[Trades, Tensor, Stops, Iterator[Sight]], list[Tensor]]
 
 
 def worst_of(logs: Tensor, choice: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts.replay import TODAY
+from pricing_nn.engines.live.payments import Barrier, worst_of
 from pricing_nn.markets import LocalVol
 from pricing_nn.markets.anchored import anchors
 from pricing_nn.problem import Trades
@@ -48,6 +49,10 @@ class Payouts:
         """After the share `time` of a step."""
         return x
 
+    def level(self, barrier: Barrier, node: int) -> Tensor:
+        """(n or 1, 1): the x at which one asset is on the barrier, at the end of so many steps."""
+        return barrier.level
+
 
 @dataclass(frozen=True)
 class FlooredPayouts(Payouts):
@@ -58,6 +63,9 @@ class FlooredPayouts(Payouts):
     def log_spot(self, x: Tensor, step: int, time: Tensor | float) -> Tensor:
         floor = torch.lerp(self.floors[step], self.floors[step + 1], time)
         return x.exp().add_(floor).clamp_(min=_NOTHING).log_()
+
+    def level(self, barrier: Barrier, node: int) -> Tensor:
+        return (barrier.level.exp() - worst_of(self.floors[node], barrier.choice)).clamp_(min=_NOTHING).log_()
 
 
 def payouts_of(block: Block, times: Tensor) -> Payouts:

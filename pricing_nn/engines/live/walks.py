@@ -4,8 +4,9 @@ A step adds a + b z + c z^2 to the log spot x, as in `common_paths/walk.py`. Arr
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,11 +14,13 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts import Grid
-from pricing_nn.contracts.events import MONITORING, Event, Seen
+from pricing_nn.contracts.events import MONITORING, Event
 from pricing_nn.contracts.replay import TODAY
 from pricing_nn.engines.common_paths.layout import Layout
 from pricing_nn.engines.common_paths.moves import Extreme, Move
 from pricing_nn.engines.common_paths.walk import Terms, with_noise
+from pricing_nn.engines.live.bridges import bridged
+from pricing_nn.engines.live.payments import Barrier, Sight
 from pricing_nn.engines.live.payouts import Payouts, jumps_after
 from pricing_nn.markets import GBM, CurveGBM, LocalVol
 from pricing_nn.markets.anchored import anchors
@@ -65,6 +68,8 @@ def layout_of(block: Block, legs: Legs, fineness: int) -> Layout:
         if isinstance(market, LocalVol) and end < _SETTLING:
             count *= 3
         times += [*np.linspace(start**power, end**power, count + 1)[1:-1] ** (1 / power), end]
+    if block.markets.n_assets == 1:
+        times = bridged(times, stops, monitored)
     return Layout(
         Grid(tuple((time - day) / left for time in times), left),
         np.arange(len(times), dtype=float),
@@ -72,7 +77,7 @@ def layout_of(block: Block, legs: Legs, fineness: int) -> Layout:
         (monitored - day) / left,
         is_dense=False,  # it draws its own bridges
         is_exact=False,
-        needs_highs=legs.needs_highs(contract.payoff),
+        needs_highs=False,
         watches_barriers=False,
     )
 
@@ -152,8 +157,7 @@ def moves_of(normals: list[Tensor], layout: Layout, factor: Tensor, bank: Tensor
         if not len(shares):
             yield Move(end)
         elif not layout.is_filled(step):
-            at_end = Extreme(end, end.new_ones(()))
-            yield Move(end, at_end, at_end if layout.needs_highs else None)
+            yield Move(end, Extreme(end, end.new_ones(())))
         else:
             lengths = end.new_tensor(np.diff(shares, prepend=0, append=1))[:, None, None]
             motions = (lengths.sqrt() * (factor @ bank[row : row + len(lengths)])).cumsum(0)
@@ -162,10 +166,10 @@ def moves_of(normals: list[Tensor], layout: Layout, factor: Tensor, bank: Tensor
             bridges = motions[:-1] - times * motions[-1]
             bridges = torch.cat([bridges, -bridges], 2)[:, :, None]
             years = layout.grid.maturity * (layout.fractions[step + 1] - layout.fractions[step])
-            yield _filled(end, bridges, times[..., None], math.sqrt(years), layout.needs_highs)
+            yield _filled(end, bridges, times[..., None], math.sqrt(years))
 
 
-def _filled(end: Tensor, bridges: Tensor, shares: Tensor, root_years: float, needs_highs: bool) -> Move:
+def _filled(end: Tensor, bridges: Tensor, shares: Tensor, root_years: float) -> Move:
     """Each start has its own drift, which moves an extreme by the drift x the extreme's time.
 
     So the extreme is found for two drifts, and the line through both gives its level and its time. A mean time
@@ -173,23 +177,21 @@ def _filled(end: Tensor, bridges: Tensor, shares: Tensor, root_years: float, nee
     """
     down, up = (ratio * root_years for ratio in _DRIFT_RATIOS)
     ends = end.unflatten(1, (-1, bridges.shape[3]))
-    paths = [torch.addcmul(bridges, shares, ends + drift) for drift in (down, up)]
-
-    def extreme(pick: Callable[[Tensor, int], Tensor]) -> Extreme:
-        lower, upper = (pick(path, 0).flatten(1) for path in paths)
-        time = (upper - lower).div_(up - down)
-        return Extreme(upper.sub_(time, alpha=up), time)
-
-    return Move(end, extreme(torch.amin), extreme(torch.amax) if needs_highs else None)
+    lower, upper = (torch.addcmul(bridges, shares, ends + drift).amin(0).flatten(1) for drift in (down, up))
+    time = (upper - lower).div_(up - down)
+    return Move(end, Extreme(upper.sub_(time, alpha=up), time))
 
 
 def sights(
-    payouts: Payouts, layout: Layout, steps: LognormalSteps | LocalSteps, moves: Iterator[Move]
-) -> Iterator[Seen]:
-    """The log spots at each event, and their extremes over all the monitoring dates so far."""
+    payouts: Payouts,
+    layout: Layout,
+    steps: LognormalSteps | LocalSteps,
+    barrier: Barrier,
+    moves: Iterator[Move],
+) -> Iterator[Sight]:
+    """At each event, for several assets. `low` is their least over all the monitoring dates so far."""
     x = payouts.start
     low = torch.full_like(x, torch.inf)
-    high = -low
     for step, move in enumerate(moves):
         x = payouts.paid(x, step)
         a, b, c = steps.terms(step, x)
@@ -201,12 +203,9 @@ def sights(
         if move.low:
             time = _by_asset(move.low.time)
             low = payouts.log_spot(at(move.low.level, a * time), step, time).clamp_(max=low)
-        if move.high:
-            time = _by_asset(move.high.time)
-            high = payouts.log_spot(at(move.high.level, a * time), step, time).clamp_(min=high)
         x = at(move.end, a)
         if step + 1 in layout.event_nodes:
-            yield Seen(payouts.log_spot(x, step, 1.0), low, high)
+            yield Sight(payouts.log_spot(x, step, 1.0), partial(barrier.is_below, low))
 
 
 def _by_asset(time: Tensor) -> Tensor:

@@ -78,9 +78,6 @@ class BarrierLegs(Legs):
         places = (len(dates) * np.linspace(0, 1, _REBATE_STOPS * fineness, endpoint=False) ** 2).astype(int)
         return sorted({*stops, *(dates[place] for place in places)})
 
-    def needs_highs(self, payoff: Payoff) -> bool:
-        return bool(vars(payoff)["barrier_type"].startswith("up"))
-
     def draw_memory(
         self, ranges: dict[str, Range], markets: Trades, spot: Tensor, rng: np.random.Generator
     ) -> dict[str, Tensor]:

@@ -69,10 +69,6 @@ class Legs:
         """About how large each leg can be, which its error goes by."""
         return [1.0] * len(self.names)
 
-    def needs_highs(self, payoff: Payoff) -> bool:
-        """Whether its payments read the highest monitored spots, and not only the lowest."""
-        return False
-
     def draw_memory(
         self, ranges: dict[str, Range], markets: Trades, spot: Tensor, rng: np.random.Generator
     ) -> dict[str, Tensor]:

@@ -106,7 +106,7 @@ def over_its_life(problem: Problem, spans: dict[str, Range] | None = None) -> Li
     assert legs
     unit = problem.money_unit
     live = LiveContract(legs.with_memory(contract.payoff, unit), life=problem.longest)
-    barrier = problem.ends("barrier")[1] if legs.needs_highs(contract.payoff) else 0.0
+    barrier = problem.ends("barrier")[1] if "barrier" in problem.parameters else 0.0
     highest = max(problem.spot.high, _CORE[1] * unit, _PAST_THE_BARRIER * barrier)
     core = Range(min(problem.spot.low, _CORE[0] * unit), highest)
     vol = sample(problem, 64, stream(0, "trial"), edges=True).typical_vol().max().item()

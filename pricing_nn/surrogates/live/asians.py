@@ -155,5 +155,6 @@ def asian_parts(trades: Trades, outlook: Outlook) -> LegParts:
         (to_next.years / to_end.years).sqrt(),
         (day[:, None] + 0.003).sqrt(),
         1 / (1 + count),
+        *outlook.local_features(trades, x),
     ]
     return LegParts(base, torch.stack(gates, 2), features_of(features, []))

@@ -19,9 +19,15 @@ from pricing_nn.problem import Trades
 from pricing_nn.problem.live.legs import life_and_day
 from pricing_nn.surrogates.live.options import bump, option_gates
 from pricing_nn.surrogates.live.outlook import Outlook
-from pricing_nn.surrogates.live.parts import OVERSHOOT, LegParts, features_of, next_dates, squashed
+from pricing_nn.surrogates.live.parts import (
+    OVERSHOOT,
+    LegParts,
+    features_of,
+    next_dates,
+    squashed,
+    unevenness,
+)
 
-_NEXT_GAPS = 4  # between monitoring dates, which the network sees: a weekend moves a price near the barrier
 _NEVER = -1e4  # the logarithm of a weight
 
 
@@ -77,18 +83,13 @@ def _living(payoff: Any, last: Normal, edge: Tensor, tail: Normal | None, log_we
 
 
 @lru_cache(8)
-def _spacings(dates: tuple[float, ...]) -> list[list[float]]:
-    """For each number of the next date: the share of the time from it to the last that a usual gap takes, and then
-    the next few gaps against that one. All are square roots, and the usual gap is the mean by time.
+def _spacings(dates: tuple[float, ...]) -> list[float]:
+    """For each number of the next date: a usual step's standard deviation, over that from it to the last date.
+
+    A barrier is crossed in a step in proportion to its length, so a weekend counts for more than a weekday.
     """
-    table = np.zeros((len(dates) + 1, 1 + _NEXT_GAPS))
-    gaps = np.diff(dates)
-    for number in range(len(gaps)):
-        left = gaps[number:]
-        usual = (left**1.5).sum() / left.sum()
-        table[number, 0] = usual / np.sqrt(left.sum())
-        table[number, 1 : 1 + len(left)] = np.tanh(np.sqrt(left[:_NEXT_GAPS]) / usual / 2)
-    return table.tolist()  # type: ignore[no-any-return]
+    gaps = np.diff(dates)[::-1]
+    return [*((gaps**1.5).cumsum() / gaps.cumsum() ** 1.5)[::-1].tolist(), 0.0, 0.0]
 
 
 def barrier_parts(trades: Trades, outlook: Outlook) -> LegParts:
@@ -101,7 +102,7 @@ def barrier_parts(trades: Trades, outlook: Outlook) -> LegParts:
     next_watch, count = next_dates(dates, day, life)
     last_watch = 0 * day + (dates[-1] if dates else life)
     to_watch, to_last, to_end = outlook.spans(trades, next_watch, last_watch, 0 * day + life)
-    spacing, *next_gaps = day.new_tensor(_spacings(dates))[place_among(dates, day).following].split(1, 1)
+    spacing = day.new_tensor(_spacings(dates))[place_among(dates, day).following, None]
     x = (outlook.spots(trades) / payoff.strike[:, None]).log()
     barrier = (payoff.barrier / payoff.strike).clamp(min=1e-6).log()[:, None] + 0 * x
     is_watched = (count > 0).to(x)
@@ -143,7 +144,7 @@ def barrier_parts(trades: Trades, outlook: Outlook) -> LegParts:
     gap = side * (start.mean - edge)
     reach = is_watched * gap / last.variance.sqrt()
     near = is_watched * cdf(z) * (-reach).exp()
-    layer = has_more * cdf(z) * (-gap / (step + 1e-9)).exp()
+    layer = has_more * cdf(z) * (-gap / (2 * step + 1e-9)).exp()
     at_first = is_watched * bump(z / 1.25)
     jump = 0.1 * (width + (payoff.sign * (barrier.exp() - 1)).relu())
     in_the_money = payoff.sign * end.deviations(0 * x, 1)
@@ -197,7 +198,8 @@ def barrier_parts(trades: Trades, outlook: Outlook) -> LegParts:
         1 / (1 + count),
         has_more.to(x),
         spacing,
-        *next_gaps,
+        *(layer * (stride - 1) for stride in unevenness(dates, day).split(1, 1)),
+        *outlook.local_features(trades, x),
     ]
     table = torch.stack([torch.cat(leg, 1) for leg in legs], 1)
     return LegParts(table[..., 0], table[..., 1:], features_of(features, []))
