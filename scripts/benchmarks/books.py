@@ -1,4 +1,4 @@
-"""`pricing-nn price` as a whole process: reference rows, scenarios, a million rows, and ONNX."""
+"""`pricing-nn price` as a whole process: reference rows, scenarios and a million rows."""
 
 import json
 import os
@@ -17,7 +17,6 @@ from benchmarks import peers
 from benchmarks.common import at_least, at_most, basket_pricer, seconds, stored, wanted
 from pricing_nn.books.book import Book
 from pricing_nn.engines import Effort, reference_price
-from pricing_nn.pricer.export import to_onnx
 from pricing_nn.problem import sample, stream
 
 REFERENCE = Path(__file__).parents[2] / "tests/data/reference_prices.jsonl"
@@ -124,5 +123,3 @@ def main(options: Namespace) -> None:
         for part in (reference_rows, scenarios, large_books):
             if wanted(options, part.__name__):
                 part(Path(folder))
-    if wanted(options, "onnx"):
-        print(f"ONNX against the pricer, bp: {at_most(to_onnx(basket_pricer())[2], 0.05)}")
