@@ -167,6 +167,8 @@ def _parser() -> argparse.ArgumentParser:
     validate.add_argument("pricer", type=Path)
     validate.add_argument("book", type=Path, nargs="?", help="by default, fresh points of the whole domain")
     add_book_options(validate)
+    validate.add_argument("--market", type=Path, metavar="FOLDER", help="of the book, as for price")
+    validate.add_argument("--repair-corr", action="store_true", help="as for price")
     validate.add_argument(
         "--tolerance", type=float, default=10.0, metavar="BP", help="the largest error (10)"
     )
