@@ -7,6 +7,7 @@ from cases import ROOT, recipe_for
 import pricing_nn as pn
 from pricing_nn.models import MODELS, build_model
 from pricing_nn.problem import sample, stream
+from pricing_nn.problem.live.problem import can_live, over_its_life
 
 ASSETS = sorted(path.stem for path in (ROOT / "conf/asset").glob("*.yaml"))
 
@@ -39,11 +40,11 @@ def test_each_model_trains_or_is_refused(asset):
             with pytest.raises(pn.Unsupported, match=f"model={name} cannot price asset={asset}.* Use model="):
                 build_model(problem, {"name": name}, {}, {}, 0)
             continue
-        few = (
-            {"n_labels": 16, "label_tolerance": 100}
-            if name in ("mlp", "hybrid") and not contract.traits
-            else {}
-        )
+        few = {}
+        if name == "mlp" and can_live(problem):
+            few = {"n_paths": 1000}
+        elif name in ("mlp", "hybrid") and not contract.traits:
+            few = {"n_labels": 16, "label_tolerance": 100}
         model = build_model(problem, {"name": name} | few, {}, {}, 0)
         for _, loss in model.losses(model.draw(16, stream(0, "test"))):
             loss.backward()
@@ -51,7 +52,56 @@ def test_each_model_trains_or_is_refused(asset):
         assert slopes.isfinite().all() and slopes.any(), name
         assert (
             pn.Pricer(model.surrogate)
-            .value(sample(problem, 8, stream(0, "test"), edges=True))
+            .value(sample(model.problem, 8, stream(0, "test"), edges=True))
             .isfinite()
             .all()
         ), name
+
+
+HESTON = pn.Heston(0.04, 0.04, 1.5, 0.5, -0.7, corr=0.3)
+ROUGH = pn.RoughBergomi(0.04, 0.1, 1.5, -0.7)
+CURVES = pn.GBM(pn.Curve([0.5, 1], [0.2, 0.25]))
+
+
+@pytest.mark.parametrize(
+    ("model", "contract", "market", "n_assets", "advice"),
+    [
+        ("stopping", pn.Contract(pn.MaxCall()), HESTON, 2, "Use model=resnet."),
+        ("stopping", pn.Contract(pn.Call()), ROUGH, 1, "Use model=mlp."),
+        ("mlp", pn.Contract(pn.BasketCall()), HESTON, 5, "Use model=pinn or model=resnet."),
+        ("mlp", pn.Contract(pn.BasketCall()), HESTON, 6, "Use model=resnet."),
+        ("hybrid", pn.Contract(pn.Phoenix()), CURVES, 1, "Use model=mlp or model=resnet."),
+        (
+            "pinn",
+            pn.Contract(pn.Put(), pn.American()),
+            ROUGH,
+            1,
+            "No model can under RoughBergomi. Under flat GBM, which is market=gbm, use model=pinn or model=stopping.",
+        ),
+        (
+            "resnet",
+            pn.Contract(pn.FloatingLookbackPut(monitoring="continuous")),
+            HESTON,
+            1,
+            "No model can under Heston. With asset.monitoring=discrete, use model=resnet.",
+        ),
+    ],
+)
+def test_a_refusal_advises_only_what_would_train(model, contract, market, n_assets, advice):
+    with pytest.raises(pn.Unsupported) as refusal:
+        build_model(pn.Problem(contract, market, maturity=1, n_assets=n_assets), {"name": model}, {}, {}, 0)
+    assert str(refusal.value).split(". ", 1)[1] == advice
+
+
+def test_only_the_live_form_of_the_mlp_takes_a_live_problem_or_curves():
+    problem = pn.Problem(pn.Contract(pn.Phoenix()), CURVES, maturity=1, n_assets=1)
+    for name in MODELS.keys() - {"mlp"}:
+        with pytest.raises(pn.Unsupported, match=r"\. Use model=mlp\.$"):
+            build_model(over_its_life(problem), {"name": name}, {}, {}, 0)
+    with pytest.raises(pn.Unsupported, match="in its plain form"):
+        build_model(problem, {"name": "mlp", "form": "plain"}, {}, {}, 0)
+
+
+def test_a_market_of_ranges_leaves_fixed_dates_one_maturity():
+    assert recipe_for("asset=autocallable", "market=gbm_ranges").problem.maturity == 3
+    assert recipe_for("asset=asian_call", "market=gbm_ranges").problem.maturity == pn.Range(0, 3)
