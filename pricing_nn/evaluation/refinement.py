@@ -15,7 +15,7 @@ from pricing_nn.evaluation.metrics import in_chunks, rms
 from pricing_nn.evaluation.points import Scored, effort_for, scored
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Trades, stream
-from pricing_nn.surrogates import PlainSurrogate
+from pricing_nn.surrogates import Gated, PlainSurrogate
 from pricing_nn.values import SIGMAS, Estimate
 
 FINER = 3  # the pricer's rms error over the reference's rms standard error
@@ -50,7 +50,7 @@ def bound_in_words(bound_bp: float) -> dict[str, str]:
 
 def is_refined(pricer: Pricer) -> bool:
     """Not a smoothed form, whose thousands of points may err by less than any mesh or simulation can afford."""
-    return not pricer.is_instant or isinstance(pricer.surrogate, PlainSurrogate)
+    return not isinstance(pricer.surrogate, Gated) or isinstance(pricer.surrogate, PlainSurrogate)
 
 
 def refined(points: Scored, prices: Tensor, limit: Effort) -> Scored:

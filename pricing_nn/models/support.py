@@ -31,6 +31,7 @@ from pricing_nn.surrogates import (
     Surrogate,
     smoothed_forms,
 )
+from pricing_nn.values import Range
 
 METHODS: tuple[type[Model], ...] = (Supervised, PINN, Hybrid, Regression, Stopping)
 
@@ -106,6 +107,11 @@ def _watched_otherwise(problem: Problem) -> Iterator[tuple[str, Problem]]:
     yield other, changed
 
 
+def _needs_one_maturity(method: type[Model], problem: Problem) -> bool:
+    """As a live pricer does, which follows one trade."""
+    return isinstance(problem.maturity, Range) and trains(method, replace(problem, maturity=problem.longest))
+
+
 def _equivalent_flat(problem: Problem) -> Problem | None:
     """One whose pricer takes this problem's curves or quanto as keywords."""
     if isinstance(problem, LiveProblem):
@@ -128,6 +134,8 @@ def _cause(method: type[Model], problem: Problem) -> str:
     under_market = f" under {problem.market.in_words()}"
     if _is_continuous(problem):
         return f", when it is watched continuously,{under_market}"
+    if _needs_one_maturity(method, problem):
+        return f"{under_market} over a range of maturities"
     if any(trains(method, changed) for _, changed in _watched_otherwise(problem)):
         return ", whose barrier is watched on dates"
     if type(problem.market) is GBM:
@@ -142,6 +150,8 @@ def _advice(method: type[Model], problem: Problem) -> Iterator[str]:
     """Sentences, each of which is one way on."""
     able = _able(problem)
     yield f"Use {_in_words(able)}." if able else f"No model can under {problem.market.in_words()}."
+    if _needs_one_maturity(method, problem):
+        yield f"With one maturity, as asset.min_maturity={problem.longest:g} gives, {_in_words([method])} covers its whole life."
     for monitoring, changed in _watched_otherwise(problem):
         others = _able(changed)
         if able:  # then the change is worth naming only if it lets this method serve

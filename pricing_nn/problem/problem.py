@@ -53,7 +53,7 @@ class Problem:
         if self.contract.has_listed_dates and isinstance(self.maturity, Range):
             raise InvalidInput(
                 f"maturity is the range {self.maturity}, but {self.contract.product} has fixed dates. "
-                "Give one maturity, or give the dates as a count."
+                f"Give one maturity, as asset.min_maturity={self.longest:g} does."
             )
         self.contract.check_dates(self.longest)
         levels = {"barrier", "autocall_level", "coupon_barrier", "running_min", "running_max"}

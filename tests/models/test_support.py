@@ -100,6 +100,8 @@ def test_only_the_live_form_of_the_mlp_takes_a_live_problem_or_curves():
             build_model(over_its_life(problem), {"name": name}, {}, {}, 0)
     with pytest.raises(pn.Unsupported, match="in its plain form"):
         build_model(problem, {"name": "mlp", "form": "plain"}, {}, {}, 0)
+    with pytest.raises(pn.Unsupported, match=r"range of maturities.*min_maturity=1 gives, model=mlp"):
+        build_model(pn.Problem(problem.contract, CURVES, n_assets=1), {"name": "mlp"}, {}, {}, 0)
 
 
 def test_a_market_of_ranges_leaves_fixed_dates_one_maturity():
