@@ -152,6 +152,7 @@ class ByLivePricer(ByNetwork):
     def change(self, before: Match, after: Match) -> tuple[Tensor, Tensor]:
         """(n,) each: of the price, and its error. Both are served, and are the same trades."""
         error = after.scale * change_error(self.pricer, before.trades, after.trades).cpu()
+        error += (after.scale - before.scale).abs() * self.pricer.measured_error(before.trades).cpu()
         return self.price(after) - self.price(before), error + before.bound + after.bound
 
 

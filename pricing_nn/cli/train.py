@@ -20,6 +20,10 @@ from pricing_nn.errors import Interrupted, InvalidInput, PricingError, missing_e
 
 _SWEEP_FLAGS = {"-m", "--multirun"}
 _PATHS = ("book", "market_data", "start_from", "model.start_from")
+# What Hydra reads as text anyway: a date, or a simple name or path that is no word of its own.
+_PLAIN = re.compile(
+    r"\d+-\d+-\d+|(?!(true|false|inf|nan|null)$)([a-z_/]|\.\.?/)[\w./-]*", re.ASCII | re.IGNORECASE
+)
 _EXTRAS = {"joblib": "joblib", "submitit": "slurm", "optuna": "optuna"}  # by a word in the plugin's name
 
 
@@ -117,7 +121,8 @@ def _as_text(override: str, in_sweep: bool) -> str:
     if in_sweep and re.fullmatch(r"(range|choice)\(.*\)", value):
         return override
     is_one = key != "trade" and (not in_sweep or Path(value).exists())
-    return f"{key}={','.join(map(_quoted, [value] if is_one else value.split(',')))}"
+    entries = [value] if is_one else value.split(",")
+    return f"{key}={','.join(entry if _PLAIN.fullmatch(entry) else _quoted(entry) for entry in entries)}"
 
 
 def _with_book(arguments: list[str]) -> list[str]:

@@ -20,10 +20,13 @@ class ByLivePricer:
     the price over as long a way, in logs, back into the domain.
     """
 
-    def __init__(self, pricer: Pricer, found: Match, device: torch.device) -> None:
+    def __init__(self, pricer: Pricer, found: Match, maturity: float, device: torch.device) -> None:
         self.method = pricer.origin.get("model", "network")
         self.pricer = pricer
         self._found = found
+        self._maturity = (
+            maturity  # the match's own is a moment less if it has just passed one of the pricer's dates
+        )
         self._today = found.trades.to(device)
 
     def _numbers(self, spot: Tensor, memory: Memory) -> dict[str, Tensor]:
@@ -43,7 +46,7 @@ class ByLivePricer:
         }
 
     def _trades(self, years: float, numbers: dict[str, Tensor]) -> list[Trades]:
-        maturity = (self._today.maturity - years).clamp(min=0).expand(len(numbers["spot"]))
+        maturity = self._today.maturity.clamp(max=max(self._maturity - years, 0)).expand(len(numbers["spot"]))
         return list(self._today.with_values(maturity=maturity, **numbers).chunks(self.pricer.chunk_size()))
 
     def __call__(self, years: float, spot: Tensor, memory: Memory) -> Worth:
@@ -74,7 +77,7 @@ def live_pricer_of(trade: Trades, router: Router) -> tuple[ByLivePricer | None, 
         if isinstance(pricer.problem, LiveProblem):
             found = match(pricer.problem, trade)
             if found.served.item() and not objection(pricer):
-                return ByLivePricer(pricer, found, router.device), []
+                return ByLivePricer(pricer, found, trade.maturity.item(), router.device), []
             if found.has_terms.item():
                 reasons.append(found.reasons[0] or f"it {objection(pricer)}")
     return None, reasons

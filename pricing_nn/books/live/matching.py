@@ -12,6 +12,7 @@ from torch import Tensor
 from pricing_nn.books.live.profiles import Projection, Steps
 from pricing_nn.books.live.rest import MOST_BP, largest_difference, rest_of
 from pricing_nn.books.live.terms import (
+    LAG,
     LINEAR,
     Mismatch,
     Term,
@@ -77,14 +78,15 @@ class Match:
 def match(problem: LiveProblem, trades: Trades) -> Match:
     """For ordinary trades on the host, in float64. A row's result does not depend on the others."""
     found = _blank(problem, len(trades))
-    try:
-        check_kind(problem, trades)
-    except Mismatch as mismatch:
-        found.reasons[:] = str(mismatch)
-        return found
     for group in alike(np.arange(len(trades)), [trades.rows(trades.maturity).numpy()]):
+        try:
+            check_kind(problem, trades)
+            day = day_of(problem, trades[torch.from_numpy(group[:1])])
+        except Mismatch as mismatch:
+            found.reasons[group] = str(mismatch)
+            continue
         for rows in torch.from_numpy(group).split(_BATCH):
-            found._enter(problem, rows, _in_any_order(problem, trades[rows]))
+            found._enter(problem, rows, _in_any_order(problem, trades[rows], day))
     return found
 
 
@@ -97,24 +99,27 @@ def _blank(problem: LiveProblem, n: int) -> Match:
     return Match(problem.bind(values), order, unit, scale, bound, rest, has_terms, np.full(n, "", object))
 
 
-def _in_any_order(problem: LiveProblem, trades: Trades) -> Match:
-    """Of rows that share their maturity: with their assets as they are listed, or else in the likeliest order."""
-    found = _in_order(problem, trades, list(range(trades.n_assets)))
-    left = (found.has_terms & ~found.served).nonzero()[:, 0]
-    if len(left) and 1 < trades.n_assets <= _MOST_REORDERED:
-        orders, choice, is_likelier = _likeliest_orders(problem, trades[left])
-        for place in choice.unique().tolist():
-            rows = left[choice == place]
-            other = _in_order(problem, _reordered(trades[rows], orders[place]), orders[place])
-            is_better = other.served | is_likelier[choice == place]
-            if is_better.any():
-                found._enter(problem, rows[is_better], other[is_better])
+def _in_any_order(problem: LiveProblem, trades: Trades, day: float) -> Match:
+    """Of rows on one day: with their assets as they are listed, or in the one other order that fits best."""
+    if not 1 < trades.n_assets <= _MOST_REORDERED:
+        return _in_order(problem, trades, day, list(range(trades.n_assets)))
+    orders = list(map(list, permutations(range(trades.n_assets))))
+    first, second = _likeliest_orders(problem, trades, orders)
+    found = _blank(problem, len(trades))
+    for place in first.unique().tolist():
+        rows = (first == place).nonzero()[:, 0]
+        found._enter(problem, rows, _in_order(problem, trades[rows], day, orders[place]))
+    is_left = found.has_terms & ~found.served
+    for place in second[is_left].unique().tolist():
+        rows = (is_left & (second == place)).nonzero()[:, 0]
+        other = _in_order(problem, trades[rows], day, orders[place])
+        if other.served.any():
+            found._enter(problem, rows[other.served], other[other.served])
     return found
 
 
-def _likeliest_orders(problem: LiveProblem, trades: Trades) -> tuple[list[list[int]], Tensor, Tensor]:
-    """The orders; each row's best but for its own (n,); and whether that fits much better than its own (n,)."""
-    orders = list(map(list, permutations(range(trades.n_assets))))
+def _likeliest_orders(problem: LiveProblem, trades: Trades, orders: list[list[int]]) -> tuple[Tensor, Tensor]:
+    """(n,) each, as places in `orders`. A row's own comes first, unless another fits much better."""
     live = problem.bind(middles(problem))
     live = live.with_values(
         spot=live.rows(problem.money_unit, trades.n_assets), maturity=live.rows(problem.life)
@@ -136,7 +141,8 @@ def _likeliest_orders(problem: LiveProblem, trades: Trades) -> tuple[list[list[i
         corr_miss = (corr[:, order][:, :, order] - live.values()["corr"]).abs().sum((1, 2))
         misses.append((own[:, order] - held).abs().sum((1, 2)) + corr_miss * ("corr" in problem.fixed))
     least, choice = torch.stack(misses[1:], 1).min(1)
-    return orders, choice + 1, least < misses[0] / 2
+    is_likelier = least < misses[0] / 2
+    return (choice + 1) * is_likelier, (choice + 1) * ~is_likelier
 
 
 def _reordered(trades: Trades, order: list[int]) -> Trades:
@@ -154,12 +160,12 @@ def _reordered(trades: Trades, order: list[int]) -> Trades:
     return replace(trades.with_values(**values), market=replace(market, **terms))
 
 
-def _in_order(problem: LiveProblem, trades: Trades, order: list[int]) -> Match:
-    """`trades` have their assets in that order already."""
+def _in_order(problem: LiveProblem, trades: Trades, day: float, order: list[int]) -> Match:
+    if order != sorted(order):
+        trades = _reordered(trades, order)
     found = _blank(problem, len(trades))
     found.order[:] = torch.tensor(order)
     try:
-        day = day_of(problem, trades)
         _enter_terms(found, problem, trades, day)
         found.has_terms[:] = found.served
         check_carry(problem, trades, day)
@@ -180,10 +186,10 @@ def _in_order(problem: LiveProblem, trades: Trades, order: list[int]) -> Match:
 def _enter_terms(found: Match, problem: LiveProblem, trades: Trades, day: float) -> None:
     found.unit[:] = money_unit(problem, trades)
     found.scale[:] = found.unit if trades.payoff.notional() is None else 1.0
-    found.trades.maturity[:] = trades.maturity[0].clamp(max=problem.life)
+    found.trades.maturity[:] = problem.life - day
     for name, term in terms_of(problem, trades, day, found.unit).items():
-        if name in LINEAR:
-            found.trades.values()[name][:] = term.of_rows
+        if name in LINEAR and name in problem.ranges:
+            found.trades.values()[name][:] = term.of_pricer()
         else:
             _enter_number(found, problem, name, term)
 
@@ -192,7 +198,7 @@ def _enter_number(found: Match, problem: LiveProblem, name: str, term: Term) -> 
     """Rows in which it leaves the domain are refused, unless they have a reason already."""
     low, high = problem.ends(name)
     value = term.of_pricer()
-    slack = SLACK * max(abs(low), abs(high)) + TODAY * (name == "elapsed") + 1e-12
+    slack = SLACK * max(abs(low), abs(high)) + (TODAY + LAG) * (name == "elapsed") + 1e-12
     is_outside = ~((value >= low - slack) & (value <= high + slack)).reshape(len(value), -1)
     for row in (is_outside.any(1) & found.served).nonzero()[:, 0].tolist():
         entry = int(is_outside[row].int().argmax())

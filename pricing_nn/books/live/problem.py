@@ -121,7 +121,7 @@ def _find(table: Table, trade: str | int | None) -> tuple[int, str]:
         raise InvalidInput(f"{table.name} has the id {wanted!r:.40} on lines {lines}. Give each its own.")
     if not len(rows):
         known = {own.lower(): own for own in ids if own}
-        near = difflib.get_close_matches(wanted.lower(), known, 1)
+        near = difflib.get_close_matches(wanted.lower(), known, 1, cutoff=0.8)
         advice = (
             f"Did you mean {known[near[0]]}?" if near else f"Give one from its column {table.header(column)}."
         )

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pricing_nn.books.live.profiles import FINE_LEVELS, Profile, Projection, Steps
 from pricing_nn.contracts import Path, PathPayoff
+from pricing_nn.markets import Carry, LocalVol
 from pricing_nn.markets.correlated import common_factor
 from pricing_nn.values import SIGMAS
 
@@ -36,7 +37,7 @@ def rest_of(projection: Projection) -> Rest:
     trades = projection.steps.trades
     rest = Rest(*torch.zeros(2, len(trades), dtype=torch.float64))
     differs = torch.ones(len(trades), dtype=torch.bool)
-    if trades.market.scales_with_spot or projection.has_the_same_surfaces():
+    if not isinstance(trades.market, LocalVol) or projection.has_the_same_surfaces():
         differs = _differ(projection.of_rows(None), projection.of_pricer(None)).expand(len(trades))
     most = MOST_BP * trades.basis_point()
     for rows in differs.nonzero()[:, 0].split(_TABULATED) if differs.any() else ():
@@ -79,13 +80,16 @@ def _effect(steps: Steps, own: Profile, held: Profile, n_paths: int) -> tuple[Te
     size = (gap[..., 1:].square().mean(2).sqrt() / deviations).flatten(1).amax(1)
     size = size.maximum((accrued[0] - accrued[1]).abs().amax(1) / _MAGNIFIED)
     zoom = (_MAGNIFIED / size.clamp(min=1e-12)).clamp(min=1)
+    times = steps.times[columns][None]
+    start = trades.spot[:, :, None]
+    if isinstance(trades.market, Carry) and trades.market.cash_dividends:  # which both markets pay alike
+        start = (start - trades.market.dividends_paid(times)).clamp(min=1e-6 * start)
 
     def payments(side: int) -> Tensor:
         """(paths, n). At a zoom of 1 they are those of one market or the other."""
         weight = (1 + side * zoom[:, None]) / 2
-        spot = trades.spot[:, :, None, None] * theirs.addcmul(gap, weight[:, :, None, None]).exp()
+        spot = start[:, :, None] * theirs.addcmul(gap, weight[:, :, None, None]).exp()
         interest = torch.lerp(accrued[1], accrued[0], weight)
-        times = steps.times[columns][None]
         path = Path(spot.permute(2, 0, 3, 1), times, steps.grid, trades.typical_vol(), interest)
         assert isinstance(trades.payoff, PathPayoff)
         return trades.payoff(path) * torch.exp(-interest[:, -1])
@@ -131,14 +135,14 @@ def largest_difference(projection: Projection) -> str:
     rate = ((own.interest - held.interest).cumsum(1) / years)[0]
     dividend = rate - ((own.growth - held.growth).cumsum(2) / years)[0]
     quanto = ((own.quanto - held.quanto).cumsum(2) / years)[0]
-    has_levels = vols.shape[2] > 1
+    vega = 0.3 * years / years[-1].sqrt()
     smile = (vols - vols[..., :1]).abs().amax(2)
     gaps = {
         "its rate": (rate[None], years),
         "the yield of asset {}": (dividend, 0.3 * years),
         "fx_corr x fx_vol of asset {}": (quanto, 0.1 * years),
-        "the volatility of asset {}": (vols[..., 0], 0.3 * years.sqrt()),
-        "the smile of asset {}": (smile, 0.3 * years.sqrt() * has_levels),
+        "the volatility of asset {}": (vols[..., 0], vega),
+        "the smile of asset {}": (smile, vega),
     }
     found = []
     for words, (gap, slope) in gaps.items():

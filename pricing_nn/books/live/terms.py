@@ -17,7 +17,9 @@ from pricing_nn.problem import Trades
 from pricing_nn.problem.live.asians import FIXINGS
 from pricing_nn.problem.live.problem import MARKETS, LiveProblem
 
-LINEAR = ("coupon", "period_coupon", "missed_coupons")  # the price is exact in these, past their ranges too
+# The price is exact in these, and so holds past their ranges too.
+LINEAR = ("coupon", "period_coupon", "missed_coupons", "rebate")
+LAG = 3 * TODAY  # years: rows that list no date today are so long after the pricer's date
 _SAME = 1e-9  # relative, of two call levels or dividends
 
 
@@ -65,9 +67,12 @@ def day_of(problem: LiveProblem, trades: Trades) -> float:
     day = max(problem.life - maturity, 0.0)
     ours = problem.contract.schedules(problem.life)
     theirs = trades.contract.schedules(maturity)
-    for name in ours | theirs:
-        left = dates_left(ours.get(name, ()), problem.life, day)
-        _check_dates(name, dates_left(theirs.get(name, ()), maturity, 0), left)
+    own_dates = {name: dates_left(theirs.get(name, ()), maturity, 0) for name in ours | theirs}
+    is_on_a_date = any(0 in dates_left(dates, problem.life, day) for dates in ours.values())
+    if is_on_a_date and maturity > LAG and not any(0 in dates for dates in own_dates.values()):
+        day += LAG
+    for name, dates in own_dates.items():
+        _check_dates(name, dates, dates_left(ours.get(name, ()), problem.life, day))
     payoff = problem.contract.payoff
     booked = problem.legs.with_memory(trades.payoff, 1.0)
     numbers = {*parameters_of(payoff), *parameters_of(booked)}
@@ -90,7 +95,7 @@ def _check_dates(name: str, own: tuple[float, ...], held: tuple[float, ...]) -> 
     if len(own) != len(held):
         raise Mismatch(f"it has {len(own)} {name} left, and the pricer {len(held)} at that time to maturity")
     for date, other in zip(own, held):
-        if abs(date - other) > TODAY or (date == 0) != (other == 0):
+        if abs(date - other) > TODAY + LAG or (date == 0) != (other == 0):
             raise Mismatch(
                 f"one of its {name} is in {365 * date:.6g} days, and the pricer's in {365 * other:.6g}"
             )
@@ -157,7 +162,7 @@ def check_carry(problem: LiveProblem, trades: Trades, day: float) -> None:
             raise Mismatch(f"asset {{{asset}}} is {'a' if is_quanto else 'no'} quanto, unlike the pricer's")
         own = _cash_dividends(trades, asset, 0.0, maturity)
         held = _cash_dividends(first, asset, day, maturity)
-        if own.shape != held.shape or not np.allclose(own, held, _SAME, TODAY):
+        if own.shape != held.shape or not np.allclose(own, held, _SAME, TODAY + LAG):
             raise Mismatch(f"the cash dividends of asset {{{asset}}} are not the pricer's")
 
 
