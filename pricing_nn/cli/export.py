@@ -18,4 +18,5 @@ def run(options: Namespace) -> int:
     shapes = ", ".join(f"{name} ({', '.join(['n', *map(str, shape)])})" for name, shape in inputs.items())
     print(f"Wrote {target}, within {worst:.1g} bp of the pricer.\nInputs, in float64: {shapes}")
     print("Outputs: price (n), which is NaN where in_domain (n) is false")
+    print("The file's description has each input's unit, range and usual value.")
     return 0

@@ -1,5 +1,6 @@
 """An export takes seconds, so each form has one, over the most awkward domain that it admits."""
 
+import gc
 import json
 from dataclasses import dataclass, replace
 
@@ -8,6 +9,7 @@ import onnx
 import pytest
 import torch
 from cases import RANGES, ROOT, ranged
+from doc_examples import code
 from scipy import special
 from torch import nn
 
@@ -23,6 +25,14 @@ from pricing_nn.surrogates import FORMS, Gated, LiveSurrogate, PlainSurrogate
 
 DATA = ROOT / "tests/data"
 SMALL = {"width": 6, "depth": 2, "activation": "swish"}
+
+
+@pytest.fixture(autouse=True)
+def no_collections():
+    """The exporter makes millions of objects, and each full collection would walk all that the suite holds."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def outputs(content, **trades):
@@ -94,7 +104,7 @@ def test_every_instant_form_gives_the_pricers_prices_for_any_batch(form):
     assert outputs(content, **usual)[1].all()
 
 
-def test_the_command_writes_a_file_that_flags_the_outside(tmp_path, capsys):
+def test_the_command_writes_a_file_that_flags_the_outside(tmp_path, capsys, monkeypatch):
     stored = DATA / "format_2/rough_smile.pricer"
     assert main(["export", str(stored), "-o", str(tmp_path / "model.onnx")]) == 0
     assert "spot (n), maturity (n), variance (n)" in capsys.readouterr().out
@@ -109,6 +119,11 @@ def test_the_command_writes_a_file_that_flags_the_outside(tmp_path, capsys):
     assert inside.tolist() == [True, True, False, False, False]
     assert price[:2] == pytest.approx([pn.Pricer.load(stored).price(**trade), 0], rel=1e-12)
     assert np.isnan(price[2:]).all()
+
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(code("python", "pricing.md#export"), names)
+    assert names["in_domain"].tolist() == [True, True, False]
 
 
 def test_a_users_network_on_labels_exports_only_what_they_reach():
@@ -160,6 +175,24 @@ def test_a_live_note_takes_its_day_and_memory_by_row():
     assert price[1] == pytest.approx(1 + 2 * note.period_coupon) and price[3] == pytest.approx(0.65)
 
 
+PAYING = pn.GBM(0.25, 0.03, cash_dividends=pn.Dividends([0.3, 0.8], [0.02, 0.02]))
+LIVE_OPTIONS = {  # each with a trade on its last day, and what that pays
+    "asian": (pn.AsianCall(fixings=4), PAYING, {"spot": 1.3, "running_average": 1.1}, 0.15),
+    "barrier": (pn.BarrierPut(barrier_type="down_in"), pn.GBM(0.25), {"spot": 0.9, "knocked_in": 1}, 0.1),
+}
+
+
+@pytest.mark.parametrize("payoff, market, trade, paid", LIVE_OPTIONS.values(), ids=LIVE_OPTIONS)
+def test_a_live_option_exports_up_to_its_last_day(payoff, market, trade, paid):
+    pricer = untrained(over_its_life(pn.Problem(pn.Contract(payoff), market, maturity=1.0)), LiveSurrogate)
+    content, _, worst = to_onnx(pricer)
+    usual = {name: entry["usual"] for name, entry in described(content)["inputs"].items()}
+    trades = {name: [value] * 4 for name, value in (usual | trade).items()} | {"elapsed": [0.3, 0.5, 0.99, 1]}
+    price, _ = outputs(content, **trades)
+    assert worst < 1e-3 and price == pytest.approx(pricer.price(**trades), rel=1e-9)
+    assert price[-1] == pytest.approx(paid)
+
+
 class Formulas(nn.Module):
     def forward(self, inputs):
         x = inputs["x"]
@@ -202,6 +235,6 @@ class Branching(pn.Payoff):
 
 def test_a_payoff_that_cannot_be_traced_is_refused_in_one_line(capfd):
     problem = pn.Problem(pn.Contract(Branching()), pn.GBM(0.2), n_assets=1)
-    with pytest.raises(pn.Unsupported, match="cannot be written in ONNX") as refusal:
+    with pytest.raises(pn.Unsupported, match="cannot be written in ONNX, since its code branches") as refusal:
         to_onnx(untrained(problem))
     assert "\n" not in str(refusal.value) and capfd.readouterr() == ("", "")

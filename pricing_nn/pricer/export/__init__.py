@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import numpy as np
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from pricing_nn.contracts.barrier import is_continuous_barrier
 from pricing_nn.errors import InvalidInput, Unsupported, missing_extra
@@ -29,11 +30,8 @@ def to_onnx(pricer: Pricer) -> tuple[bytes, dict[str, tuple[int, ...]], float]:
     try:
         content, results = _runnable(graph, examples)
     except Exception as error:  # a user's payoff may do anything, and onnxruntime's errors share no base
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise Unsupported(
-            f"This {pricer.problem.contract.product} pricer cannot be written in ONNX ({cause:.160}). "
-            "Use it from Python."
-        ) from error
+        product = pricer.problem.contract.product
+        raise Unsupported(f"This {product} pricer cannot be written in ONNX{_reason(error)}") from error
     price, inside = (torch.from_numpy(np.concatenate(parts)) for parts in zip(*results))
     worst = ((price - expected) / unit)[covered].abs().max().item()
     if not (worst <= TOLERANCE_BP and inside.equal(covered)):
@@ -61,6 +59,13 @@ def _check_exportable(pricer: Pricer) -> None:
             f"This {pricer.problem.contract.product} pricer reads a path at a maturity of 0, so it cannot be "
             "exported. Train it with asset.min_maturity above 0."
         )
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error.__cause__, GuardOnDataDependentSymNode):
+        return ", since its code branches on a tensor's value. Write that with torch.where, or use it from Python."
+    cause = str(error.__cause__ or error).strip().partition("\n")[0]
+    return f" ({cause:.160}). Use it from Python."
 
 
 def _runnable(graph: Graph, examples: dict[str, Tensor]) -> tuple[bytes, list[list[np.ndarray]]]:
