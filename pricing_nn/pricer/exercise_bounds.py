@@ -114,15 +114,11 @@ def _upper_bound(
 
 @torch.no_grad()
 def exercise_bounds(
-    surrogate: StoppingSurrogate,
-    trade: Trades,
-    seed: int,
-    n_paths: int | None,
-    relative_error: float = RELATIVE_ERROR,
+    surrogate: StoppingSurrogate, trade: Trades, seed: int, n_paths: int | None
 ) -> tuple[Estimate, Estimate]:
-    """For one trade in the problem's money. Without `n_paths`, each bound runs to `relative_error`."""
+    """For one trade in the problem's money. Without `n_paths`, each bound runs to `RELATIVE_ERROR`."""
     size = surrogate(trade).abs().maximum(LEAST_PRICE_BP * trade.basis_point())
-    tolerance = (0 if n_paths else 0.95 * relative_error) * size
+    tolerance = (0 if n_paths else 0.95 * RELATIVE_ERROR) * size
     network = copy.deepcopy(surrogate).to(trade.spot.device, torch.float32)
     trade = trade.to(torch.float32)
     first, most = (n_paths, n_paths) if n_paths else (2**14, _affordable(MOST_PATHS, trade))
@@ -147,6 +143,5 @@ def exercise_bounds(
     )
     # What the steps do to the value of a good rule, they do to the price, and so to the other bound.
     left = (tolerance - stepped.bias).maximum(tolerance / 2)
-    return stepped.estimate, _upper_bound(network, trade, stepped.grid, seed, n_paths, left).widened(
-        stepped.bias
-    )
+    upper = _upper_bound(network, trade, stepped.grid, seed, n_paths, left)
+    return stepped.estimate, upper.widened(stepped.bias)

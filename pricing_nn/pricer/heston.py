@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pricing_nn.contracts import Contract
-from pricing_nn.engines.heston.fourier import PAYOFFS, fourier_price
+from pricing_nn.contracts import VANILLAS, Contract
+from pricing_nn.engines.heston.fourier import fourier_price
 from pricing_nn.errors import Unsupported
 from pricing_nn.markets import CurveHeston, Heston
 from pricing_nn.pricer.classical import trade_batch
@@ -25,7 +25,7 @@ def heston_price(contract: Contract, market: Heston | CurveHeston, spot: Any, ma
     if (
         not isinstance(market, Heston | CurveHeston)
         or contract.is_early
-        or type(contract.payoff) not in PAYOFFS
+        or type(contract.payoff) not in VANILLAS
     ):
         raise Unsupported(
             f"heston_price takes a European call, put or digital under Heston, not {contract.product} under "

@@ -35,8 +35,6 @@ from pricing_nn.problem import Trades
 from pricing_nn.simulation import joined
 from pricing_nn.values import Estimate
 
-PAYOFFS = VANILLAS
-
 Attempt = Callable[[Trades, Tensor, int], Solution]  # from each row's side of the axis, and a count of nodes
 
 _NODES = (100, 320, 1024, 4096)  # tried in turn
