@@ -1,13 +1,9 @@
 """Small books, and pricers with altered evidence, that the tests of books share."""
 
-from dataclasses import dataclass
-
 import pandas as pd
 
-import pricing_nn as pn
 from pricing_nn.books.book import Book
 from pricing_nn.engines import assign
-from pricing_nn.parameters import Kind, number
 
 CALL = {
     "product": "call",
@@ -30,19 +26,6 @@ HESTON = {
 GREEKS = ["delta", "gamma", "vega", "theta", "rho"]
 
 
-@dataclass(frozen=True)
-class CEV(pn.Diffusion):
-    scale: float = number(Kind(low=0, advice="It is 0 or more."))
-    power: float = 1.0
-    rate: float = 0.0
-
-    def drift(self, t, x):
-        return self.rate[:, None] * x
-
-    def diffusion(self, t, x):
-        return (self.scale[:, None] * x ** self.power[:, None])[..., None]
-
-
 def book(*changes):
     return pd.DataFrame([CALL | change for change in changes])
 
@@ -55,7 +38,3 @@ def engine_of(change):
     """The class of the engine that prices this row."""
     ((engine, _),) = assign(Book(book(change), None).blocks[0].trades)
     return type(engine)
-
-
-def with_evidence(pricer, **changes):
-    return pn.Pricer(pricer.surrogate, pricer.evidence | changes, pricer.origin)

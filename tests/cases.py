@@ -1,5 +1,6 @@
 """Reference rows and small problems that many tests use."""
 
+import copy
 import json
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -37,9 +38,10 @@ def trade_of(row):
     return contract, pn.GBM(vol, row["rate"], dividend, row["corr"]), spot, row["maturity"]
 
 
-def trades_of(payoff, market, spot, maturity):
-    """What the engines read."""
-    contract = pn.Contract(payoff)
+def trades_of(contract, market, spot, maturity):
+    """What the engines read. A payoff stands for its European contract."""
+    if isinstance(contract, pn.Payoff):
+        contract = pn.Contract(contract)
     return next(checked_trades(contract, market, trade_batch(contract, market, spot, maturity)))[1]
 
 
@@ -64,6 +66,19 @@ def quantlib_american(sign, spot, years, vol, rate, dividend):
     )
     option.setPricingEngine(ql.QdFpAmericanEngine(quantlib_process(spot, vol, rate, dividend)))
     return option.NPV()
+
+
+@dataclass(frozen=True)
+class CEV(pn.Diffusion):
+    scale: float = pn.number(pn.Kind(low=0, advice="It is 0 or more."), 0.3)
+    power: float = pn.number(pn.Kind(low=0, high=1, advice="It lies from 0 to 1."), 0.5)
+    rate: float = 0.03
+
+    def drift(self, t, x):
+        return self.rate[:, None] * x
+
+    def diffusion(self, t, x):
+        return (self.scale[:, None] * x ** self.power[:, None])[..., None]
 
 
 @dataclass(frozen=True)
@@ -104,6 +119,16 @@ def recipe_for(*overrides):
 def ranged(payoff, n_assets):
     contract = payoff if isinstance(payoff, pn.Contract) else pn.Contract(payoff)
     return pn.Problem(contract, RANGES, maturity=pn.Range(0, 3), n_assets=n_assets)
+
+
+def untrained(form, problem):
+    """A small surrogate with seeded weights."""
+    torch.manual_seed(0)
+    return form(problem, {"width": 6, "depth": 2, "activation": "swish"})
+
+
+def with_evidence(pricer, **changes):
+    return pn.Pricer(pricer.surrogate, copy.deepcopy(pricer.evidence) | changes, pricer.origin)
 
 
 def quick_fit(problem, model="pinn", steps=20, **options):

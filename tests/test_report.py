@@ -1,13 +1,12 @@
 """What a run's report says and draws."""
 
-import copy
 import html
 import re
 from dataclasses import dataclass
 
 import pytest
 import torch
-from cases import ROOT
+from cases import ROOT, with_evidence
 
 import pricing_nn as pn
 from pricing_nn.contracts import PAYOFFS
@@ -28,10 +27,6 @@ STORED = ROOT / "tests/data"
 def page(pricer, folder):
     write_report(folder / "report.html", pricer, {})
     return (folder / "report.html").read_text()
-
-
-def with_evidence(pricer, **changes):
-    return pn.Pricer(pricer.surrogate, copy.deepcopy(pricer.evidence) | changes, pricer.origin)
 
 
 @pytest.mark.parametrize("product", [name for name, own in PAYOFFS.items() if not own.path_dependent])

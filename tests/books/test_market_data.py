@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import QuantLib as ql
-from book_cases import CEV, GREEKS, book, shocks
-from cases import ROOT
+from book_cases import GREEKS, book, shocks
+from cases import CEV, ROOT
 
 import pricing_nn as pn
 from pricing_nn.books.book import Book

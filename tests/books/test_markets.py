@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import pandas as pd
 import pytest
 import QuantLib as ql
-from book_cases import CEV, GREEKS, HESTON, book, shocks
-from cases import ROOT
+from book_cases import GREEKS, HESTON, book, shocks
+from cases import CEV, ROOT
 
 import pricing_nn as pn
 from pricing_nn.books.book import Book
@@ -146,7 +146,13 @@ def test_a_shock_may_take_neither_of_hestons_volatilities_below_zero():
 
 
 def test_a_market_of_ones_own_is_booked_by_its_fields():
-    own = {"vol": "", "scale": 0.3, "dynamics": "cev", "maturity": 0.1}  # at a power of 1 it is GBM
+    own = {
+        "vol": "",
+        "scale": 0.3,
+        "power": 1,
+        "dynamics": "cev",
+        "maturity": 0.1,
+    }  # at a power of 1 it is GBM
     faulty = [{"scale": -1}, {"dividend": 0.02}, {"initial_fixings": 100, "strike": 1}]
     rows = book({"maturity": 0.1}, own, *(own | change for change in faulty))
     scenarios = shocks(("down", "*", "-5%", ""), ("wild", "*", "", "5%"))

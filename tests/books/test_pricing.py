@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
-from book_cases import CALL, GREEKS, book, engine_of, with_evidence
-from cases import ROOT, ROWS, basis_point, quick_fit
+from book_cases import CALL, GREEKS, book, engine_of
+from cases import ROOT, ROWS, basis_point, quick_fit, with_evidence
 
 import pricing_nn as pn
 from pricing_nn.cli.main import main

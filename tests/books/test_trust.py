@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 import torch
-from book_cases import ASIAN, GREEKS, book, engine_of, shocks, with_evidence
-from cases import quick_fit
+from book_cases import ASIAN, GREEKS, book, engine_of, shocks
+from cases import quick_fit, with_evidence
 
 import pricing_nn as pn
 from pricing_nn.cli.main import main

@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 import QuantLib as ql
 import torch
-from cases import basis_point, quantlib_american, quantlib_process, rows, trade_of
+from cases import basis_point, quantlib_american, quantlib_process, rows, trade_of, trades_of
 
 import pricing_nn as pn
 from pricing_nn import progress
 from pricing_nn.engines import Effort
 from pricing_nn.engines.early_exercise import Lattice, LeastSquares
-from pricing_nn.pricer.classical import checked_trades, trade_batch
 from pricing_nn.values import GREEKS
 
 AMERICAN = pn.American()
@@ -34,14 +33,9 @@ def is_early(row):
     return row["product"].startswith(("american", "bermudan"))
 
 
-def bound(contract, market, spot, maturity):
-    ((_, trades),) = checked_trades(contract, market, trade_batch(contract, market, spot, maturity))
-    return trades
-
-
 def solved(engine, trade, effort=QUICK):
     """The price and the Greeks of one engine."""
-    trades = bound(*trade)
+    trades = trades_of(*trade)
     assert engine.covers(trades).all()
     return engine.greeks(trades, effort) | {"price": engine.price(trades, effort)}
 
@@ -76,7 +70,7 @@ def test_the_lattice_is_inside_the_published_intervals(row):
     "row", rows(lambda row: is_early(row) and len(row["spot"]) in (5, 20) and row["spot"][0] == 100)
 )
 def test_least_squares_reaches_the_published_intervals(row):
-    estimate = LeastSquares().price(bound(*trade_of(row)), Effort(max_paths=2**17))
+    estimate = LeastSquares().price(trades_of(*trade_of(row)), Effort(max_paths=2**17))
     low, high = row["interval"]
     assert low - estimate.error < estimate.value < high + estimate.error
     assert estimate.error < 0.015 * low
@@ -269,7 +263,7 @@ def test_degenerate_baskets_are_exercised_on_the_first_date(engine):
 def test_thousands_of_dates_on_many_assets_are_thinned_and_show_progress():
     d, ticks = 40, []
     contract = pn.Contract(pn.BasketPut(), pn.Bermudan(3000))
-    trades = bound(contract, pn.GBM(0.25, 0.05, corr=1.0), [0.95] * d, 1)
+    trades = trades_of(contract, pn.GBM(0.25, 0.05, corr=1.0), [0.95] * d, 1)
     with progress.listening(lambda: ticks.append(1)):
         estimate = LeastSquares().price(trades, QUICK)
     assert 32 < len(ticks) < 1000

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import QuantLib as ql
 import torch
-from cases import ROOT
+from cases import ROOT, trades_of
 from scipy.integrate import quad
 
 import pricing_nn as pn
@@ -14,7 +14,6 @@ from pricing_nn.engines import Effort, engine_names, reference_greeks, reference
 from pricing_nn.engines.heston import fourier, layout, solver
 from pricing_nn.engines.heston.characteristic import Law, log_characteristic
 from pricing_nn.engines.monte_carlo import SteppedMonteCarlo
-from pricing_nn.pricer.classical import checked_trades, trade_batch
 
 ROWS = [json.loads(line) for line in (ROOT / "tests/data/heston_prices.jsonl").read_text().splitlines()]
 NUMBERS = ("variance", "mean_variance", "reversion", "vol_of_vol", "spot_vol_corr", "rate", "dividend")
@@ -36,10 +35,6 @@ def trade_of(row):
         payoff = (pn.Call if is_call else pn.Put)(row["strike"])
     exercise = pn.American() if row["product"].startswith("american") else pn.European()
     return pn.Contract(payoff, exercise), market, row["spot"], row["maturity"]
-
-
-def trades_of(contract, market, spot, maturity):
-    return next(checked_trades(contract, market, trade_batch(contract, market, spot, maturity)))[1]
 
 
 def quantlib_model(market, spot):

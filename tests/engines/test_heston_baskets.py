@@ -3,31 +3,29 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from cases import trades_of
 
 import pricing_nn as pn
 from pricing_nn.engines import Effort, engine_names, reference_greeks, reference_price
-from pricing_nn.pricer.classical import checked_trades, trade_batch
 from pricing_nn.simulation.noise import scrambles
 
 WILD = pn.Heston([0.03, 0.1], [0.05, 0.04], [1.0, 3.0], [1.2, 0.7], [-0.8, -0.3], 0.04, [0.0, 0.03], 0.6)
 QUICK = Effort(1.0, 2**13)
 
 
-def trades_of(payoff, market, spot=(95.0, 110.0), maturity=0.5):
-    contract = pn.Contract(payoff)
-    ((_, trades),) = checked_trades(contract, market, trade_batch(contract, market, spot, maturity))
-    return trades
+def basket_of(payoff, market, maturity=0.5):
+    return trades_of(payoff, market, (95.0, 110.0), maturity)
 
 
 def test_a_basket_of_one_holding_has_that_assets_fourier_price():
-    basket = reference_price(trades_of(pn.BasketCall(100, [1, 0]), WILD), QUICK)
+    basket = reference_price(basket_of(pn.BasketCall(100, [1, 0]), WILD), QUICK)
     alone = pn.classical_price(pn.Contract(pn.Call(100)), pn.Heston(0.03, 0.05, 1, 1.2, -0.8, 0.04), 95, 0.5)
     assert abs(basket.value.item() - alone.value) < basket.error.item()
     assert basket.stderr.item() <= 0.01  # the 1 bp that was asked for
 
 
 def test_it_agrees_with_the_markets_own_paths():
-    trades = trades_of(pn.BasketPut(100), WILD)
+    trades = basket_of(pn.BasketPut(100), WILD)
     grid = trades.grid(1).stepped(48)
     paid = torch.stack(
         [
@@ -41,8 +39,8 @@ def test_it_agrees_with_the_markets_own_paths():
 
 def test_with_no_vol_of_vol_it_has_the_lognormal_price_and_greeks():
     calm = replace(WILD, mean_variance=WILD.variance, vol_of_vol=0.0)
-    ours = trades_of(pn.BasketCall(100), calm)
-    theirs = trades_of(pn.BasketCall(100), pn.GBM(np.sqrt(WILD.variance), 0.04, WILD.dividend, 0.6))
+    ours = basket_of(pn.BasketCall(100), calm)
+    theirs = basket_of(pn.BasketCall(100), pn.GBM(np.sqrt(WILD.variance), 0.04, WILD.dividend, 0.6))
     price = reference_price(ours, QUICK)
     assert (price.value - reference_price(theirs).value).abs() < price.error < 0.02
     effort = Effort(max_paths=2**12)
@@ -65,4 +63,4 @@ def test_with_no_vol_of_vol_it_has_the_lognormal_price_and_greeks():
     ],
 )
 def test_what_has_no_direction_to_integrate_is_left_to_the_general_engine(payoff, changes, maturity):
-    assert engine_names(trades_of(payoff, replace(WILD, **changes), maturity=maturity)) == "monte_carlo"
+    assert engine_names(basket_of(payoff, replace(WILD, **changes), maturity=maturity)) == "monte_carlo"

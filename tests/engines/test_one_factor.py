@@ -8,23 +8,19 @@ import pytest
 import QuantLib as ql
 import ssvi_cases
 import torch
+from cases import trades_of
 
 import pricing_nn as pn
 from pricing_nn.engines import Effort, engine_names, reference_greeks, reference_price
 from pricing_nn.engines.one_factor.engine import OneFactor
 from pricing_nn.errors import Unsupported
 from pricing_nn.markets import CurveGBM
-from pricing_nn.pricer.classical import checked_trades, trade_batch
 
 RATES = pn.Curve([0.3, 1], [0.06, 0.04])
 VOLS = pn.Curve([0.25, 0.5, 1], [0.3, 0.25, 0.27])
 CASH = pn.Dividends([0.25, 0.7], [2, 3])
 AMERICAN_PUT = pn.Contract(pn.Put(100.0), pn.American())
 SOME_GREEKS = Effort(greeks=("delta", "gamma", "vega", "theta", "rho"))
-
-
-def trades_of(contract, market, spot, maturity):
-    return next(checked_trades(contract, market, trade_batch(contract, market, spot, maturity)))[1]
 
 
 def assert_agree(ours, theirs):

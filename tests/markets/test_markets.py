@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import QuantLib as ql
 import torch
-from cases import trades_of
+from cases import CEV, trades_of
 from scipy.stats import ncx2
 
 import pricing_nn as pn
@@ -15,19 +15,6 @@ from pricing_nn.contracts import Grid
 from pricing_nn.engines import Effort, reference_greeks, reference_price
 from pricing_nn.engines.monte_carlo import SteppedMonteCarlo
 from pricing_nn.problem.spec import from_spec, to_spec
-
-
-@dataclass(frozen=True)
-class CEV(pn.Diffusion):
-    scale: float
-    power: float = pn.number(pn.Kind(low=0, high=1, advice="It lies from 0 to 1."))
-    rate: float = 0.0
-
-    def drift(self, t, x):
-        return self.rate[:, None] * x
-
-    def diffusion(self, t, x):
-        return (self.scale[:, None] * x ** self.power[:, None])[..., None]
 
 
 @dataclass(frozen=True)
@@ -104,7 +91,7 @@ def test_a_short_step_has_the_markets_own_drift_and_covariance(name):
 @pytest.mark.parametrize(
     ("market", "spot", "call", "steps"),
     [
-        (CEV(0.6, 0.5), 1.0, lambda: cev_call(1.0, 2, 0.6), 4),
+        (CEV(0.6, 0.5, 0.0), 1.0, lambda: cev_call(1.0, 2, 0.6), 4),
         (FELLER_BROKEN, 0.85, lambda: quantlib_heston_call(0.85, 730), 1),
     ],
     ids=["cev", "heston"],
@@ -144,7 +131,7 @@ def _quadratic_through(price, point, steps):
 @pytest.mark.parametrize(
     ("market", "other", "price"),
     [
-        (CEV(0.3, 0.5), CEV(0.3, 0.9), lambda spot, _, maturity: cev_call(spot, maturity)),
+        (CEV(0.3, 0.5, 0.0), CEV(0.3, 0.9, 0.0), lambda spot, _, maturity: cev_call(spot, maturity)),
         (
             FELLER_BROKEN,
             pn.Heston(0.04, 0.05, 0.8, 1.0, -0.6, 0.03),
@@ -164,14 +151,14 @@ def test_the_error_counts_the_steps_bias():
     class Coarse(CEV):
         steps_a_year = 1
 
-    trades = trades_of(pn.Call(), Coarse(0.6, 0.5), 1.3, 2)
+    trades = trades_of(pn.Call(), Coarse(0.6, 0.5, 0.0), 1.3, 2)
     for tolerance in (20, 1):  # too loose to halve the steps, and tight enough to
         found = reference_price(trades, Effort(tolerance, 2**17))
         assert abs(found.value - cev_call(1.3, 2, 0.6)) < found.error < 4e-4 * tolerance
 
 
 def test_simulated_greeks_under_a_users_market():
-    trade = (pn.Contract(pn.Call()), CEV(0.3, 0.5), 1.1, 0.5)
+    trade = (pn.Contract(pn.Call()), CEV(0.3, 0.5, 0.0), 1.1, 0.5)
     greeks = pn.classical_greeks(*trade, tolerance=3)
     point = {"spot": 1.1, "maturity": 0.5, "scale": 0.3, "power": 0.5}
     for name, (field, sign) in {
@@ -215,10 +202,10 @@ def test_a_markets_numbers_have_the_limits_that_it_declares():
 
 def test_a_pair_that_no_engine_serves_is_refused_by_name():
     with pytest.raises(pn.Unsupported, match="american_put under CEV"):
-        pn.classical_price(pn.Contract(pn.Put(), pn.American()), CEV(0.3, 0.5), 1, 1)
+        pn.classical_price(pn.Contract(pn.Put(), pn.American()), CEV(0.3, 0.5, 0.0), 1, 1)
 
 
-@pytest.mark.parametrize("market", [FELLER_BROKEN, CEV(pn.Range(0.1, 0.4), 0.5)], ids=["heston", "cev"])
+@pytest.mark.parametrize("market", [FELLER_BROKEN, CEV(pn.Range(0.1, 0.4), 0.5, 0.0)], ids=["heston", "cev"])
 def test_a_spec_keeps_its_market(market):
     problem = pn.Problem(pn.Contract(pn.Call()), market)
     assert from_spec(to_spec(problem), markets=[CEV]) == problem

@@ -7,20 +7,14 @@ import numpy as np
 import pytest
 import torch
 from book_cases import HESTON, book
+from cases import trades_of
 
 import pricing_nn as pn
 from pricing_nn.engines import Effort, reference_greeks, reference_price
-from pricing_nn.pricer.classical import checked_trades, trade_batch
 
 ROUGH = pn.RoughBergomi(0.235**2, 0.07, 1.9, -0.9)
 CARRY = {"rate": 0.04, "dividend": 0.01}
 CALL = pn.Contract(pn.Call())
-
-
-def trades_of(payoff, market, spot, maturity):
-    contract = pn.Contract(payoff)
-    [(_, trades)] = checked_trades(contract, market, trade_batch(contract, market, spot, maturity))
-    return trades
 
 
 def priced(payoff, market, spot, maturity, n_paths=2**14):

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from cases import ROOT
+from cases import ROOT, untrained
 
 import pricing_nn as pn
 from pricing_nn.engines import reference_price
@@ -31,14 +31,9 @@ def problem_of(option, kind, market, **domain):
     return pn.Problem(pn.Contract(payoff), market, **domain)
 
 
-def untrained(problem):
-    torch.manual_seed(0)
-    return BarrierSurrogate(problem, {"width": 6, "depth": 2, "activation": "swish"})
-
-
 @pytest.mark.parametrize("option, kind", KINDS)
 def test_any_weights_give_the_payoff_and_the_value_on_the_barrier(option, kind):
-    surrogate = untrained(problem_of(option, kind, GBM))
+    surrogate = untrained(BarrierSurrogate, problem_of(option, kind, GBM))
     trades = sample(surrogate.problem, 200, stream(0, "test"))
     expiring = trades.with_values(maturity=trades.rows(1e-12))
     exact = reference_price(expiring).value
@@ -67,7 +62,7 @@ def test_the_bounds_hold_the_closed_form(option, kind):
 
 @pytest.mark.parametrize("market, kind", [(GBM, "down_in"), (HESTON, "up_out")])
 def test_forward_derivatives_agree_with_autograd(market, kind):
-    surrogate = untrained(problem_of(pn.BarrierCall, kind, market))
+    surrogate = untrained(BarrierSurrogate, problem_of(pn.BarrierCall, kind, market))
     rng = stream(0, "test")
     for equation, trades in (
         (surrogate.pde, surrogate.training_points(50, rng)),
@@ -80,7 +75,7 @@ def test_forward_derivatives_agree_with_autograd(market, kind):
 @pytest.mark.parametrize("market", [STILL_GBM, STILL_HESTON])
 @pytest.mark.parametrize("option, kind", [(pn.BarrierCall, "up_in"), (pn.BarrierPut, "down_out")])
 def test_nothing_is_nan_on_the_faces_of_the_domain(market, option, kind):
-    surrogate = untrained(problem_of(option, kind, market, spot=R(0.0, 3.0)))
+    surrogate = untrained(BarrierSurrogate, problem_of(option, kind, market, spot=R(0.0, 3.0)))
     rng = stream(0, "test")
     assert surrogate.pde(surrogate.training_points(500, rng), True)().isfinite().all()
     assert surrogate.side_conditions(2000, rng, surrogate.device)[0][1]().isfinite().all()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, make_dataclass
 import numpy as np
 import pytest
 import torch
-from cases import CALL, ROOT, OwnHeston, quick_fit
+from cases import CALL, CEV, ROOT, OwnHeston, quick_fit
 
 import pricing_nn as pn
 from pricing_nn.calculus import autograd_greeks, forward_residual, residual
@@ -22,19 +22,6 @@ STORED = ROOT / "tests/data/format_2/diffusion.pricer"
 TINY = {"width": 4, "depth": 2, "activation": "tanh"}
 VANILLA = pn.Contract(pn.Call())
 HESTON = pn.Heston(0.04, 0.05, 1.5, 0.6, -0.7, 0.03)
-
-
-@dataclass(frozen=True)
-class CEV(pn.Diffusion):
-    scale: float = 0.3
-    power: float = 0.5
-    rate: float = 0.03
-
-    def drift(self, t, x):
-        return self.rate[:, None] * x
-
-    def diffusion(self, t, x):
-        return (self.scale[:, None] * x ** self.power[:, None])[..., None]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from cases import HESTON_RANGES, ROOT
+from cases import HESTON_RANGES, ROOT, untrained
 
 import pricing_nn as pn
 from pricing_nn.engines import reference_price
@@ -19,11 +19,6 @@ FIXED = pn.Heston(0.04, 0.05, 1.5, 0.6, -0.7, 0.03)
 DEGENERATE = pn.Heston(pn.Range(0, 0.3), pn.Range(0, 0.2), pn.Range(0, 5), pn.Range(0, 2), pn.Range(-1, 1))
 
 
-def untrained(problem):
-    torch.manual_seed(0)
-    return SmileSurrogate(problem, {"width": 6, "depth": 2, "activation": "swish"})
-
-
 def test_calls_and_puts_take_the_smile_and_digitals_do_not():
     payoffs = pn.Call(), pn.Put(), pn.CashOrNothingCall()
     forms = [smoothed_forms(pn.Problem(pn.Contract(payoff), FIXED))[0].form for payoff in payoffs]
@@ -31,7 +26,7 @@ def test_calls_and_puts_take_the_smile_and_digitals_do_not():
 
 
 def test_the_equation_for_the_width_is_the_pde_over_vega():
-    surrogate = untrained(PUT)
+    surrogate = untrained(SmileSurrogate, PUT)
     trades = surrogate.training_points(200, stream(0, "test"))
     parts = surrogate.parts(trades)
     trades = trades[(parts.terms[0] / surrogate.width(parts)).abs() < 4]  # where vega is above rounding
@@ -44,7 +39,7 @@ def test_the_guess_has_hestons_skew_and_lees_wings():
     gentle = pn.Problem(PUT.contract, replace(HESTON_RANGES, vol_of_vol=0.01))
     trades = sample(gentle, 100, stream(0, "test"))
     trades = trades.with_values(spot=(outline(trades).width).exp())
-    surrogate = untrained(gentle)
+    surrogate = untrained(SmileSurrogate, gentle)
     for weight in surrogate.network.layers[-1].parameters():
         weight.data.zero_()
     miss = (surrogate(trades) - reference_price(trades).value).norm()
@@ -85,7 +80,9 @@ def test_labels_from_the_paths_of_gbm_are_refused(labels):
 def test_calls_and_puts_keep_parity_whatever_the_weights():
     trades = sample(PUT, 200, stream(0, "test"), edges=True)
     calls = replace(PUT, contract=pn.Contract(pn.Call()))
-    difference = untrained(calls)(calls.bind(trades.values())) - untrained(PUT)(trades)
+    difference = untrained(SmileSurrogate, calls)(calls.bind(trades.values())) - untrained(
+        SmileSurrogate, PUT
+    )(trades)
     torch.testing.assert_close(
         difference, trades.discount() * (trades.forward()[:, 0] - 1), rtol=0, atol=1e-14
     )
@@ -93,7 +90,7 @@ def test_calls_and_puts_keep_parity_whatever_the_weights():
 
 def test_prices_greeks_and_residuals_are_finite_in_degenerate_markets():
     problem = pn.Problem(PUT.contract, DEGENERATE, pn.Range(0, 3))
-    surrogate = untrained(problem)
+    surrogate = untrained(SmileSurrogate, problem)
     assert surrogate.pde(surrogate.training_points(2000, stream(0, "test")), True)().isfinite().all()
     greeks = pn.Pricer(surrogate).sensitivities(sample(problem, 2000, stream(0, "test"), edges=True))
     assert "vega" in greeks.known and all(value.isfinite().all() for value in greeks.known.values())

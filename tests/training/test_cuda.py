@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from book_cases import CEV
-from cases import EXCHANGE, ROOT
+from cases import CEV, EXCHANGE, ROOT
 from pretend_cuda import WrongDevice
 
 import pricing_nn as pn
@@ -96,7 +95,7 @@ LOSSES = [
         ({"name": "resnet", "steps": 4}, few_dates(name))
         for name in ("basket_put", "max_call", *PATH_PRODUCTS)
     ),
-    ({"name": "pinn"}, replace(problem_for(pn.Call()), market=CEV(0.2, 0.7))),
+    ({"name": "pinn"}, replace(problem_for(pn.Call()), market=CEV(0.2, 0.7, 0.0))),
     ({"name": "pinn"}, replace(problem_for(pn.Put()), market=HESTON)),
     ({"name": "resnet", "steps": 4}, replace(few_dates("asian_call"), market=HESTON)),
     ({"name": "stopping"}, replace(problem_for(pn.Put(), pn.Bermudan(2)), market=HESTON)),
