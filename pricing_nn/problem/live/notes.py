@@ -16,6 +16,7 @@ from pricing_nn.problem.live.legs import Legs, Weights, life_and_day
 from pricing_nn.problem.trades import Trades
 from pricing_nn.values import Range
 
+_PROTECTION = 0.4  # about the most that it pays: the fall to the barrier
 _USUAL_COUPON = 0.2  # a year: few are higher
 
 
@@ -103,8 +104,8 @@ class NoteLegs(Legs):
     def sizes(self, contract: LiveContract) -> list[float]:
         payoff = contract.payoff
         if isinstance(payoff, Autocallable):
-            return [1, 1, max(1, payoff.elapsed + contract.life), 1]
-        return [1, 1, max(1, len(contract.dates(OBSERVATIONS))) if isinstance(payoff, Phoenix) else 1, 1]
+            return [1, _PROTECTION, max(1, payoff.elapsed + contract.life), 1]
+        return [1, _PROTECTION, max(1, len(contract.dates(OBSERVATIONS))) if isinstance(payoff, Phoenix) else 1, 1]
 
     def draw_memory(
         self, ranges: dict[str, Range], markets: Trades, spot: Tensor, rng: np.random.Generator
