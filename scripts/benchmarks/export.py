@@ -6,6 +6,7 @@ The networks have their default sizes and are untrained, since the cost of a pri
 import os
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,23 +51,21 @@ def measure(label: str, overrides: str) -> None:
     trades = {
         name: value[covered[torch.arange(BATCH) % len(covered)]].numpy() for name, value in examples.items()
     }
-    ways = (lambda batch: session.run(None, batch), lambda batch: pricer.price(**batch))
-    costs = (round(microseconds(way, trades, n), 1 if n > 1 else None) for n in (BATCH, 1) for way in ways)
-    row(label, at_most(worst, TOLERANCE_BP), seconds, *costs)
+    exported = partial(session.run, None)
+    row(
+        label,
+        at_most(worst, TOLERANCE_BP),
+        seconds,
+        microseconds(exported, trades, 1),
+        microseconds(exported, trades, BATCH),
+        microseconds(lambda batch: pricer.price(**batch), trades, BATCH),
+    )
 
 
 def main(options: Namespace) -> None:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    header(
-        "Pricer",
-        "Difference, bp",
-        "Export, s",
-        f"us a price in {BATCH:,}",
-        "in Python",
-        "us for one",
-        "in Python",
-    )
+    header("Pricer", "Difference, bp", "Export, s", "One price, us", f"us each of {BATCH:,}", "in Python")
     for label, overrides in CASES.items():
         if wanted(options, label):
             measure(label, overrides)

@@ -40,6 +40,8 @@ def description(graph: Graph) -> str:
     inputs = {}
     for name, (word, value) in zip(graph.names, usual.items()):
         low, high = _ends(domain, name)
+        if value.ndim == 1:
+            value = value.clamp(low, high)  # the first day may miss its end by rounding
         inputs[word] = {"unit": _unit(domain, word), "low": low, "high": high, "usual": value[0].tolist()}
     errors = graph.pricer.evidence.get("metrics")
     return json.dumps({"domain": domain.describe(), "inputs": inputs, "errors": errors})
