@@ -12,7 +12,7 @@ from torch import Tensor
 from pricing_nn.contracts import PATH_DEPENDENT
 from pricing_nn.contracts.live import LIVE
 from pricing_nn.errors import Unsupported, choose
-from pricing_nn.markets import GBM
+from pricing_nn.markets import GBM, LocalVol
 from pricing_nn.models.layout import OwnLayout, architecture, training_dtype
 from pricing_nn.models.live_labels import LegLabels, simulated_labels
 from pricing_nn.models.model import Model
@@ -20,6 +20,7 @@ from pricing_nn.models.warm_start import WarmStart
 from pricing_nn.optim import plan
 from pricing_nn.problem import Problem
 from pricing_nn.problem.live.asians import AsianLegs
+from pricing_nn.problem.live.notes import NoteLegs
 from pricing_nn.problem.live.problem import LiveProblem, can_live, over_its_life
 from pricing_nn.settings import check_count, settings
 from pricing_nn.surrogates import LiveSurrogate
@@ -57,13 +58,16 @@ class Budget:
 
 
 def _budget(problem: LiveProblem) -> Budget:
-    if isinstance(problem.legs, AsianLegs):  # a payoff with no jump needs few of Sobol's points
-        return Budget(32, 12_000, 4_000_000, 2048)
-    if type(problem.market) is GBM and problem.ranges.keys() & {"vol", "corr"} and problem.n_assets > 1:
-        return Budget(64, 40_000, 24_000_000, 2048)
+    if not isinstance(problem.legs, NoteLegs):  # their payments are smooth, and need few of Sobol's points
+        block_paths = 2048 if isinstance(problem.legs, AsianLegs) else 4096
+        if isinstance(problem.market, LocalVol):
+            return Budget(32, 8_000, 550 * block_paths, block_paths // 2)
+        return Budget(32, 8_000 if problem.dividends else 4_000, 1500 * block_paths, block_paths)
     if problem.n_assets == 1:
-        return Budget(32, 12_000, 12_000_000, 8192)
-    return Budget(48, 20_000, 12_000_000, 4096)
+        return Budget(32, 8_000, 40_000_000, 16_384)
+    if type(problem.market) is GBM and problem.ranges.keys() & {"vol", "corr"}:
+        return Budget(64, 20_000, 40_000_000, 4096)
+    return Budget(48, 14_000 if isinstance(problem.market, LocalVol) else 10_000, 20_000_000, 8192)
 
 
 def takes_live_form(
@@ -121,7 +125,7 @@ class Live(Model):
         self.surrogate = LiveSurrogate(self.problem, dict(vars(layout)))
         self.surrogate.network.to(dtype)
 
-        stage = {"steps": budget.steps, "batch_size": 512, "check_every": 500, "lr": 3e-3}
+        stage = {"steps": budget.steps, "batch_size": 1024, "check_every": 500, "lr": 5e-3}
         self.n_paths, self.block_paths = budget.n_paths, budget.block_paths
         if self.start:
             self.start.lend_weights(self.surrogate)

@@ -130,8 +130,10 @@ def barrier_parts(trades: Trades, outlook: Outlook) -> LegParts:
     edge = barrier - side * OVERSHOOT * step
     has_more = count > 1
     last = _choose(has_more, start.moved(later), first)
-    mirrored = Normal(last.mean + 2 * (edge - start.mean), last.variance)
-    log_weight = torch.where(has_more, 2 * later.mean * (edge - start.mean) / last.variance, _NEVER)
+    gap = to_watch.nearer(side * (start.mean - edge), barrier, to_last, side)
+    mirrored = Normal(last.mean - 2 * side * gap, last.variance)
+    drift = side * (last.mean - edge) - gap
+    log_weight = torch.where(has_more, -2 * drift * gap / last.variance, _NEVER)
     direct = _living(payoff, last, edge, tail, 0 * x)
     reflected = _living(payoff, mirrored, edge, tail, log_weight)
     survives, spared = (
@@ -141,7 +143,6 @@ def barrier_parts(trades: Trades, outlook: Outlook) -> LegParts:
     free = to_end.discount * Normal(x + to_end.growth - whole / 2, whole).option(payoff.sign)
     spared = torch.where(count > 0, to_end.discount * spared, free)
 
-    gap = side * (start.mean - edge)
     reach = is_watched * gap / last.variance.sqrt()
     near = is_watched * cdf(z) * (-reach).exp()
     layer = has_more * cdf(z) * (-gap / (2 * step + 1e-9)).exp()

@@ -18,10 +18,17 @@ _HORIZONS = (0.02, 0.1, 0.5)  # years, over which the network sees dividends com
 _DAY = 1 / 365
 
 
+def _soft_floor(value: Tensor, temperature: Tensor) -> Tensor:
+    """About E[max(value + noise, 0)]."""
+    scaled = value / temperature
+    return temperature * torch.logaddexp(scaled, 0 * scaled)
+
+
 @dataclass(frozen=True)
 class Escrow:
     spot: Tensor  # (n, d)
     worth: Tensor  # (n, d, j); 0 once it is past
+    paid: Tensor  # (n, d): since the first day
     waits: Tensor  # (n, 1, j), in years
     unit: float  # of money
 
@@ -32,17 +39,36 @@ class Escrow:
         """(n, d): the spots less the dividends of the next `years` (n, 1), and smoothly above 0."""
         due = self._due(years)
         temperature = _SOFTNESS * _VOL * (due * self.waits.sqrt()).sum(2) + 1e-6 * self.unit
-        spare = (self.spot - due.sum(2)) / temperature
-        return (temperature * torch.logaddexp(spare, 0 * spare)).clamp(min=_LEAST * self.unit)
+        return _soft_floor(self.spot - due.sum(2), temperature).clamp(min=_LEAST * self.unit)
 
     def gearing(self, years: Tensor) -> Tensor:
         """(n, d): of the volatility over `years`. Until a dividend is paid, its part of the spot moves too."""
         held = (self._due(years) * self.waits).sum(2) / years.clamp(min=TODAY)
         return 1 + held / (self.left(years) + held / 2)
 
+    def nearer(
+        self, gap: Tensor, barrier: Tensor, vol: Tensor, first: Tensor, last: Tensor, side: int
+    ) -> Tensor:
+        """(n, d): the log distance from a `barrier` that stands for `gap`, were the dividends a steady drift.
+
+        It is watched from `first` to `last` years (n, 1). A drift lowers a path's extreme by half its total, and a
+        dividend by the chance that the extreme comes after it, which follows the arcsine law. The rest comes off the
+        gap, in a way that is odd in the gap, since a path that hits before the ex-date is lost anyway.
+        """
+        waits = self.waits - first[..., None]
+        years = (last - first).clamp(min=TODAY)[..., None]
+        is_inside = (waits > TODAY) & (waits <= years + TODAY)
+        share = (waits / years).clamp(1e-6, 1 - 1e-6)
+        drops = (1 + self.worth / barrier[..., None]).log()
+        rest = side * is_inside * drops * ((1 - share).sqrt() - share.sqrt())
+        temperature = _SOFTNESS * vol[..., None] * waits.clamp(min=TODAY).sqrt()
+        gaps = gap.clamp(min=1e-6)[..., None]
+        kept = _soft_floor(gaps - rest, temperature) - _soft_floor(-gaps - rest, temperature)
+        return gap * (kept / gaps + 1e-12).log().sum(2).exp()
+
     def features(self, years: Tensor, barrier: Tensor | None) -> list[Tensor]:
         """(n, d) each, for trades with `years` (n, 1) left. A dividend may take a spot through a `barrier` (n or 1,)."""
-        shares = self.worth / (self.left(years) + self.worth.sum(2))[..., None]
+        shares = self.worth / (self.left(years) + 0.1 * self.unit)[..., None]
         found = [(shares * (1 - (-self.waits / horizon).exp())).sum(2) for horizon in _HORIZONS]
         found.append(self.gearing(years))
         if barrier is not None:

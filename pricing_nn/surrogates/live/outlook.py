@@ -34,6 +34,7 @@ class Span:
     discount: Tensor  # (n, 1)
     growth: Tensor  # (n, d): the log of the forward over `Outlook.spots`
     variances: Tensor  # (n, d, levels): of the log spot, were it to stay at each level
+    escrow: Escrow | None = None  # if there are cash dividends
 
     def variance(self, x: Tensor) -> Tensor:
         """(n, d), at the log spots over the strike x (n, d)."""
@@ -49,6 +50,13 @@ class Span:
 
     def vol(self, x: Tensor) -> Tensor:
         return (self.variance(x) / self.years).sqrt()
+
+    def nearer(self, gap: Tensor, barrier: Tensor, last: "Span", side: int) -> Tensor:
+        """`Escrow.nearer`, for a log `barrier` that is watched from this span's end to that of `last`."""
+        if not self.escrow:
+            return gap
+        level = self.escrow.unit * barrier.exp()
+        return self.escrow.nearer(gap, level, last.vol(barrier + 0 * gap), self.years, last.years, side)
 
 
 class Outlook(nn.Module):
@@ -145,6 +153,7 @@ class Outlook(nn.Module):
                 span,
                 growth=span.growth + (escrow.left(span.years) / spots).log(),
                 variances=span.variances * escrow.gearing(span.years).square()[..., None],
+                escrow=escrow,
             )
             for span in spans
         ]
@@ -168,7 +177,8 @@ class Outlook(nn.Module):
         carry = values["rate"][:, None] - values["dividend"]
         growth = self.totals(ex_dates)[1].T - self.totals(day)[1][..., None] + carry[..., None] * waits
         worth = amounts * (-growth).exp() * (waits > TODAY)
-        return Escrow(trades.spot, worth, waits.clamp(min=_SOONEST), self.unit)
+        paid = (amounts * (waits <= TODAY)).sum(2)
+        return Escrow(trades.spot, worth, paid, waits.clamp(min=_SOONEST), self.unit)
 
     def local_features(self, trades: Trades, x: Tensor) -> list[Tensor]:
         """(n, d) each, at the log spots over the strike x. Only a local volatility has any.
@@ -180,7 +190,8 @@ class Outlook(nn.Module):
         day = life_and_day(trades)[1]
         soon, later = self.spans(trades, day + 0.04, day + 0.25)
         youth = (0.02 / (day[:, None] + 0.02)).sqrt()
-        away = 5 * youth * (trades.spot / anchors(trades.market)).log()
+        spots = trades.spot + soon.escrow.paid if soon.escrow else trades.spot
+        away = 5 * youth * (spots / anchors(trades.market)).log()
         bounded = away / (1 + away.square()).sqrt()
         skew = later.vol(x + 0.1) - later.vol(x - 0.1)
         return [

@@ -122,6 +122,8 @@ def survival(
     later = (last.variance(middle) - early).relu() + 1e-12
     width = later.sqrt()
     gap = early.sqrt() * mean_above(z) + OVERSHOOT * stride * (later / (count - 1).clamp(min=1)).sqrt()
-    drift = side * (last.growth - first.growth - later / 2)
+    nearer = first.nearer(gap, barrier, last, side)
+    drift = side * (last.growth - first.growth - later / 2) + (gap - nearer)
+    gap = nearer
     stays = cdf((gap + drift) / width) - scaled_cdf(-2 * gap * drift / later, (drift - gap) / width)
     return torch.where(count > 0, cdf(z) * torch.where(count > 1, stays, 1.0), 1.0)
