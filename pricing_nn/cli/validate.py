@@ -13,10 +13,11 @@ from pricing_nn.books.book import Book
 from pricing_nn.books.methods import method_of
 from pricing_nn.books.routing import Router, Routes, batches, has_engine
 from pricing_nn.cli.imports import OwnParts
-from pricing_nn.devices import checked_device
-from pricing_nn.engines import reference_price
+from pricing_nn.cli.price import market_of
+from pricing_nn.devices import HOST, checked_device
+from pricing_nn.engines import Effort, reference_price
 from pricing_nn.errors import InvalidInput, Unsupported
-from pricing_nn.evaluation.evidence import evaluate
+from pricing_nn.evaluation.evidence import Evaluation, evaluate
 from pricing_nn.evaluation.metrics import rms
 from pricing_nn.evaluation.points import Scored
 from pricing_nn.evaluation.refinement import FINER, bound_in_words, error_bound, is_fine, is_refined, refined
@@ -47,24 +48,29 @@ def run(options: Namespace) -> int:
     device = checked_device(options.device)
     own = OwnParts.of(options)
     pricer = own.load(options.pricer)
+    judged = "the largest error"
+    if options.market and not options.book:
+        raise InvalidInput("--market is that of a book's trades. Give the book too, or leave it out.")
     if options.book:
         excess = _compare(pricer, _book_cases(pricer, options, own), options.tolerance, seed, device)
     elif not pricer.follows_its_market:
         raise InvalidInput(f"{_OTHER_MODEL} Give a book with that model's prices in a column price.")
     elif pricer.is_instant:
         pricer.surrogate.to(device)
-        evidence = evaluate(pricer, options.points, seed, "validate").evidence
-        print(table(summary(Pricer(pricer.surrogate, evidence))))
-        excess = max(
-            abs(case["error_bp"]) - SIGMAS * case["reference_error_bp"] for case in evidence["worst"]
-        )
+        evaluation = evaluate(pricer, options.points, seed, "validate")
+        print(table(summary(Pricer(pricer.surrogate, evaluation.evidence))))
+        worst = evaluation.evidence["worst"]
+        excess = max(abs(case["error_bp"]) - SIGMAS * case["reference_error_bp"] for case in worst)
+        if evaluation.hard:  # hours before a live price jumps, no error is the largest
+            judged = "the 99th percentile of the errors"
+            excess = max(map(_percentile, (evaluation, evaluation.hard)))
     else:  # what books use of such a pricer is its simulation
         trades = sample(pricer.problem, options.points or 8, stream(seed, "validate"))
         points = Cases(trades, [f"point {k}" for k in range(len(trades))])
         excess = _compare(pricer, [points], options.tolerance, seed, device)
     passed = excess <= options.tolerance
     print(
-        f"{'PASSED' if passed else 'FAILED'}: the largest error beyond simulation noise is {max(excess, 0):.3g} bp, "
+        f"{'PASSED' if passed else 'FAILED'}: {judged} beyond simulation noise is {max(excess, 0):.3g} bp, "
         f"and the tolerance is {options.tolerance:g} bp (--seed {seed})."
     )
     if pricer.is_poor:
@@ -72,8 +78,23 @@ def run(options: Namespace) -> int:
     return 0 if passed else 1
 
 
+def _percentile(evaluation: Evaluation) -> float:
+    """The 99th of the errors that the reference's noise does not explain, in bp."""
+    trades, reference = evaluation.points.trades, evaluation.points.reference
+    excess = ((evaluation.prices - reference.value).abs() - reference.error) / trades.basis_point()
+    return excess.quantile(0.99, interpolation="higher").item()
+
+
 def _book_cases(pricer: Pricer, options: Namespace, own: OwnParts) -> list[Cases]:
-    book = Book(options.book, options.date, own.payoffs, options.keep, own.markets, options.dynamics)
+    book = Book(
+        options.book,
+        options.date,
+        own.payoffs,
+        options.keep,
+        own.markets,
+        options.dynamics,
+        market_of(options),
+    )
     if not pricer.follows_its_market and "price" not in book.table:
         raise InvalidInput(f"{_OTHER_MODEL} Add that model's prices to {book.table.name}, in a column price.")
     cases = list(_covered(pricer, book))
@@ -93,8 +114,9 @@ def _book_cases(pricer: Pricer, options: Namespace, own: OwnParts) -> list[Cases
 
 
 def _covered(pricer: Pricer, book: Book) -> Iterator[Cases]:
+    method = method_of(pricer, Effort(), HOST)
     for block in book.blocks:
-        chosen = pricer.domain.covers(block.trades).numpy()
+        chosen = method.covers(block.trades).numpy()
         given = None
         if not pricer.follows_its_market:
             prices = np.full(len(block.rows), np.nan)

@@ -14,7 +14,7 @@ from pricing_nn.evaluation import arbitrage
 from pricing_nn.evaluation.greek_errors import engine_greeks, greek_evidence, pricer_greeks
 from pricing_nn.evaluation.held_out import HeldOut
 from pricing_nn.evaluation.label_slopes import label_greeks
-from pricing_nn.evaluation.live.references import TEST_POINTS, certifying, live_points
+from pricing_nn.evaluation.live import references
 from pricing_nn.evaluation.live.slopes import live_slopes
 from pricing_nn.evaluation.metrics import case, in_chunks, price_metrics, rms, tables
 from pricing_nn.evaluation.points import (
@@ -96,22 +96,30 @@ def evaluate_live(
 ) -> Evaluation:
     """Against simulations on the host, on any day. `effort` multiplies the most paths that they may take."""
     problem = pricer.problem
-    n = n_points or TEST_POINTS
+    usual = references.default_count(problem)
+    n = n_points or usual
+    n_hard = n * references.TEST_POINTS // usual
     price = partial(in_chunks, pricer.value, row_size=pricer.surrogate.row_size)
-    uniform = live_points(problem, "uniform", n, seed, purpose, certifying(price), effort)
-    hard = live_points(problem, "hard", n, seed, purpose, certifying(price), effort / 3)
+    aim = references.certifying(price)
+    uniform = references.live_points(problem, "uniform", n, seed, purpose, aim, effort * n_hard / n)
+    hard = references.live_points(problem, "hard", n_hard, seed, purpose, aim, effort / 6)
     every = _join(uniform, hard)
     prices = price(every.trades)
     n_uniform = len(uniform.trades)
     evidence: dict[str, Any] = {"follows_its_market": True, "reference": LIVE_REFERENCE}
     evidence |= _price_evidence(pricer, every, prices, n_uniform)
     spreads = evidence["price_bp"]
+    if "rms_below_bp" in evidence["metrics"]:  # the days' noises are independent, so they partly average out
+        noise = evidence["reference_error_bp"] / math.sqrt(references.day_count(n) / 2)
+        evidence["metrics"]["rms_below_bp"] = error_bound(spreads["uniform"]["rms"], noise)
     evidence["poor"] = not all(
         spreads[kind]["rms"] <= math.hypot(limit, 2 * spreads[kind]["noise"])
         for kind, limit in POOR_LIVE_BP.items()
     )
-    slopes = live_slopes(pricer, n, seed, purpose, effort)
-    evidence |= greek_evidence(pricer, slopes.trades, slopes.greeks, slopes.reference, slopes.n_uniform)
+    slopes = live_slopes(pricer, n_hard, seed, purpose, effort)
+    evidence |= greek_evidence(
+        pricer, slopes.trades, slopes.greeks, slopes.reference, slopes.n_uniform, shares_noise=False
+    )
     evidence["violations"] = arbitrage.price_violations(pricer, every.trades)
     return Evaluation(evidence, uniform, prices[:n_uniform], Evaluation({}, hard, prices[n_uniform:]))
 

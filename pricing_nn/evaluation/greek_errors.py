@@ -32,9 +32,18 @@ def engine_greeks(
 
 
 def greek_evidence(
-    pricer: Pricer, trades: Trades, greeks: dict[str, Tensor], reference: dict[str, Estimate], n_uniform: int
+    pricer: Pricer,
+    trades: Trades,
+    greeks: dict[str, Tensor],
+    reference: dict[str, Estimate],
+    n_uniform: int,
+    shares_noise: bool = True,
 ) -> dict[str, Any]:
-    """The first `n_uniform` trades are uniform, and the rest hard. A trade counts with its worst entry."""
+    """The first `n_uniform` trades are uniform, and the rest hard. A trade counts with its worst entry.
+
+    References that share their noise may all be lucky together, so the bars count their whole error. Independent
+    noise is in the misses already.
+    """
     with torch.no_grad():
         jump = gamma_jump(trades, pricer.value(trades))
     # Two assets worth 0 sit on a kink of no width, where no Greek has a value.
@@ -42,7 +51,7 @@ def greek_evidence(
     found: dict[str, Any] = {"greeks": {}, "greek_bars": {}}
     for name, estimate in reference.items():
         misses = (greeks[name] - estimate.value).reshape(len(trades), -1)
-        noise = estimate.error.reshape(len(trades), -1)
+        noise = (estimate.error if shares_noise else estimate.stderr).reshape(len(trades), -1)
         # An engine gives NaN for a Greek that has no meaning, as in a singular market.
         usable = has_spots & (misses + noise).isfinite().all(1)
         alive = usable & (trades.maturity > 0)  # at expiry the Greeks are the payoff's own

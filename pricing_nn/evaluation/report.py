@@ -66,12 +66,18 @@ def _reference_rows(pricer: Pricer) -> dict[str, str]:
     return rows
 
 
-def _greek_words(greeks: dict[str, Any]) -> str:
+def _greek_words(pricer: Pricer) -> str:
     """Of the main Greeks."""
+    greeks = pricer.evidence["greeks"]
     main = {name: greeks[name] for name in ("delta", "gamma", "vega", "theta") if name in greeks}
     noisy = [
         name for name, greek in main.items() if is_within_noise(greek["rel_l2"], greek["reference_rel_l2"])
     ]
+    if isinstance(
+        pricer, LivePricer
+    ):  # its references' noise is independent from day to day, so it only adds
+        marks = dict.fromkeys(noisy, "at most ")
+        return ", ".join(f"{name} {marks.get(name, '')}{greek['rel_l2']:.1e}" for name, greek in main.items())
     told = ", ".join(f"{name} {greek['rel_l2']:.1e}" for name, greek in main.items() if name not in noisy)
     untold = f"{', '.join(noisy)} {WITHIN_NOISE}" if noisy else ""
     return "; ".join(filter(None, [told, untold])) or "not measured"
@@ -108,7 +114,7 @@ def _error_rows(pricer: Pricer) -> dict[str, str]:
     if hard["count"]:
         rows[pricer.cells.hard_points] = f"{hard['rms']:.3g} bp rms, {hard['max']:.3g} bp at worst"
     rows |= _vol_rows(m)
-    rows["Greeks, relative L2"] = _greek_words(evidence["greeks"])
+    rows["Greeks, relative L2"] = _greek_words(pricer)
     rows |= _reference_rows(pricer)
     if "untrained_rel_l2" in evidence:
         untrained = evidence["untrained_rel_l2"]

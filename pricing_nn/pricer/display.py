@@ -2,6 +2,7 @@
 
 from html import escape
 
+from pricing_nn.markets import LocalVol
 from pricing_nn.pricer.core import PricerCore
 from pricing_nn.pricer.labelled_domain import LabelledDomain
 
@@ -42,7 +43,8 @@ def as_html(pricer: PricerCore) -> str:
 def title(pricer: PricerCore) -> str:
     problem = pricer.problem
     assets = f" on {problem.n_assets} assets" if problem.n_assets > 1 else ""
-    source = f"under {type(problem.market).__name__}" if pricer.follows_its_market else "from labels"
+    market = LocalVol if isinstance(problem.market, LocalVol) else type(problem.market)
+    source = f"under {market.__name__}" if pricer.follows_its_market else "from labels"
     return f"Pricer of {problem.contract.product}{assets} {source}"
 
 

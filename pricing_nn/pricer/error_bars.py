@@ -64,7 +64,7 @@ def cell_bar(count: float, largest: float, overall: float) -> float:
     return max(largest, overall)
 
 
-def _largest(sizes: Tensor) -> float:
+def largest_of(sizes: Tensor) -> float:
     """But for the one in `MISSED_ONE_IN` that may pass a bar."""
     if not len(sizes):
         return 0.0
@@ -78,19 +78,19 @@ def measure_bars(sizes: Tensor, trades: Trades) -> list[float]:
     No cell follows a continuous barrier, where errors gather. So bars must also hold for the trades near it alone.
     """
     cell = cell_of(trades)
-    bars = cell_bars(sizes, cell, N_CELLS)
+    bars = _cell_bars(sizes, cell)
     if not is_continuous_barrier(payoff := trades.payoff):
         return bars
     spot = trades.spot[:, 0]
     width = trades.typical_vol()[:, 0] * trades.maturity.sqrt()
     near = ~payoff.is_hit(spot) & ((spot / payoff.barrier).log().abs() < width)
-    return list(map(max, bars, cell_bars(sizes[near], cell[near], N_CELLS))) if near.any() else bars
+    return list(map(max, bars, _cell_bars(sizes[near], cell[near]))) if near.any() else bars
 
 
-def cell_bars(sizes: Tensor, cell: Tensor, n_cells: int) -> list[float]:
-    overall = widening(len(sizes)) * _largest(sizes)
-    groups = (sizes[cell == index] for index in range(n_cells))
-    return [cell_bar(len(own), _largest(own), overall) for own in groups]
+def _cell_bars(sizes: Tensor, cell: Tensor) -> list[float]:
+    overall = widening(len(sizes)) * largest_of(sizes)
+    groups = (sizes[cell == index] for index in range(N_CELLS))
+    return [cell_bar(len(own), largest_of(own), overall) for own in groups]
 
 
 class Cells:

@@ -95,7 +95,7 @@ def price_by_day(pricer: LivePricer) -> Figure:
 
 
 def error_by_day(pricer: LivePricer, evaluation: Evaluation) -> Figure:
-    """Over the life, and by the wait to the next event. The scale is logarithmic beyond the rms error."""
+    """Over the life, and by the wait to the next event."""
     figure, (by_day, by_wait) = panels(2, width=5.6)
     samples = [("uniform", "tab:blue", evaluation)]
     if evaluation.hard:
@@ -108,10 +108,8 @@ def error_by_day(pricer: LivePricer, evaluation: Evaluation) -> Figure:
         )
         by_wait.plot(365 * pricer.cells.position(trades).wait, errors, ".", c=colour, markersize=2)
     for axes in (by_day, by_wait):
-        axes.set_yscale("symlog", linthresh=10)
-        axes.yaxis.set_major_formatter("{x:g}")
         axes.axhline(0, color="grey", linewidth=0.6)
-        axes.set_ylabel("error in bp, logarithmic beyond 10")
+        axes.set_ylabel("error, bp")
     by_day.set_xlabel("elapsed, years")
     by_wait.set(xlabel="days to the next observation or the maturity", xscale="log")
     by_wait.xaxis.set_major_formatter("{x:g}")

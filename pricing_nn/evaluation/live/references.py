@@ -6,7 +6,7 @@ which gives the least rms error for the work (Neyman's allocation).
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -25,12 +25,21 @@ from pricing_nn.simulation.averaging import power_of_two
 
 TEST_POINTS = 3072  # uniform ones, by default: 48 days of 64 trades
 LEAST_PATHS = 1024
-_WORK_A_POINT = 160_000  # the most, in paths x `path_cost`: a minute in all under GBM
+_MOST_WORK = 5e8  # for so many points, in paths x `path_cost`: about a minute under GBM
 _MOST_GROWTH = 8  # of the work in a round, since an error that is lost in the noise can only be closed in on
 _CANDIDATES = 4  # days are drawn for each that is kept
 
 # From the references so far, the rms standard error in bp that will do.
 Aim = Callable[[Scored], float]
+
+
+def default_count(problem: LiveProblem) -> int:
+    """Of uniform points. A pricer of one asset errs by less, so it needs finer references, and has fewer."""
+    return TEST_POINTS if problem.n_assets > 1 else TEST_POINTS // 4
+
+
+def day_count(n: int) -> int:
+    return max(2, round(math.sqrt(0.75 * n)))
 
 
 def drawn_blocks(
@@ -40,7 +49,13 @@ def drawn_blocks(
     rng = stream(seed, f"{kind} {purpose}")
     blocks = [draw_block(problem, rng, kind, size) for _ in range(_CANDIDATES * n_days)]
     blocks.sort(key=lambda block: -block.markets.maturity[0].item())
-    return blocks[rng.integers(_CANDIDATES) :: _CANDIDATES]
+    return [_trimmed(block) for block in blocks[rng.integers(_CANDIDATES) :: _CANDIDATES]]
+
+
+def _trimmed(block: Block) -> Block:
+    """Without the markets after the last that a trade takes."""
+    count = max(2, int(block.choice.max()) // block.spots.shape[1] + 1)
+    return replace(block, markets=block.markets[:count], spots=block.spots[:count])
 
 
 def path_cost(problem: LiveProblem, block: Block) -> float:
@@ -86,11 +101,11 @@ def live_points(
 
     The work is limited in proportion to `n` and to `effort`.
     """
-    n_days = max(2, round(math.sqrt(0.75 * n)))
+    n_days = day_count(n)
     blocks = drawn_blocks(problem, kind, n_days, math.ceil(n / n_days), seed, purpose)
     days = [_Day(block, path_cost(problem, block)) for block in blocks]
     trades = joined(problem, [block.trades() for block in blocks])
-    most = effort * n * _WORK_A_POINT
+    most = effort * _MOST_WORK * n / TEST_POINTS
     paths_seed = noise_seed(seed, f"{kind} {purpose}")
     more = [LEAST_PATHS] * n_days
     key = 0
@@ -132,5 +147,5 @@ def certifying(price: Callable[[Trades], Tensor]) -> Aim:
 
 def live_validation(problem: LiveProblem, n_tested: int | None, seed: int) -> Scored:
     """A few seconds' worth, for the progress bar and for ranking a sweep."""
-    n = max(8, min(n_tested or TEST_POINTS, TEST_POINTS) // 12)
+    n = max(8, min(n_tested or TEST_POINTS, TEST_POINTS) // 16)
     return live_points(problem, "uniform", n, seed, "validation", lambda _: 0.5)

@@ -13,6 +13,7 @@ from torch import Tensor
 from pricing_nn import progress
 from pricing_nn.evaluation.greek_errors import pricer_greeks
 from pricing_nn.evaluation.live.references import LEAST_PATHS, drawn_blocks, joined, noise_seed, path_cost
+from pricing_nn.pricer.live.cells import LEAST_WATCH
 from pricing_nn.pricer.live.monte_carlo import mean_of, simulated_prices
 from pricing_nn.pricer.live.pricer import LivePricer
 from pricing_nn.problem import Trades, stream
@@ -22,14 +23,14 @@ from pricing_nn.problem.live.sharing import block_of
 from pricing_nn.simulation.averaging import power_of_two
 from pricing_nn.values import Estimate
 
-_TRADES_A_DAY = 12
+_TRADES_A_DAY = 16
 _WORK_A_POINT = {
-    "uniform": 12_000,
-    "hard": 3000,
+    "uniform": 10_000,
+    "hard": 6000,
 }  # for each of the price's test points, as in `references.py`
 _SPOT_BUMP = 0.4  # standard deviations, to the date that is next felt
 _DAY_BUMP = 0.5  # of the wait to the next event
-_OTHER_BUMP = 0.2  # of a number's range
+_OTHER_BUMP = 0.4  # of a number's range, from one end of a difference to the other
 _SHARED_PATHS = 4  # a Greek that needs paths of its own takes the others' over this
 
 
@@ -121,38 +122,40 @@ class _Day:
     def _by_asset(self, inputs: dict[str, str]) -> dict[str, Tensor]:
         """By central differences. One simulation serves them all, and gamma."""
         trades = self.trades
-        each = torch.eye(trades.n_assets).to(trades.spot)
-        pairs = each[:-1] + each[1:]
-        steps = {name: self._step(name) for name in inputs.values()}
+        values = trades.values()
+        each = torch.eye(trades.n_assets, dtype=torch.bool)
+        pairs = each[:-1] | each[1:]
+        ends = {name: self._ends(name) for name in inputs.values()}
         # Each bump is of one number, for the assets that it marks.
-        bumps = [(name, marks) for name in steps for marks in each] + [("spot", marks) for marks in pairs]
+        bumps = [(name, marks) for name in ends for marks in each] + [("spot", marks) for marks in pairs]
         moved = [
-            trades.with_values(**{name: trades.values()[name] + side * marks * steps[name]})
-            for side in (1, -1)
+            trades.with_values(**{name: torch.where(marks, ends[name][side], values[name])})
+            for side in (0, 1)
             for name, marks in bumps
         ]
         misses = self._miss(joined(self.pricer.problem, [trades, *moved]), self.n_paths)
-        middle, up, down = misses.unflatten(1, (-1, len(trades))).mT.split([1, len(bumps), len(bumps)], 2)
+        middle, down, up = misses.unflatten(1, (-1, len(trades))).mT.split([1, len(bumps), len(bumps)], 2)
+        spans = {name: high - low for name, (low, high) in ends.items()}
         rises = (up - down).split(trades.n_assets, 2)
-        found = {greek: rise / (2 * steps[name]) for (greek, name), rise in zip(inputs.items(), rises)}
+        found = {greek: rise / spans[name] for (greek, name), rise in zip(inputs.items(), rises)}
 
         bends = up + down - 2 * middle
         own = bends[..., : trades.n_assets]
         mixed = (bends[..., len(bumps) - len(pairs) :] - own[..., :-1] - own[..., 1:]) / 2
-        step = steps["spot"]
+        step = spans["spot"] / 2
         return found | {"gamma": torch.cat([own / step.square(), mixed / (step[:, :-1] * step[:, 1:])], 2)}
 
-    def _step(self, name: str) -> Tensor:
-        """(n, d). It may pass the end of a range by a little, where the network is as smooth as inside."""
-        trades = self.trades
-        if name not in ("spot", "spot_change"):
+    def _ends(self, name: str) -> tuple[Tensor, Tensor]:
+        """(n, d) each: a number moved down, and up."""
+        value = self.trades.values()[name]
+        if name != "spot":
             low, high = self.pricer.problem.ends(name)
-            step = trades.rows(_OTHER_BUMP * (high - low), trades.n_assets)
-            return step.minimum(trades.typical_vol() / 4) if name == "vol" else step
-        position = self.pricer.cells.position(trades)
-        if name == "spot_change":
-            return trades.rows(_OTHER_BUMP * self.pricer.problem.ends(name)[1], trades.n_assets)
-        return trades.spot * (_SPOT_BUMP * position.vol * position.horizon.sqrt()[:, None]).clamp(max=0.2)
+            step = _OTHER_BUMP * (high - low) / 2
+            return (value - step).clamp(min=low), (value + step).clamp(max=high)
+        position = self.pricer.cells.position(self.trades)
+        years = position.horizon.clamp(min=LEAST_WATCH).minimum(position.wait)
+        step = value * (_SPOT_BUMP * position.vol * years.sqrt()[:, None]).clamp(max=0.2)
+        return value - step, value + step
 
     def _shared_step(self, name: str) -> tuple[float, Tensor | float]:
         """A step towards the middle of the range, or towards the next event, and the entries that take it."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
+from pricing_nn.contracts.notes import KNOCKED_IN
 from pricing_nn.contracts.replay import TODAY
 from pricing_nn.errors import InvalidInput, OutOfDomain
 from pricing_nn.parameters import outside
@@ -60,6 +61,9 @@ class LiveBatch(Batch):
             check_days(self.domain, days, values["maturity"], None if is_one_day else rows.start)
             if "running_average" not in given:
                 _check_no_fixing_passed(self.domain, values["maturity"])
+            hit = given.get("knocked_in")
+            if hit is not None and (is_unsure := (hit != 0) & (hit != 1)).any():
+                raise InvalidInput(f"knocked_in is {hit[is_unsure][0].item():g}. {KNOCKED_IN.advice}")
             yield rows, values
 
 

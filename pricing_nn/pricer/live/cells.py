@@ -13,7 +13,7 @@ from pricing_nn.contracts.events import MONITORING
 from pricing_nn.contracts.live import place_among
 from pricing_nn.contracts.replay import TODAY
 from pricing_nn.markets import GBM
-from pricing_nn.pricer.error_bars import GROWTH_AT_A_JUMP, SPOT_AXES, Cells, cell_bars
+from pricing_nn.pricer.error_bars import GROWTH_AT_A_JUMP, SPOT_AXES, Cells, largest_of, widening
 from pricing_nn.problem import Trades
 from pricing_nn.problem.live.domain import LiveDomain
 from pricing_nn.problem.live.legs import life_and_day
@@ -25,9 +25,11 @@ WAITS = {
     "1 month": 1 / 12,
     "longer": torch.inf,
 }  # each one's upper end
+_SOON = 2  # the first waits, which are alike
+_ENOUGH = 150  # points for a bar
 _NEAR = 2.0  # standard deviations
 _WATCHED = ("barrier", "lower_barrier", "upper_barrier")  # the levels that monitoring dates read
-_LEAST_WATCH = 7 / 365  # a barrier that is watched daily is felt from further than a day's move
+LEAST_WATCH = 7 / 365  # a barrier that is watched daily is felt from further than a day's move
 
 
 class Position(NamedTuple):
@@ -76,7 +78,7 @@ class LiveCells(Cells):
         place = torch.where(is_near(problem.legs.levels(trades), wait), 1, 2 + is_far.long())
         is_watched = values.get("knocked_in", 0.0) == 0
         for name in values.keys() & _WATCHED:
-            is_close = is_near(values[name][:, None], watch.clamp(min=_LEAST_WATCH).minimum(wait))
+            is_close = is_near(values[name][:, None], watch.clamp(min=LEAST_WATCH).minimum(wait))
             place = torch.where(is_close & is_watched, 0, place)
         return Position(place, wait, torch.where(place == 0, watch, wait), vol)
 
@@ -86,8 +88,27 @@ class LiveCells(Cells):
         return position.place * len(WAITS) + torch.bucketize(position.wait, ends)
 
     def bars(self, sizes: Tensor, trades: Trades) -> list[float]:
+        """A cell with few points borrows from those like it, or else from all.
+
+        Near the barrier a few days may hold all the large errors, so no bar there is below that of all the points.
+        """
         is_open = self.unit("price", trades) > 0
-        return cell_bars(sizes[is_open], self.of(trades)[is_open], len(PLACES) * len(WAITS))
+        sizes = sizes[is_open]
+        cell = self.of(trades)[is_open]
+        every = torch.arange(len(PLACES) * len(WAITS))
+        at_barrier = every < len(WAITS)
+        likeness = 2 * at_barrier + (every % len(WAITS) < _SOON)
+
+        def bar(own: Tensor) -> float:
+            return widening(len(own)) * largest_of(own)
+
+        bars = []
+        for index in every:
+            own = sizes[cell == index]
+            groups = (own, sizes[likeness[cell] == likeness[index]])
+            enough = next((group for group in groups if len(group) >= _ENOUGH), sizes)
+            bars.append(max(largest_of(own), bar(enough), bar(sizes) if at_barrier[index] else 0.0))
+        return bars
 
     def table(self, name: str, bars: list[float], trade: Trades) -> dict[str, dict[str, float]]:
         """The error in each cell at its longest wait, for the terms of one `trade`."""
@@ -106,5 +127,8 @@ class LiveCells(Cells):
 
     def _leg_unit(self, name: str, trades: Trades) -> Tensor:
         """A basis point of each leg that the trade holds. So it grows with the coupon, and is 0 once all is settled."""
-        held = self.domain.problem.legs.weights(trades).legs.abs().sum(1)
+        problem = self.domain.problem
+        held = problem.legs.weights(trades).legs.abs() @ trades.spot.new_tensor(
+            problem.legs.sizes(problem.contract)
+        )
         return 1e-4 * held / trades.level() ** SPOT_AXES.get(name, 0)
