@@ -91,7 +91,8 @@ def test_a_floating_strike_takes_any_currency_and_keeps_its_own_average(floating
 def test_the_price_before_an_ex_date_is_that_after_it_at_the_spot_less_the_dividend(payoff):
     market = pn.GBM(vol=0.25, rate=0.05, cash_dividends=pn.Dividends([0.31, 0.8], [6, 5]))
     pricer = untrained(payoff, market, spread=1.0)
-    before = pricer.price(spot=SPOTS, elapsed=0.31 - 2e-6)
+    eve, earlier = (pricer.price(spot=SPOTS, elapsed=0.31 - wait) for wait in (2e-6, 4e-6))
+    before = 2 * eve - earlier  # a day that is any nearer would land on the ex-date
     unit = payoff.notional() or 100
     assert before == pytest.approx(pricer.price(spot=SPOTS - 6, elapsed=0.31), abs=1e-5 * unit)
     assert abs(before - pricer.price(spot=SPOTS, elapsed=0.31)).max() > 0.01 * unit
