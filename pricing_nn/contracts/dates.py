@@ -25,8 +25,10 @@ def as_dates(name: str, value: Any) -> Dates:
     if isinstance(value, Integral):
         check_count(name, value, high=MAX_DATES)
         return int(value)
-    array = as_tensor(name, value)
-    if array.ndim != 1 or not 1 <= len(array) <= MAX_DATES:
+    # Each copy of a payoff comes here again, and a tensor made from NumPy would spoil a pricer's recording.
+    is_plain = isinstance(value, tuple) and all(type(date) is float for date in value)
+    shape = (len(value),) if is_plain else as_tensor(name, value).shape
+    if len(shape) != 1 or not 1 <= shape[0] <= MAX_DATES:
         raise InvalidInput(
             f"{name} is {value!r:.60}. Give a count, or a list of 1 to {MAX_DATES:,} times in years."
         )

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from pricing_nn.pricer.core import PricerCore
 from pricing_nn.pricer.recording import NotReplayable, Recording
-from pricing_nn.problem import Problem, Trades
+from pricing_nn.problem import Domain, Problem, Trades
 
 CALLS_BEFORE_RECORDING = 5
 MAX_SHORTCUTS = 32  # for one pricer
@@ -86,7 +86,7 @@ class Shortcuts:
         self, pricer: PricerCore, evaluate: Callable[[Trades], Tensor], trade: dict[str, Any]
     ) -> Shortcut | None:
         """None unless `trade` is a single trade, in plain numbers."""
-        shapes = _shapes(trade, pricer.problem)
+        shapes = _shapes(trade, pricer.domain)
         if shapes is None:
             return None
         key = (evaluate, *shapes.items())
@@ -99,14 +99,15 @@ class Shortcuts:
         return shortcut
 
 
-def _shapes(trade: dict[str, Any], problem: Problem) -> Shapes | None:
+def _shapes(trade: dict[str, Any], domain: Domain) -> Shapes | None:
+    n_assets = domain.problem.n_assets
     shapes: Shapes = {}
     for name, value in trade.items():
         if isinstance(value, _NUMBER):
             shapes[name] = ()
         elif value is not None:
-            axes = problem.kinds[name].asset_axes if problem.n_assets > 1 else 0
-            shapes[name] = (problem.n_assets,) * axes
+            axes = domain.kinds[name].asset_axes if n_assets > 1 else 0
+            shapes[name] = (n_assets,) * axes
             if not _is_plain(value, shapes[name]):
                 return None
     return shapes

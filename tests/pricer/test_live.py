@@ -209,6 +209,15 @@ def test_a_stored_pricer_of_a_books_trade_gives_its_old_price(stored):
     assert from_spec(json.loads(json.dumps(to_spec(stored.problem)))) == stored.problem
 
 
+def test_a_loop_over_single_trades_replays_the_same_prices(stored):
+    days = np.linspace(0, 1, 9)
+    each = [stored.price(spot=SPOTS, elapsed=day, vol_change=[0.01, 0.0]) for day in days]
+    assert any(shortcut.recording for shortcut in stored._shortcuts.known.values())
+    assert each == pytest.approx(stored.price(spot=SPOTS, elapsed=days, vol_change=[0.01, 0.0]), abs=1e-12)
+    with pytest.raises(pn.OutOfDomain, match="years since the issue"):
+        stored.price(spot=SPOTS, elapsed=1.5, vol_change=[0.01, 0.0])
+
+
 def test_a_shift_is_never_taken_for_a_volatility(stored):
     with pytest.raises(pn.OutOfDomain, match="Give vol_change"):
         stored.price(spot=SPOTS, vol=0.02)
