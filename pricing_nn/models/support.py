@@ -9,7 +9,8 @@ from pricing_nn.contracts.hedges import Stock
 from pricing_nn.contracts.knock import Knockable
 from pricing_nn.errors import PricingError, Unsupported
 from pricing_nn.evaluation.points import has_reference
-from pricing_nn.markets import GBM, Carry, Heston
+from pricing_nn.markets import GBM, Carry, Heston, RoughBergomi
+from pricing_nn.markets.curve_smiles import CurveRoughBergomi
 from pricing_nn.models.hybrid import Hybrid
 from pricing_nn.models.least_squares import LeastSquares
 from pricing_nn.models.live import takes_live_form
@@ -149,7 +150,12 @@ def _cause(method: type[Model], problem: Problem) -> str:
 def _advice(method: type[Model], problem: Problem) -> Iterator[str]:
     """Sentences, each of which is one way on."""
     able = _able(problem)
-    yield f"Use {_in_words(able)}." if able else f"No model can under {problem.market.in_words()}."
+    has_too_many = problem.n_assets > 1 and isinstance(problem.market, RoughBergomi | CurveRoughBergomi)
+    if able:
+        yield f"Use {_in_words(able)}."
+    else:
+        reason = ", which has one asset" if has_too_many else ""
+        yield f"No model can under {problem.market.in_words()}{reason}."
     if _needs_one_maturity(method, problem):
         yield f"With one maturity, as asset.min_maturity={problem.longest:g} gives, {_in_words([method])} covers its whole life."
     for monitoring, changed in _watched_otherwise(problem):
@@ -166,7 +172,7 @@ def _advice(method: type[Model], problem: Problem) -> Iterator[str]:
     # The default asset, which those who name only a market have not chosen.
     if type(problem.contract.payoff) is Exchange and _trains_a_put(method, problem):
         yield "Or give another asset, such as asset=put."
-    if not able and has_reference(problem):
+    if not (able or has_too_many) and has_reference(problem):
         yield "pn.classical_price and books price it without training."
 
 

@@ -68,6 +68,14 @@ CURVES = pn.GBM(pn.Curve([0.5, 1], [0.2, 0.25]))
     [
         ("stopping", pn.Contract(pn.MaxCall()), HESTON, 2, "Use model=resnet."),
         ("stopping", pn.Contract(pn.Call()), ROUGH, 1, "Use model=mlp."),
+        (
+            "pinn",
+            pn.Contract(pn.Phoenix()),
+            ROUGH,
+            2,
+            "No model can under RoughBergomi, which has one asset. "
+            "Under flat GBM, which is market=gbm, use model=mlp or model=resnet.",
+        ),
         ("mlp", pn.Contract(pn.BasketCall()), HESTON, 5, "Use model=pinn or model=resnet."),
         ("mlp", pn.Contract(pn.BasketCall()), HESTON, 6, "Use model=resnet."),
         ("hybrid", pn.Contract(pn.Phoenix()), CURVES, 1, "Use model=mlp or model=resnet."),
