@@ -62,7 +62,7 @@ def _check_exportable(pricer: Pricer) -> None:
 
 
 def _reason(error: Exception) -> str:
-    if isinstance(error.__cause__, GuardOnDataDependentSymNode):
+    if isinstance(error, GuardOnDataDependentSymNode):
         return ", since its code branches on a tensor's value. Write that with torch.where, or use it from Python."
     cause = str(error.__cause__ or error).strip().partition("\n")[0]
     return f" ({cause:.160}). Use it from Python."

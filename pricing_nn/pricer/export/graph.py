@@ -33,7 +33,7 @@ class Graph(nn.Module):
 
     def inputs(self, values: dict[str, Tensor]) -> dict[str, Tensor]:
         """From the problem's numbers, in the same order."""
-        inputs = {}
+        inputs: dict[str, Tensor] = {}
         for name in self.names:
             value = values[name].flatten() if self._lacks_asset_axis(name) else values[name]
             inputs |= self.pricer.domain.as_keywords({name: value})

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from onnxscript import ir
-from onnxscript import opset18 as op
+from onnxscript import ir, opset18
 
 aten = torch.ops.aten
-Value = Any  # a tensor of the graph, which onnxscript's annotations do not admit
+op: Any = opset18  # its annotations are for scripts, and do not admit the tensors of a traced graph
+Value = Any  # such a tensor
 _NO_TYPE = -1  # the exporter's word for a dtype of None
 
 

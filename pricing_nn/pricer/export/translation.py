@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from functools import partial
 
 import numpy as np
 import torch
@@ -19,16 +20,17 @@ _TRACED_ROWS = 10_007  # a prime, so that the sizes which grow with the batch ca
 
 
 def translate(module: nn.Module, examples: dict[str, Tensor], outputs: list[str], description: str) -> bytes:
-    """`module` takes one dictionary, `inputs`, of tensors like `examples`, and returns one number a row in each output."""
+    """`module` takes one dictionary of tensors like `examples`, and returns one number a row in each output."""
     inputs = {name: value.new_empty(_TRACED_ROWS, *value.shape[1:]) for name, value in examples.items()}
     with _quiet_exporter():
+        # Left to trace by itself, torch 2.7's exporter would in the end keep one side of a branch.
+        traced = torch.export.export(module.eval(), (inputs,), strict=False)
         program = torch.onnx.export(
-            module.eval(),
-            (),
-            kwargs={"inputs": inputs},
+            traced,
             input_names=list(inputs),
             output_names=outputs,
-            custom_translation_table=TRANSLATIONS,
+            # torch 2.7 passes over a function whose parameters lack the operator's names, but cannot read a partial's.
+            custom_translation_table={operator: partial(own) for operator, own in TRANSLATIONS.items()},
             optimize=False,  # it takes x + 1e-10 for x, and so drops the guards against dividing by 0
             dynamo=True,
             verbose=False,
