@@ -90,7 +90,7 @@ class Asset:
         """Two assets of one underlying have the same paths if they agree in this."""
         parts = (self.market.log_growth(self.times), self.market.quanto_totals(self.times), *self._vols())
         numbers = np.concatenate([self.drops, *(part.flatten().cpu().numpy() for part in parts)])
-        return type(self), hash((numbers.round(10) + 0.0).tobytes())
+        return type(self).__name__, hash((numbers.round(10) + 0.0).tobytes())
 
     def _vols(self) -> tuple[Tensor, ...]:
         raise NotImplementedError

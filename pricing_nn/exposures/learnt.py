@@ -7,13 +7,16 @@ from pricing_nn.books.live.matching import Match, match
 from pricing_nn.books.live.terms import LINEAR
 from pricing_nn.books.routing import Router, objection
 from pricing_nn.contracts.events import Memory
+from pricing_nn.exposures.one_day import for_one_day
 from pricing_nn.exposures.positions import Worth
 from pricing_nn.pricer import Pricer
 from pricing_nn.problem import Trades
 from pricing_nn.problem.live.problem import LiveProblem
 
+_ROWS_AT_ONCE = 5000  # fewer would wait on Python, and more gain nothing
 
-class ByLivePricer:
+
+class LiveValuer:
     """`found` is the match of one trade today. Later days keep its market, as the pricer's forward market.
 
     A path that has left the pricer's domain takes the price at the edge. Its error grows by twice the change of
@@ -23,6 +26,7 @@ class ByLivePricer:
     def __init__(self, pricer: Pricer, found: Match, maturity: float, device: torch.device) -> None:
         self.method = pricer.origin.get("model", "network")
         self.pricer = pricer
+        self._quick = for_one_day(pricer)
         self._found = found
         self._maturity = (
             maturity  # the match's own is a moment less if it has just passed one of the pricer's dates
@@ -47,13 +51,13 @@ class ByLivePricer:
 
     def _trades(self, years: float, numbers: dict[str, Tensor]) -> list[Trades]:
         maturity = self._today.maturity.clamp(max=max(self._maturity - years, 0)).expand(len(numbers["spot"]))
-        return list(self._today.with_values(maturity=maturity, **numbers).chunks(self.pricer.chunk_size()))
+        return list(self._today.with_values(maturity=maturity, **numbers).chunks(_ROWS_AT_ONCE))
 
     def __call__(self, years: float, spot: Tensor, memory: Memory) -> Worth:
         numbers = self._numbers(spot, memory)
         within = self._within(numbers)
         parts = self._trades(years, within)
-        value = torch.cat([self.pricer.value(part) for part in parts])
+        value = torch.cat([self._quick.value(part) for part in parts])
         error = torch.cat([self.pricer.measured_error(part) for part in parts])
         moved = torch.cat([(numbers[name] != within[name]).reshape(len(spot), -1) for name in numbers], 1)
         outside = moved.any(1).nonzero()[:, 0]
@@ -63,21 +67,21 @@ class ByLivePricer:
                 for name, edge in within.items()
             }
             inner = torch.cat(
-                [self.pricer.value(part) for part in self._trades(years, self._within(mirrored))]
+                [self._quick.value(part) for part in self._trades(years, self._within(mirrored))]
             )
             error[outside] += 2 * (inner - value[outside]).abs()
         scale = self._found.scale.item()
         return Worth(scale * value, scale * error + self._found.bound.item(), len(outside))
 
 
-def live_pricer_of(trade: Trades, router: Router) -> tuple[ByLivePricer | None, list[str]]:
+def live_pricer_of(trade: Trades, router: Router) -> tuple[LiveValuer | None, list[str]]:
     """The first that serves one trade on the host; or else why those of the same terms do not."""
     reasons = []
     for pricer in router.pricers:
         if isinstance(pricer.problem, LiveProblem):
             found = match(pricer.problem, trade)
             if found.served.item() and not objection(pricer):
-                return ByLivePricer(pricer, found, trade.maturity.item(), router.device), []
+                return LiveValuer(pricer, found, trade.maturity.item(), router.device), []
             if found.has_terms.item():
                 reasons.append(found.reasons[0] or f"it {objection(pricer)}")
     return None, reasons

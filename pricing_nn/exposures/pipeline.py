@@ -23,7 +23,7 @@ from pricing_nn.errors import InvalidInput, PricingError
 from pricing_nn.exposures.choice import position_of
 from pricing_nn.exposures.drivers import Drivers
 from pricing_nn.exposures.joint import JointMarket, times_of_markets
-from pricing_nn.exposures.learnt import ByLivePricer
+from pricing_nn.exposures.learnt import LiveValuer
 from pricing_nn.exposures.positions import Folded, Position
 from pricing_nn.exposures.result import Exposure
 from pricing_nn.exposures.simulation import simulate
@@ -67,13 +67,13 @@ class Profile:
         underlyings = BookUnderlyings(book)
         self._conversion = Conversion.of(book, underlyings, currency)
 
-        rows = held_in(book, underlyings, inputs.dynamics and str(inputs.dynamics))
+        rows = held_in(book, underlyings, str(inputs.dynamics) if inputs.dynamics else None)
         positions = self._positions(rows, named | _settings(inputs, self._today))
         drivers = Drivers.of(
             book, [held for held in rows if held.row in positions], self._conversion.currency
         )
         if not drivers.held:
-            reasons = refusals(book.sheet.faults, labels_of(book.table)) or ["All its trades have ended."]
+            reasons = refusals(book.sheet.faults, labels_of(book.table)) or ["It has none that is alive."]
             raise InvalidInput("\n".join(["No trade of the book can be valued on later days.", *reasons]))
         self.positions: list[Position] = [positions[held.row] for held in drivers.held]
 
@@ -122,7 +122,7 @@ class Profile:
 
     def _idle_pricers(self) -> list[str]:
         valuers = [position.valuer for position in self.positions if isinstance(position, Folded)]
-        used = [valuer.pricer for valuer in valuers if isinstance(valuer, ByLivePricer)]
+        used = [valuer.pricer for valuer in valuers if isinstance(valuer, LiveValuer)]
         return [
             f"The {label(pricer)} valued no trade. Exposure takes only a live pricer, for its own trade, where no formula or PDE serves."
             for pricer in self._router.pricers

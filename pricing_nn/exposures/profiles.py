@@ -35,7 +35,7 @@ def _with_error(name: str, replicates: np.ndarray, doubt: np.ndarray) -> dict[st
 
 def means(tally: Tally) -> dict[str, np.ndarray]:
     """Each is (n + 1, k)."""
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for place, name in enumerate(MEANS[:-1]):
         columns |= _with_error(name, tally.means[:, :, place], tally.doubts[:, :, place])
     return columns
@@ -72,7 +72,7 @@ def time_averages(tally: Tally, years: np.ndarray) -> dict[str, float]:
     """Of the netted book's means, by the trapezoid rule from today to the last date."""
     halves = np.diff(years) / (2 * years[-1])
     weights = np.pad(halves, (0, 1)) + np.pad(halves, (1, 0))
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for place, name in enumerate(MEANS[:2]):
         found |= _with_error(
             f"average_{name}", weights @ tally.means[-1, :, place], weights @ tally.doubts[-1, :, place]

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pricing_nn.contracts.replay import TODAY
 from pricing_nn.engines.one_factor import timeline as pde
 from pricing_nn.engines.one_factor.layout import nodes_of
 from pricing_nn.engines.one_factor.mesh import Floats, cubic, curvatures
@@ -45,22 +46,24 @@ class Solution:
         return self.exercised[step][self._cells(spot)]
 
 
-def _events(trade: Trades, times: Floats) -> tuple[pde.Timeline, np.ndarray]:
-    """The PDE's own, with these `times` among them; and each one's column."""
+def _events(trade: Trades, timeline: Timeline, steps: list[int]) -> tuple[pde.Timeline, Floats]:
+    """The PDE's own, with these steps of the simulation among them; and each step's time there."""
     (own,), _ = pde.events_of(trade, trade.grid())
-    is_new = abs(own.times[Timeline(own.times).steps(times)] - times) > 2e-6
-    joined = np.sort(np.concatenate([own.times, times[is_new]]))
+    nearest = zip(timeline.steps(own.times), own.times)
+    shared = {step: time for step, time in nearest if abs(timeline.times[step] - time) < 2 * TODAY}
+    times = np.array([shared.get(step, timeline.times[step]) for step in steps])
+    joined = np.union1d(own.times, times)
     events = pde.Timeline(joined, np.zeros(len(joined)), np.zeros(len(joined), bool))
     places = np.searchsorted(joined, own.times)
     events.drops[places] = own.drops
     events.is_date[places] = own.is_date
-    return events, np.array(Timeline(joined).steps(times))
+    return events, times
 
 
 def solved(trade: Trades, timeline: Timeline, read: Collection[int], chances: Collection[int]) -> Solution:
     """With the values on the steps `read`, and an American's choice on the steps `chances`."""
     steps = sorted({*read, *chances})
-    events, columns = _events(trade, timeline.times[steps])
+    events, times = _events(trade, timeline, steps)
     is_sharp = pde.has_sharp_drops(trade)
     time_level = _LEVEL // 3 if len(events.times) > _MANY_PERIODS else _LEVEL
 
@@ -69,11 +72,11 @@ def solved(trade: Trades, timeline: Timeline, read: Collection[int], chances: Co
         payments = Payments(
             trade, *nodes_of(trade, line, pde.first_wait(line, is_sharp), _LEVEL // coarseness)
         )
-        step_of = dict(zip(np.searchsorted(line.times[0], events.times[columns]).tolist(), steps))
+        step_of = dict(zip(np.searchsorted(line.times[0], times).tolist(), steps))
         values = {}
         exercised = {}
         for column, found in backwards(trade, payments, line, tabled=True):
-            step = step_of.get(column)
+            step = step_of.get(column, -1)
             if step in read:
                 values[step] = found
             if step in chances:

@@ -21,6 +21,9 @@ from pricing_nn.risks.conversion import Conversion
 from pricing_nn.risks.words import status
 from pricing_nn.values import SIGMAS
 
+_FEW_OUTSIDE = (
+    0.01  # of a trade's valuations: so many outside its pricer's domain are a note, and more a warning
+)
 _NAMED = 5  # trades or underlyings in a sentence
 
 
@@ -143,16 +146,21 @@ class Tables:
                 f"The trades on {_some(names)} differ in their volatilities or their carry. Each keeps its own, and "
                 "all are moved by the same noise."
             )
-        return notes
+        return notes + self._outside(self.tally.n_outside <= _FEW_OUTSIDE * self.tally.values.size)
+
+    def _outside(self, among: np.ndarray) -> list[str]:
+        """Of the positions that `among` masks."""
+        counts = self.tally.n_outside * among
+        if not counts.any():
+            return []
+        return [
+            f"{counts.sum():,} valuation(s) of {_some(self.labels[self._rows][counts > 0].tolist())} lay outside the "
+            "pricer's domain. Each took the price at its edge, with a wider error."
+        ]
 
     def _warnings(self, failing: np.ndarray) -> list[str]:
         labels = self.labels[self._rows]
-        warnings = []
-        if (outside := self.tally.n_outside).any():
-            warnings.append(
-                f"{outside.sum():,} valuation(s) of {_some(labels[outside > 0].tolist())} lay outside the pricer's "
-                "domain. Each took the price at its edge, with a wider error."
-            )
+        warnings = self._outside(self.tally.n_outside > _FEW_OUTSIDE * self.tally.values.size)
         if failing.any():
             warnings.append(
                 f"The martingale check failed for {_some(np.append(labels, 'the netted book')[failing].tolist())}: "

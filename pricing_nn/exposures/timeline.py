@@ -1,12 +1,13 @@
 """The exposure dates, and the steps of the simulation that reaches them. Times are in years from today."""
 
 import datetime
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from pricing_nn.books.dates import DateStyle, Moment, has_dates, years_between
 from pricing_nn.books.formats.rows import as_text
@@ -24,9 +25,9 @@ Dates: TypeAlias = int | str | Iterable[str | float | datetime.date]
 
 def read_dates(dates: Dates, today: Moment | None) -> int | np.ndarray:
     """A count, or rising times that begin with today. In one text, commas or | part the entries."""
-    if isinstance(dates, str) and dates.strip().lstrip("-").isdecimal() and not has_dates(dates):
+    if isinstance(dates, str) and re.fullmatch(r"\s*-?\d{1,7}\s*", dates):  # eight digits are a date
         dates = int(dates)
-    if isinstance(dates, Integral | Real):
+    if isinstance(dates, int | float | np.number):
         check_count("dates", dates, high=MOST_DATES)
         return int(dates)
     if isinstance(dates, str):
@@ -44,6 +45,9 @@ def read_dates(dates: Dates, today: Moment | None) -> int | np.ndarray:
 def _years(entry: str, style: DateStyle, today: Moment | None) -> float:
     if tenor := Frequency.read(entry):
         years = round(365 * tenor.years) / 365
+        if today and tenor.months and years <= _FURTHEST:
+            later = pd.Timestamp(today.day) + pd.DateOffset(months=tenor.months)
+            years = (later.date() - today.day).days / 365
     elif not has_dates(entry):
         try:
             years = float(entry)

@@ -1,7 +1,8 @@
 """The exposure of one note on three assets: its time, and its distance from nested simulation.
 
-The note is made up here, and its pricer is trained once and kept. PRICING_NN_EXPOSURE may name another as
-BOOK,MARKET,PRICER: a book of one bought note that has no quanto, for 2026-03-02. Times are CPU seconds.
+The notes and their pricers are those of the suite live_notes, and are trained if they were not kept.
+PRICING_NN_EXPOSURE may name another as BOOK,MARKET,PRICER: a book of one bought note that has no quanto, for
+2026-03-02. Times are CPU seconds.
 """
 
 import os
@@ -19,18 +20,20 @@ import torch
 from scipy.stats import norm
 
 import pricing_nn as pn
+from benchmarks import live_notes
 from benchmarks.common import at_most, header, row, stored, timed, wanted
+from benchmarks.desk import DATE, DAY, made_up_market
 from pricing_nn.books.book import Book
 from pricing_nn.books.inputs import Inputs
 from pricing_nn.books.market_data.flat_vols import bound
 from pricing_nn.engines import Effort
 from pricing_nn.engines.monte_carlo import MonteCarlo
+from pricing_nn.exposures.assets import with_curves
 from pricing_nn.exposures.motions import REPLICATES
 from pricing_nn.exposures.pipeline import Profile, sources
 from pricing_nn.exposures.result import Exposure
 from pricing_nn.problem import Trades
 
-DAY = "2026-03-02"
 OUTER_PATHS = 1000
 INNER_PATHS = 2**14
 PLAIN_PATHS = 2**18
@@ -50,55 +53,12 @@ class Note:
         return Book(self.book, DAY, data=pn.MarketData.load(self.market, DAY)).blocks[0].trades
 
 
-def made_up_note(folder: Path) -> Note:
-    """A Phoenix with memory and falling call levels, whose barrier is watched daily, under term structures."""
-    names = ["A", "B", "C"]
-    years = [0.25, 1, 2, 3]
-    tables = {
-        "spots": pd.DataFrame({"underlying": names, "spot": [96.0, 91.0, 103.0], "currency": "EUR"}),
-        "curves": pd.DataFrame(
-            [("EUR", time, 0.02 + 0.003 * time) for time in years] + [("A", 1, 0.03), ("B", 1, 0.015)],
-            columns=["name", "maturity", "rate"],
-        ),
-        "vols": pd.DataFrame(
-            [
-                (name, time, 1, vol + 0.008 * time)
-                for name, vol in zip(names, (0.21, 0.26, 0.3))
-                for time in years
-            ],
-            columns=["underlying", "maturity", "moneyness", "vol"],
-        ),
-        "correlations": pd.DataFrame(
-            {"underlying": list("AAB"), "other": list("BCC"), "corr": [0.55, 0.45, 0.6]}
-        ),
-    }
-    market = folder / "market"
-    market.mkdir()
-    for name, table in tables.items():
-        table.to_csv(market / f"{name}.csv", index=False)
-    dates = [
-        str((pd.Timestamp("2026-04-20") + pd.DateOffset(months=3 * k) + pd.offsets.BDay(0)).date())
-        for k in range(8)
-    ]
-    terms = {
-        "id": "note",
-        "product": "phoenix",
-        "underlyings": "A|B|C",
-        "initial_fixings": "100|100|100",
-        "expiry": dates[-1],
-        "observation_dates": "|".join(dates),
-        "monitoring_dates": "daily",
-        "strike": 1,
-        "barrier": 0.65,
-        "coupon_barrier": 0.75,
-        "autocall_level": "|".join(f"{1 - 0.01 * k:g}" for k in range(8)),
-        "period_coupon": 0.025,
-        "memory": "yes",
-    }
-    note = Note(folder / "book.csv", market, stored("exposure_note"))
-    pd.DataFrame([terms]).to_csv(note.book, index=False)
+def made_up_note(name: str, folder: Path, market: Path) -> Note:
+    note = Note(folder / f"{name}.csv", market, stored(f"live_{name}"))
+    terms = live_notes.made_up_book().query("id == @name").assign(dynamics=live_notes.TRADES[name][0])
+    terms.to_csv(note.book, index=False)
     if not note.pricer.exists():
-        pn.fit(pn.live_problem(note.book, market=market, date=DAY), "mlp", progress=False).save(note.pricer)
+        live_notes.trained(live_notes.plan_for(name, market, DATE, 0), name)
     return note
 
 
@@ -114,7 +74,7 @@ def totals(curve: pn.Curve | None, flat: float, times: np.ndarray, power: int = 
 
 def curves_of(trade: Trades, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The totals of the rate (k,), and of the yields and the variances, (d, k) each."""
-    market = trade.market
+    market = with_curves(trade.market)
 
     def each(name: str, power: int) -> np.ndarray:
         pairs = zip(market.for_assets(getattr(market, f"{name}_curves")), getattr(market, name)[0].tolist())
@@ -124,7 +84,9 @@ def curves_of(trade: Trades, times: np.ndarray) -> tuple[np.ndarray, np.ndarray,
 
 
 def rolled_market(trade: Trades, years: float) -> pn.Market:
-    ends = np.unique([*(time for time in trade.market.breakpoints() if time > years + 1e-6), years + 10])
+    ends = np.unique(
+        [*(time for time in with_curves(trade.market).breakpoints() if time > years + 1e-6), years + 10]
+    )
     rate, yields, variances = (
         (total[..., 1:] - total[..., :1]) / (ends - years)
         for total in curves_of(trade, np.append(years, ends))
@@ -213,10 +175,7 @@ def against_plain(note: Note, seeds: int) -> None:
     dates = checked_dates(trade)
     means, stderrs = plain_means(trade, dates)
     runs = [note.exposure(dates=dates, seed=seed) for seed in range(seeds)]
-    size = (
-        runs[0].summary["value"]
-        / pn.price_book(note.book, note.pricer, market=note.market, date=DAY)["price"][0]
-    )
+    size = Book(note.book, DAY, data=pn.MarketData.load(note.market, DAY)).holding[0]
     found, errors = (
         np.array([run.exposure[name][1:] for run in runs]) / size
         for name in ("expected_exposure", "expected_exposure_error")
@@ -304,16 +263,22 @@ def stated_errors(seeds: int = 200) -> None:
 def main(options: Namespace) -> None:
     if wanted(options, "stated errors"):
         stated_errors()
-    if not any(wanted(options, label) for label in ("time and martingale", "nested", "plain")):
-        return
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        given = os.environ.get("PRICING_NN_EXPOSURE")
-        note = Note(*map(Path, given.split(","))) if given else made_up_note(folder)
-        if wanted(options, "time and martingale"):
-            times_and_martingale(note, options.seeds, folder)
-        if not isinstance(note.trade().market, pn.LocalVol):  # whose engines take no later day
-            if wanted(options, "nested"):
+    given = os.environ.get("PRICING_NN_EXPOSURE")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        made_up_market(folder / "market", 3, np.random.default_rng(live_notes.MARKET_SEED))
+        for name in ["given"] if given else ["gbm", "local_vol"]:
+            checks = [check for check in ("time", "nested", "plain") if wanted(options, f"{name} {check}")]
+            if not checks:
+                continue
+            print(f"\n### {name}\n")
+            note = (
+                Note(*map(Path, given.split(","))) if given else made_up_note(name, folder, folder / "market")
+            )
+            is_lognormal = not isinstance(note.trade().market, pn.LocalVol)  # whose engines take no later day
+            if "time" in checks:
+                times_and_martingale(note, options.seeds, folder)
+            if "nested" in checks and is_lognormal:
                 against_nested(note, options.seed)
-            if wanted(options, "plain"):
+            if "plain" in checks and is_lognormal:
                 against_plain(note, options.seeds)

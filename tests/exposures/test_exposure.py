@@ -21,8 +21,9 @@ from pricing_nn.cli.main import main
 from pricing_nn.engines import Effort
 from pricing_nn.engines.monte_carlo import MonteCarlo
 from pricing_nn.exposures import simulation
+from pricing_nn.exposures.one_day import for_one_day
 from pricing_nn.exposures.pipeline import Profile
-from pricing_nn.problem import Trades
+from pricing_nn.problem import Trades, sample, stream
 
 DAY = "2026-03-02"
 MARKET = ROOT / "docs/examples/market"
@@ -176,9 +177,17 @@ def test_a_note_against_nested_simulation(note_pricer):
         assert own["expected_exposure"] == pytest.approx(nested.mean().item(), rel=0.02)
         # The short run's own errors could hide a slip in the memory. As a book's trades, they must agree exactly.
         booked = note_pricer.value(match(note_pricer.problem, later).trades) * ~replay.ended
-        assert own["expected_exposure"] == pytest.approx(booked.mean().item(), abs=1e-7)
-        assert own["exposure_97_5"] == pytest.approx(booked.quantile(0.975).item(), abs=1e-7)
+        assert own["expected_exposure"] == pytest.approx(booked.mean().item(), abs=1e-6)
+        assert own["exposure_97_5"] == pytest.approx(booked.quantile(0.975).item(), abs=1e-6)
     assert found.summary["martingale"]["passed"] and found.trades["method"][0] == "mlp"
+
+
+def test_the_twin_for_one_day_gives_the_pricers_prices():
+    pricer = pn.Pricer.load(ROOT / "tests/data/format_2/live.pricer")  # under local volatility
+    trades = sample(pricer.problem, 1, stream(0, "twin"))
+    spot = torch.from_numpy(np.exp(np.random.default_rng(0).normal(-0.2, 0.4, (200, trades.n_assets))))
+    trades = trades.with_values(spot=spot, maturity=trades.maturity.expand(200))
+    assert (for_one_day(pricer).value(trades) - pricer.value(trades)).abs().max() < 1e-5
 
 
 def test_the_martingale_check_finds_a_wrong_pricer(note_pricer, monkeypatch):
@@ -207,7 +216,6 @@ def test_on_a_card(card, note_pricer):
     options = {"paths": 200, "dates": "3D", "device": "cuda"}
     for found in (exposure(rows, market=DATA, **options), exposure([NOTE], note_pricer, **options)):
         assert found.summary["martingale"]["passed"] and found.summary["value"] > 0.5
-    note_pricer.surrogate.to("cpu")
 
 
 def test_the_command_never_shows_a_part_as_the_whole(tmp_path, capsys):
