@@ -88,7 +88,7 @@ def change_error(pricer: Pricer, before: Trades, after: Trades) -> Tensor:
     by_slopes = torch.zeros_like(before.maturity)
     for name in problem.ranges:
         move = (after.values()[name] - before.values()[name]).abs().reshape(len(before), -1).sum(1)
-        if (greek := greeks.get(name)) in bars:
+        if (greek := greeks.get(name, "")) in bars:
             ends = [pricer.cells.error(greek, bars[greek], trades) for trades in (before, after)]
             by_slopes += move * torch.maximum(*ends)
         else:

@@ -1,6 +1,7 @@
 """A book's market in the form that a live pricer learns: curves and surfaces, and numbers that shift them."""
 
 from dataclasses import fields
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,7 +19,7 @@ def as_shifts(trade: Trades) -> CurveGBM | AnchoredLocalVol:
     """The bound market of one trade. A flat number becomes a level curve, so that one range of shifts serves every asset."""
     market = trade.market
     values = trade.values()
-    terms = {field.name: getattr(market, field.name) for field in fields(market)}
+    terms: dict[str, Any] = {field.name: getattr(market, field.name) for field in fields(market)}
     terms |= {
         "age": values.get("age", trade.rows(0)),
         "rate": torch.zeros_like(values["rate"]),
@@ -28,9 +29,8 @@ def as_shifts(trade: Trades) -> CurveGBM | AnchoredLocalVol:
     }
     if isinstance(market, LocalVol):
         return AnchoredLocalVol(**terms, spot_change=spot_changes(trade))
-    return CurveGBM(
-        **terms | {"vol": torch.zeros_like(values["vol"]), "vol_curves": _each_raised(trade, "vol")}
-    )
+    terms |= {"vol": torch.zeros_like(values["vol"]), "vol_curves": _each_raised(trade, "vol")}
+    return CurveGBM(**terms)
 
 
 def _raised(curve: Curve | None, shift: float) -> Curve:
@@ -39,8 +39,9 @@ def _raised(curve: Curve | None, shift: float) -> Curve:
 
 def _each_raised(trade: Trades, name: str) -> tuple[Curve, ...]:
     market = trade.market
-    is_flat = not isinstance(market, Carry)
-    curves = (None,) * trade.n_assets if is_flat else market.for_assets(getattr(market, f"{name}_curves"))
+    curves: tuple[Curve | None, ...] = (None,) * trade.n_assets
+    if isinstance(market, Carry):
+        curves = market.for_assets(getattr(market, f"{name}_curves"))
     return tuple(map(_raised, curves, trade.values()[name][0].tolist()))
 
 

@@ -19,7 +19,7 @@ from pricing_nn.markets.anchored import anchors
 from pricing_nn.problem import Trades
 from pricing_nn.problem.live.problem import LiveProblem
 
-_MOST_MONITORED = 16  # dates that are kept of a barrier's
+_MOST_MONITORED = 32  # dates that are kept of a barrier's
 _LEAST_STEPS = 12
 _FIRST_DAYS = (1, 3, 7, 14)  # further steps, since a smile is steepest near today
 # In standard deviations of a log spot.
