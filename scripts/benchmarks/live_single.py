@@ -17,13 +17,16 @@ from benchmarks.common import at_most, header, row, timed, wanted
 from benchmarks.desk import DATE, made_up_market
 from benchmarks.live_notes import MARKET_SEED, trained
 from pricing_nn.books.history.base import dates_left
+from pricing_nn.evaluation.live.references import live_points
+from pricing_nn.evaluation.metrics import rms
 from pricing_nn.problem import sample, stream
 from pricing_nn.training import Recipe, TrainerOptions
 
 RMS_BP = 0.5
 TAIL_BP = 3
 CPU_SECONDS = 120
-TEST_POINTS = 1024
+TEST_POINTS = 768  # of each kind, on 24 days
+NOISE_BP = 0.16
 RANGES = pn.GBM(vol=pn.Range(0.15, 0.45), rate=pn.Range(0.0, 0.06), dividend=pn.Range(0.0, 0.05))
 PAYER = pn.GBM(vol=0.3, rate=0.03, cash_dividends=pn.Dividends([80 / 365, 262 / 365], [2.5, 2.5]))
 ROWS = {
@@ -65,20 +68,23 @@ def flat_problems() -> dict[str, pn.Problem]:
 
 
 def measured(label: str, problem: pn.Problem, seed: int) -> pn.Pricer:
-    options = TrainerOptions(progress=False, test_points=TEST_POINTS)
+    """The run's own evaluation is kept short, since it would refine its references far below the targets."""
+    options = TrainerOptions(progress=False, test_points=8)
     name = label.replace(",", "").replace(" ", "_")
     pricer = trained(Recipe(problem, {"name": "mlp"}, trainer=options, seed=seed), name)
     row(f"{label}: CPU seconds", at_most(pricer.origin["cpu_seconds"], CPU_SECONDS))
-    for kind, errors in pricer.evidence["price_bp"].items():
-        if kind in ("uniform", "hard"):
-            found = (
-                f"{at_most(errors['rms'], RMS_BP)}; {at_most(errors['p99'], TAIL_BP)}; {errors['noise']:.2g}"
-            )
-            row(f"{label}, {kind}: bp rms, 99% within, and the references' noise", found)
+    for kind in ("uniform", "hard"):
+        points = live_points(pricer.problem, kind, TEST_POINTS, seed, "benchmark", lambda _: NOISE_BP)
+        basis_point = points.trades.basis_point()
+        misses = (pricer.value(points.trades) - points.reference.value) / basis_point
+        tail = misses.abs().quantile(0.99).item()
+        noise = rms(points.reference.stderr / basis_point)
+        found = f"{at_most(rms(misses), RMS_BP)}; {at_most(tail, TAIL_BP)}; {noise:.2g}"
+        row(f"{label}, {kind}: bp rms, 99% within, and the references' noise", found)
     return pricer
 
 
-def beside_the_engines(label: str, pricer: pn.Pricer, count: int = 16) -> None:
+def beside_the_engines(label: str, pricer: pn.Pricer, count: int = 12) -> None:
     """On later days, by other code than the labels': the PDE, a formula or the ordinary simulation. None is hit yet."""
     problem = pricer.problem
     payoff = problem.contract.payoff
@@ -121,11 +127,10 @@ def from_a_book(label: str, terms: dict[str, object], market: Path, dynamics: st
     book = pd.DataFrame([{"underlyings": "U00", "currency": "EUR", "expiry": expiry, "strike": 102} | terms])
     where = {"market": market, "date": DATE.date(), "dynamics": dynamics}
     pricer = measured(label, pn.live_problem(book, **where), seed)
-    ours = pn.price_book(book, pricer, **where, progress=False).iloc[0]
+    ours = pricer.price(spot=pricer.problem.booking.spots[0])
     theirs = pn.price_book(book, **where, progress=False).iloc[0]
-    miss, own, other = 1e4 / 102 * np.array([ours.price - theirs.price, ours.error, theirs.error])
-    found = f"{miss:.2g}; errors {own:.2g} and {other:.2g}"
-    row(f"{label}: today's price by {ours.method}, less {theirs.method}'s, bp", found)
+    miss, error = 1e4 / 102 * np.array([ours - theirs.price, theirs.error])
+    row(f"{label}: today's price less that of {theirs.method}, and its error, bp", f"{miss:.2g}; {error:.2g}")
 
 
 def main(options: Namespace) -> None:

@@ -51,7 +51,7 @@ def smoothed_sights(
             else:
                 clear = torch.gt(end_gap.mul_(barrier.side), 0, out=end_gap).mul_(clear)
         if step + 1 in layout.event_nodes:
-            yield Sight(payouts.log_spot(x, step, 1.0), clear.detach)
+            yield Sight(payouts.log_spot(x, step, 1.0), clear.detach)  # which gives it with no copy
 
 
 def _slopes(b: Tensor, c: Tensor | None, z: Tensor, start_gap: Tensor) -> tuple[Tensor, Tensor]:

@@ -32,7 +32,7 @@ class Barrier(NamedTuple):
     side: int  # 1 if the spots live above it, -1 if below
     choice: Tensor  # (n, d): their starts
 
-    def is_below(self, low: Tensor) -> Tensor:
+    def is_clear(self, low: Tensor) -> Tensor:
         """(n, paths): 1 where all a trade's lowest log spots (d, starts, paths) are above it, and otherwise 0."""
         worst = worst_of(low, self.choice)
         return torch.gt(worst, self.level, out=worst)

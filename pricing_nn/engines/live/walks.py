@@ -205,7 +205,7 @@ def sights(
             low = payouts.log_spot(at(move.low.level, a * time), step, time).clamp_(max=low)
         x = at(move.end, a)
         if step + 1 in layout.event_nodes:
-            yield Sight(payouts.log_spot(x, step, 1.0), partial(barrier.is_below, low))
+            yield Sight(payouts.log_spot(x, step, 1.0), partial(barrier.is_clear, low))
 
 
 def _by_asset(time: Tensor) -> Tensor:
