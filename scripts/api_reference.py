@@ -21,7 +21,7 @@ number of trades and d that of assets. `python scripts/api_reference.py` writes 
 
 # Each group has the names that it lists, and then the rest of its packages'.
 GROUPS = {
-    "Books": ("price_book solve risk calibrate", "books risks calibration exposures"),
+    "Books": ("price_book solve risk exposure calibrate", "books risks calibration exposures"),
     "Training": ("fit Problem Range live_problem PINN", "problem training"),
     "Pricing": ("Pricer classical_price classical_greeks Estimate Greeks", "pricer simulation"),
     "Markets": ("GBM Heston LocalVol RoughBergomi", "markets"),
@@ -44,13 +44,14 @@ MEMBERS = {
     "Market": "shifted_vol",
     "Diffusion": "drift diffusion step",
     "Risk": "save",
+    "Exposure": "save",
     "Calibration": "numbers surface warnings",
 }
 # Classes that users get from a method or a function, or subclass, and do not call.
 NOT_CALLED = {"Pricer", "Estimate", "Greeks", "MarketData", "Surface", "Path", "Payoff", "PathPayoff", "Stepwise",
               "Market", "Diffusion"}  # fmt: skip
 # Functions whose result is of a class that has no public name.
-WITH_A_RESULT = {"risk", "calibrate", "note_outcomes"}
+WITH_A_RESULT = {"risk", "exposure", "calibrate", "note_outcomes"}
 # Type aliases can hold no docstring.
 ALIASES = {
     "Dates": "A schedule: a count m, for the dates k T / m with k = 1 to m, or the dates themselves in years from today.",

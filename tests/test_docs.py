@@ -8,14 +8,16 @@ import shlex
 import shutil
 from dataclasses import dataclass
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from cases import ROOT
-from doc_examples import FENCE, anchor_of, code
+from cases import ROOT, recipe_for
+from doc_examples import FENCE, anchor_of, code, text_at
 
 import pricing_nn as pn
 from pricing_nn.cli.main import main
+from pricing_nn.problem.live.problem import can_live
 
 
 @pytest.fixture
@@ -100,6 +102,33 @@ def test_the_page_on_markets(run_python):
     names = run_python("markets.md#heston")
     simulated = (100 - names["paths"][:, -1, 0]).relu() * math.exp(-0.03)
     assert abs(simulated.mean() - names["price"].value) < 4 * simulated.std() / len(simulated) ** 0.5
+
+
+def test_the_page_on_live_pricers(monkeypatch):
+    fit = pn.fit
+    short = {"max_steps": 2, "test_points": 8, "progress": False}
+    monkeypatch.setattr(
+        pn, "fit", lambda problem, model: fit(problem, {"name": model, "n_paths": 20_000}, **short)
+    )
+    names = {}
+    exec(code("python", "live_pricers.md"), names)
+    plt.close("all")
+    # Knocked in, with the worst spot at 0.95: it repays that, the last coupon and the two that it missed.
+    at_maturity = names["later"] | {"elapsed": 1}
+    assert names["pricer"].price(**at_maturity) == pytest.approx(0.95 + 3 * 0.02)
+
+
+def test_the_documented_commands_give_live_pricers():
+    commands = re.findall(r"^pricing-nn train (model=mlp .*)", text_at("live_pricers.md"), re.MULTILINE)
+    assert len(commands) >= 4
+    for command in commands:
+        assert can_live(recipe_for(*shlex.split(command)).problem), command
+
+
+def test_a_live_setting_on_a_range_of_maturities_is_refused_with_the_fix():
+    problem = recipe_for("asset=phoenix", "market=gbm_ranges").problem
+    with pytest.raises(pn.InvalidInput, match=r"model\.n_paths is for a live pricer.*asset\.min_maturity"):
+        pn.fit(problem, {"name": "mlp", "n_paths": 20_000})
 
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pricing_nn.errors import choose
+from pricing_nn.errors import InvalidInput, choose
 from pricing_nn.markets import MARKETS
 from pricing_nn.markets.trial import try_market
 from pricing_nn.models.hybrid import Hybrid
@@ -44,6 +44,11 @@ def build_model(
         live = Live(problem, network, optimizer, seed, **options)
         live.complete(losses)
         return live
+    if name == Live.name and (unused := sorted(options.keys() & {"n_paths", "start_from"})):
+        raise InvalidInput(
+            f"model.{unused[0]} is for a live pricer, and this run trains none. One needs a product of "
+            "docs/live_pricers.md, one maturity (set asset.min_maturity to asset.maturity) and no setting of the labels."
+        )
     is_own = isinstance(name, type) and issubclass(name, Model)
     check_problem(name.name if is_own else name, problem, options)
     built = (name if is_own else MODELS[name])(problem, network, optimizer, seed, **options)

@@ -44,6 +44,8 @@ class Pricer(PricerCore):
 
     A live pricer, which follows one trade through its life, also takes `elapsed`, the years since the issue, and
     the trade's memory, such as `knocked_in`. They are by default the first day's. See docs/live_pricers.md.
+
+    A live pricer also takes the day, as `elapsed`, and the trade's memory: see docs/live_pricers.md.
     """
 
     def __new__(cls, surrogate: Surrogate | None = None, *_: Any, **__: Any) -> "Pricer":
