@@ -26,6 +26,12 @@ def exchange_pricer():
 
 
 @pytest.fixture
+def no_figures(monkeypatch):
+    """Runs draw nothing, which saves a second or two each."""
+    monkeypatch.setattr("pricing_nn.training.run.run_figures", lambda *_: {})
+
+
+@pytest.fixture
 def pretend(monkeypatch):
     with pretend_cuda.install(monkeypatch) as mode:
         yield mode

@@ -172,7 +172,9 @@ def test_a_full_disk_sends_the_results_elsewhere(failures, folder, monkeypatch, 
 
 
 @needs_a_full_disk
-def test_a_full_standard_output_is_one_line_and_loses_nothing(folder, call_pricer, monkeypatch, capsys):
+def test_a_full_standard_output_is_one_line_and_loses_nothing(
+    folder, call_pricer, no_figures, monkeypatch, capsys
+):
     call_pricer.save("call.pricer")
     train = ["train", "model=pinn", "asset=call", "trainer.max_steps=1", "trainer.test_points=8"]
     for command in (["info", "call.pricer"], [*train, "hydra.run.dir=run"], ["price", "book.csv"]):

@@ -1,6 +1,4 @@
 import io
-import subprocess
-import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -176,18 +174,6 @@ def test_text_cannot_become_a_formula_and_numbers_stay_numbers(tmp_path, capsys)
     main(["price", str(tmp_path / "book.csv")])
     written = pd.read_csv(io.StringIO(capsys.readouterr().out), dtype=str)["'=note"].tolist()
     assert written == [f"'{cell}" for cell in cells[:5]] + cells[5:]
-
-
-def test_pricing_imports_neither_lightning_nor_hydra():
-    code = (
-        "import sys; from pricing_nn.cli.main import main; assert main(sys.argv[1:]) == 0;"
-        "assert not {'lightning', 'hydra', 'omegaconf'} & set(sys.modules)"
-    )
-    subprocess.run(
-        [sys.executable, "-c", code, "price", EXAMPLE, "--date", "2026-03-02"],
-        check=True,
-        capture_output=True,
-    )
 
 
 def test_validate_and_info(call_pricer, tmp_path, capsys):

@@ -27,7 +27,7 @@ def code(page, language):
 
 
 @pytest.fixture(autouse=True)
-def parts(tmp_path, monkeypatch):
+def parts(tmp_path, monkeypatch, no_figures):
     """The docs' classes and functions, in a parts.py of the current folder."""
     pages = "\n".join(code(page, "python") for page in ("payoffs.md", "your_market.md", "own_parts.md"))
     kinds = ast.Import | ast.ImportFrom | ast.ClassDef | ast.FunctionDef
@@ -35,7 +35,6 @@ def parts(tmp_path, monkeypatch):
     (tmp_path / "parts.py").write_text("\n".join(definitions))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
-    monkeypatch.setattr("pricing_nn.training.run.run_figures", lambda *_: {})
     yield
     sys.modules.pop("parts", None)
 

@@ -17,14 +17,8 @@ TINY = ["asset=call", "trainer.max_steps=4", "trainer.test_points=16", "optimize
 
 
 @pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
+def elsewhere(tmp_path, monkeypatch, no_figures):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("pricing_nn.training.run.run_figures", lambda *_: {})
-
-
-def script(*arguments):
-    command = [sys.executable, ROOT / "scripts/train.py", *TINY, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=200)
 
 
 def statuses(folder):
@@ -87,8 +81,8 @@ def test_two_launches_never_share_a_folder(tmp_path):
 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
 def test_launchers(launcher, tmp_path):
-    done = script("-m", "seed=0,1", f"hydra/launcher={launcher}", "hydra.sweep.dir=s")
-    assert done.returncode == 0, done.stderr
+    sweep = ["train", "-m", *TINY, "seed=0,1", f"hydra/launcher={launcher}", f"hydra.sweep.dir={tmp_path}/s"]
+    assert main(sweep) == 0
     assert statuses(tmp_path / "s") == ["finished"] * 2
 
 
@@ -102,26 +96,33 @@ def test_a_missing_plugin_gives_its_install_command():
 
 
 def test_ddp_trains_in_every_stage_on_points_of_its_own(tmp_path):
-    stages = [
-        "optimizer=adam_lbfgs",
-        "optimizer.steps=3",
-        "optimizer.then.steps=3",
-        "+optimizer.then.then=lm",
-    ]
-    common = [*stages, "trainer.max_steps=20", "trainer.accelerator=cpu"]
-    done = script(*common, "trainer.devices=2", "hydra.run.dir=two")
+    def stages(batch_size):
+        return [
+            *TINY,
+            "trainer.accelerator=cpu",
+            "optimizer=adam_lbfgs",
+            "optimizer.steps=3",
+            f"optimizer.batch_size={batch_size}",
+            "optimizer.then.steps=3",
+            f"optimizer.then.batch_size={batch_size}",
+            f"+optimizer.then.then={{name:lm,batch_size:{batch_size}}}",
+        ]
+
+    two = [*stages(800), "trainer.max_steps=20", "trainer.devices=2", "hydra.run.dir=two"]
+    done = subprocess.run(
+        [sys.executable, ROOT / "scripts/train.py", *two], capture_output=True, text=True, timeout=200
+    )
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("relative L2 error") == 1
     assert json.loads((tmp_path / "two/metrics.json").read_text())["rel_l2"] < 1e-4
 
-    # Had both drawn the same points, the first loss would be that of one process on half the batch.
-    main(["train", *TINY, *common, "optimizer.batch_size=32", "trainer.max_steps=1", "hydra.run.dir=one"])
-    done = script(*common, "trainer.max_steps=1", "trainer.devices=2", "hydra.run.dir=first")
-    one, two = (
+    # Had both drawn the same points, the last stage's first loss would be that of one process on half the batch.
+    assert main(["train", *stages(400), "trainer.max_steps=7", "hydra.run.dir=one"]) == 0
+    alone, together = (
         torch.load(tmp_path / f"{name}/checkpoints/last.ckpt")["progress"]["first_loss"]
-        for name in ("one", "first")
+        for name in ("one", "two")
     )
-    assert one != pytest.approx(two, rel=1e-3)
+    assert alone != pytest.approx(together, rel=1e-3, abs=0)
 
 
 def test_ddp_in_a_sweep_is_refused(capsys):

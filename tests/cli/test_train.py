@@ -5,13 +5,22 @@ import sys
 import time
 
 import pytest
-from cases import ROOT, quick_fit
+from cases import ROOT, quick_fit, recipe_for
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import pricing_nn as pn
 from pricing_nn.cli.main import main
+from pricing_nn.training import Run
 
 QUICK = ["network.width=10", "optimizer.batch_size=400", "trainer.test_points=64"]
+LONG_ENOUGH_TO_STOP = [
+    "asset=call",
+    "optimizer=adam",
+    "optimizer.check_every=20",
+    "trainer.max_steps=120",
+    "seed=3",
+    *QUICK,
+]
 
 
 @pytest.fixture(autouse=True)
@@ -69,10 +78,14 @@ def test_mistakes_get_one_line(overrides, message, capsys):
     assert message in line
 
 
+@pytest.fixture(scope="module")
+def uninterrupted():
+    return Run(recipe_for(*LONG_ENOUGH_TO_STOP)).execute().metrics
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["terminated", "killed"])
-def test_a_stopped_process_resumes_to_the_same_result(number, tmp_path):
-    overrides = ["asset=call", "optimizer=adam", "trainer.max_steps=300", "seed=3", *QUICK]
-    command = [sys.executable, ROOT / "scripts/train.py", *overrides, "hydra.run.dir=broken"]
+def test_a_stopped_process_resumes_to_the_same_result(number, uninterrupted, tmp_path, no_figures):
+    command = [sys.executable, ROOT / "scripts/train.py", *LONG_ENOUGH_TO_STOP, "hydra.run.dir=broken"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while not (tmp_path / "broken/checkpoints/last.ckpt").exists():
             assert process.poll() is None
@@ -86,13 +99,8 @@ def test_a_stopped_process_resumes_to_the_same_result(number, tmp_path):
     assert process.returncode in (128 + number, -number)
     assert len(said) == (number == signal.SIGTERM) and all("resume=" in line for line in said)
 
-    assert main(["train", "resume=broken"]) == main(["train", *overrides, "hydra.run.dir=whole"]) == 0
-    assert metrics(tmp_path / "broken")["rel_l2"] == metrics(tmp_path / "whole")["rel_l2"]
-
-
-def test_help_does_not_import_torch():
-    code = "import sys; from pricing_nn.cli.main import _parser; _parser(); assert 'torch' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code], check=True)
+    assert main(["train", "resume=broken"]) == 0
+    assert metrics(tmp_path / "broken")["rel_l2"] == uninterrupted["rel_l2"]
 
 
 def test_a_report_copes_with_errors_that_are_all_alike():

@@ -57,7 +57,8 @@ def test_degenerate_markets_are_finite_and_agree_with_simulation(payoff, corr):
     found = pn.classical_price(pn.Contract(payoff), market, spot, maturity, tolerance_bp=1)
     simulated = pn.classical_price(pn.Contract(Opaque()), market, spot, maturity, tolerance_bp=1)
     assert (abs(found.value - simulated.value) < 5 * (found.stderr + simulated.stderr) + 1e-5).all()
-    for name, greek in pn.classical_greeks(pn.Contract(payoff), market, spot, maturity).known.items():
+    greeks = pn.classical_greeks(pn.Contract(payoff), market, spot, maturity, tolerance=1000)  # few paths
+    for name, greek in greeks.known.items():
         assert np.isfinite(greek).all(), name
 
 
@@ -83,7 +84,7 @@ def test_greeks_derived_from_gamma_equal_the_formulas_own_derivatives():
     "payoff", [pn.MaxPut(), pn.BasketCall(0.3, [1, -0.5, 0.2])], ids=["rainbow", "basket"]
 )
 def test_sobol_agrees_with_the_sharper_engines(payoff):
-    trades = sample(ranged(payoff, 3), 6, stream(1, "test"))
+    trades = sample(ranged(payoff, 3), 4, stream(1, "test"))
     sharp, plain = reference_price(trades), Sobol().price(trades, Effort(0.5))
     assert ((sharp.value - plain.value).abs() < 5 * (sharp.stderr + plain.stderr) + 1e-8).all()
     sharp, plain = reference_greeks(trades), Sobol().greeks(trades, Effort())

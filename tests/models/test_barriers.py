@@ -27,7 +27,8 @@ STILL_HESTON = pn.Heston(R(0.0, 0.25), R(0.0, 0.16), R(0.0, 5), R(0.0, 1.3), R(-
 
 
 def problem_of(option, kind, market, **domain):
-    payoff = option(barrier=R(0.7, 1.3), barrier_type=kind, rebate=R(0.0, 0.1), monitoring="continuous")
+    watched = {"monitoring": "continuous", "monitoring_dates": 2}  # the steps, where no formula serves
+    payoff = option(barrier=R(0.7, 1.3), barrier_type=kind, rebate=R(0.0, 0.1), **watched)
     return pn.Problem(pn.Contract(payoff), market, **domain)
 
 

@@ -101,8 +101,7 @@ def test_a_stored_pricer_gives_its_old_price():
     assert pricer.price(spot=1.1, maturity=1) == pytest.approx(0.129312626581, rel=1e-9)
 
 
-def test_a_checkpoint_of_the_smooth_form_resumes_in_it(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("pricing_nn.training.run.run_figures", lambda *_: {})
+def test_a_checkpoint_of_the_smooth_form_resumes_in_it(tmp_path, no_figures, capsys):
     (tmp_path / "checkpoints").mkdir()
     shutil.copy(ROOT / "tests/data/format_1_runs/american.ckpt", tmp_path / "checkpoints/last.ckpt")
     problem = pn.Problem(PUT, pn.GBM(0.2, 0.06, 0.03))

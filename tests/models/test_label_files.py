@@ -155,9 +155,8 @@ def test_a_hybrid_whose_labels_contradict_its_pde_says_so(tmp_path):
     assert pricer.is_poor and not pricer.follows_its_market
 
 
-def test_a_sweep_ranks_trials_on_labels_apart(tmp_path, monkeypatch, capsys):
+def test_a_sweep_ranks_trials_on_labels_apart(tmp_path, monkeypatch, capsys, no_figures):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("pricing_nn.training.run.run_figures", lambda *_: {})
     spot, maturity = points(300)
     labels(tmp_path, spot, maturity, merton(spot, maturity))
     tiny = (

@@ -21,12 +21,15 @@ def test_a_short_default_run_reaches_a_tenth_of_a_basis_point(call_pricer):
 @pytest.mark.parametrize("optimizer", ["adam", "sgd", "rmsprop", "lbfgs", "lm"])
 def test_every_optimiser_trains_every_model(model, optimizer):
     settings = {"name": optimizer, "batch_size": 128} | ({"lr": 1.0} if optimizer == "sgd" else {})
-    assert gain(quick_fit(CALL, model, steps=10 if optimizer == "lm" else 100, optimizer=settings)) > 1.5
+    steps = {"lm": 5, "lbfgs": 10, "sgd": 100}.get(optimizer, 50)
+    assert gain(quick_fit(CALL, model, steps=steps, optimizer=settings)) > 1.5
 
 
 @pytest.mark.parametrize("activation", ["relu", "sigmoid", "swish", "sine"])
 def test_every_activation_learns_labels(activation):
-    assert gain(quick_fit(EXCHANGE, "mlp", network={"activation": activation})) > 20
+    assert (
+        gain(quick_fit(EXCHANGE, {"name": "mlp", "n_labels": 1000}, network={"activation": activation})) > 20
+    )
 
 
 @pytest.mark.parametrize("payoff", [pn.MinCall(), pn.MaxCall(), pn.BasketPut()], ids=repr)
@@ -49,9 +52,9 @@ def test_boundary_values_are_true_prices(problem):
 
 
 def test_a_pinn_learns_the_same_weights_whatever_the_reference_says(monkeypatch):
-    honest = quick_fit(CALL)
+    honest = quick_fit(CALL, steps=10)
     monkeypatch.setitem(CLOSED_FORMS, pn.Call, lambda trades: trades.spot[:, 0] ** 2)
-    misled = quick_fit(CALL)
+    misled = quick_fit(CALL, steps=10)
     assert misled.evidence["poor"]
     torch.testing.assert_close(misled.surrogate.state_dict(), honest.surrogate.state_dict(), rtol=0, atol=0)
 

@@ -142,8 +142,7 @@ def test_every_model_trains_it_and_keeps_its_keywords(model, contract, tmp_path)
     assert pn.Pricer.load(tmp_path / "own.pricer", network=Motley).price(spot=1) == pricer.price(spot=1)
 
 
-def test_a_run_with_dropout_resumes_exactly_but_not_with_other_code(tmp_path, monkeypatch):
-    monkeypatch.setattr("pricing_nn.training.run.run_figures", lambda *_: {})
+def test_a_run_with_dropout_resumes_exactly_but_not_with_other_code(tmp_path, no_figures):
     first = {"name": torch.optim.AdamW, "steps": 5, "resample_every": 2, "check_every": 3}
     stages = SHORT | first | {"then": SHORT | {"name": "lbfgs", "then": SHORT}}
     fit(optimizer=stages, max_steps=3, folder=tmp_path)

@@ -91,7 +91,7 @@ def test_training_and_simulation_on_cuda():
     assert abs(ours.value - plain.value) < 4 * plain.stderr
 
 
-def test_the_papers_experiment(tmp_path, capsys):
+def test_the_papers_experiment(tmp_path, no_figures):
     small = "model.n_paths=400 network.width=16 trainer.max_steps=30 optimizer.check_every=10 trainer.test_points=16"
     assert main(["train", "experiment=paper_monte_carlo", *small.split(), f"hydra.run.dir={tmp_path}"]) == 0
     study = json.loads((tmp_path / "path_reduction.json").read_text())

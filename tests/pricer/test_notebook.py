@@ -147,8 +147,7 @@ def test_the_display_gives_the_errors_and_keeps_users_text_as_text(call_pricer):
     assert "&lt;b&gt;R&amp;D" in page and "<b>" not in page and "<i>" not in page
 
 
-def test_the_history_is_bounded_and_survives_a_resume_and_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("pricing_nn.training.run.run_figures", lambda *_: {})
+def test_the_history_is_bounded_and_survives_a_resume_and_the_file(tmp_path, monkeypatch, no_figures):
     monkeypatch.setattr("pricing_nn.pricer.history.MOST_ROWS", 4)
     options = {"optimizer": {"check_every": 2, "batch_size": 64}, "test_points": 8, "folder": tmp_path}
     first = quick_fit(CALL, steps=5, **options).history

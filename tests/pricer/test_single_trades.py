@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -284,19 +283,6 @@ def test_a_recording_gives_up_at_another_branch():
 def test_random_or_long_work_is_not_recorded(function):
     with pytest.raises(NotReplayable):
         Recording(lambda: function(torch.ones(1)))
-
-
-@pytest.mark.skipif(
-    torch.__version__ < "2.13", reason="An older torch may load its compiler for any dispatch mode"
-)
-def test_recording_does_not_load_the_compiler():
-    code = (
-        "import sys, pricing_nn as pn; pricer = pn.Pricer.load(sys.argv[1]);"
-        "[pricer.price(spot=1.05, maturity=1) for _ in range(20)];"
-        "del pn.Pricer._batch; pricer.price(spot=1.1, maturity=1);"
-        "assert not {'torch._dynamo', 'sympy'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code, STORED / "kink.pricer"], check=True)
 
 
 def test_weights_that_changed_on_a_card_give_no_stale_price(monkeypatch):

@@ -58,8 +58,7 @@ def test_a_stored_poor_run_on_labels_stays_poor_and_claims_nothing_of_gbm():
     assert greeks.known.keys() == {"delta", "gamma", "theta"} and not greeks.errors
 
 
-def resumed(name, problem, model, optimizer, folder, monkeypatch, capsys):
-    monkeypatch.setattr("pricing_nn.training.run.run_figures", lambda *_: {})
+def resumed(name, problem, model, optimizer, folder, capsys):
     (folder / "checkpoints").mkdir()
     shutil.copy(RUNS / name, folder / "checkpoints/last.ckpt")
     options = {"network": {"width": 4}, "optimizer": optimizer, "test_points": 8, "progress": True}
@@ -69,16 +68,14 @@ def resumed(name, problem, model, optimizer, folder, monkeypatch, capsys):
     return pricer
 
 
-def test_a_stored_note_resumes_on_its_old_call_dates(tmp_path, monkeypatch, capsys):
+def test_a_stored_note_resumes_on_its_old_call_dates(tmp_path, no_figures, capsys):
     note = pn.Contract(pn.Autocallable(monitoring_dates=4))
     problem = pn.Problem(note, pn.GBM(0.25, 0.04), pn.Range(0.8, 1.2), 2.9, 1)
-    pricer = resumed("note.ckpt", problem, "mlp", {"batch_size": 64}, tmp_path, monkeypatch, capsys)
+    pricer = resumed("note.ckpt", problem, "mlp", {"batch_size": 64}, tmp_path, capsys)
     dates = pricer.problem.contract.schedules(2.9)["observation_dates"]
     assert dates == pytest.approx(np.arange(1, 12) / 4)
 
 
-def test_a_stored_checkpoint_with_a_numpy_rate_resumes(tmp_path, monkeypatch, capsys):
+def test_a_stored_checkpoint_with_a_numpy_rate_resumes(tmp_path, no_figures, capsys):
     optimizer = {"name": "adam", "batch_size": 64, "lr": np.float64(0.01)}
-    assert (
-        resumed("numpy_lr.ckpt", CALL, "pinn", optimizer, tmp_path, monkeypatch, capsys).origin["steps"] == 5
-    )
+    assert resumed("numpy_lr.ckpt", CALL, "pinn", optimizer, tmp_path, capsys).origin["steps"] == 5

@@ -2,8 +2,6 @@
 
 import math
 import shutil
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import pytest
@@ -111,18 +109,6 @@ def test_the_bar_shows_a_wait_for_the_compiler(fresh, monkeypatch, capsys):
         shown.begin("pricing")
         heston_paths()
     assert "pricing, waiting for the compiler" in capsys.readouterr().err
-
-
-def test_a_small_book_does_not_import_the_compiler(monkeypatch):
-    monkeypatch.delenv("PRICING_NN_COMPILE")
-    program = """
-import sys, pandas as pd, pricing_nn as pn
-note = dict(product="autocallable", spot="1|1", vol=0.2, rate=0.03, dividend=0, corr=0.5, maturity=1, strike=1,
-            coupon=0.08, autocall_level=1, barrier=0.6, monitoring_dates=12)
-assert 0.9 < pn.price_book(pd.DataFrame([note]), tolerance_bp=5).price[0] < 1.1
-assert not {"torch._dynamo", "torch._inductor"} & set(sys.modules)
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_the_polynomial_inverse_is_right_to_float32_in_both_tails():

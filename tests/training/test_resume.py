@@ -9,6 +9,8 @@ import pricing_nn as pn
 from pricing_nn.errors import Interrupted
 from pricing_nn.models import Model
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 SHORT = {"steps": 6, "batch_size": 64, "check_every": 4}
 STAGES = SHORT | {
     "name": "adam",
@@ -18,11 +20,6 @@ STAGES = SHORT | {
 
 def weights(**options):
     return quick_fit(CALL, steps=None, optimizer=STAGES, **options).surrogate.state_dict()
-
-
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    monkeypatch.setattr("pricing_nn.training.run.run_figures", lambda *_: {})
 
 
 @pytest.fixture(scope="module")

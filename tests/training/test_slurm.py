@@ -16,9 +16,8 @@ def weights(**options):
 
 
 @pytest.fixture(autouse=True)
-def in_a_job(tmp_path, monkeypatch):
+def in_a_job(tmp_path, monkeypatch, no_figures):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("pricing_nn.training.run.run_figures", lambda *_: {})
     for name, value in {"NTASKS": "2", "JOB_NAME": "train", "JOB_ID": "7", "PROCID": "1"}.items():
         monkeypatch.setenv(f"SLURM_{name}", value)
     monkeypatch.setattr(rank_zero_only, "rank", 1)  # which Lightning reads from SLURM_PROCID on import
