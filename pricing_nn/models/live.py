@@ -27,7 +27,9 @@ from pricing_nn.surrogates import LiveSurrogate
 
 _HELD_OUT = 25  # one block in so many
 _MOST_HELD_OUT = 8192  # trades
-_WARM_SHARE = 12  # a warm start takes the paths and the steps over this
+_WARM_DAYS = 5  # a warm start labels one day in so many,
+_WARM_PATHS = 4  # with one path in so many, each in both markets,
+_WARM_STEPS = 16  # and takes one step in so many
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,10 @@ def _budget(problem: LiveProblem) -> Budget:
     if problem.n_assets == 1:
         return Budget(32, 8_000, 40_000_000, 16_384)
     if type(problem.market) is GBM and problem.ranges.keys() & {"vol", "corr"}:
-        return Budget(64, 20_000, 40_000_000, 4096)
-    return Budget(48, 14_000 if isinstance(problem.market, LocalVol) else 10_000, 20_000_000, 8192)
+        return Budget(64, 18_000, 48_000_000, 4096)
+    if isinstance(problem.market, LocalVol):
+        return Budget(48, 14_000, 24_000_000, 8192)
+    return Budget(48, 10_000, 32_000_000, 8192)
 
 
 def takes_live_form(
@@ -130,9 +134,9 @@ class Live(Model):
         if self.start:
             self.start.lend_weights(self.surrogate)
         if self.start and self.start.is_good:
-            stage |= {"steps": budget.steps // _WARM_SHARE, "check_every": 100, "lr": 3e-4}
-            self.n_paths //= 2 * _WARM_SHARE  # each is simulated in both markets
-            self.block_paths //= 4
+            stage |= {"steps": budget.steps // _WARM_STEPS, "check_every": 100, "lr": 1e-4}
+            self.n_paths //= _WARM_DAYS * _WARM_PATHS
+            self.block_paths //= _WARM_PATHS
         self.n_paths = chosen.n_paths or self.n_paths
         self.stages = plan(optimizer, {"soap": stage})
         if any(stage.name == "lm" for stage in self.stages):

@@ -58,7 +58,7 @@ def simulated_labels(
     problem = surrogate.problem
     block_paths = min(block_paths, 2 ** max(5, math.floor(math.log2(n_paths / _LEAST_BLOCKS))))
     n_blocks = math.ceil(n_paths / block_paths)
-    n_trades = 48 if problem.n_assets == 1 else 192
+    n_trades = 48 if problem.n_assets == 1 else 112
     labels = []
     # It appears only after some seconds, so that a short run prints nothing.
     for key in tqdm(
@@ -67,6 +67,6 @@ def simulated_labels(
         block = draw_block(problem, stream(seed, "labels", key), "training", n_trades)
         legs = simulate_legs(block, block_paths, seed, key)[0]
         if start:
-            legs -= start.noise(block, block_paths, seed, key)
+            legs -= start.noise(surrogate.outlook, block, block_paths, seed, key)
         labels.append(_labelled(surrogate, block, legs))
     return labels

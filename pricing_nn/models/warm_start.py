@@ -14,9 +14,12 @@ from pricing_nn.engines.live import simulate_legs
 from pricing_nn.errors import InvalidInput
 from pricing_nn.parameters import parameters_of
 from pricing_nn.pricer import Pricer
+from pricing_nn.problem import Trades
 from pricing_nn.problem.live.blocks import Block
+from pricing_nn.problem.live.legs import life_and_day
 from pricing_nn.problem.live.problem import LiveProblem
 from pricing_nn.surrogates import LiveSurrogate
+from pricing_nn.surrogates.live.outlook import Outlook, Span
 
 _TRUST = 0.9  # below 1, so that the errors of a chain of retrainings fade and do not add up
 _SAME = 1e-5
@@ -56,16 +59,16 @@ class WarmStart:
         surrogate.centre.copy_(self.earlier.centre)
         surrogate.gain.copy_(self.earlier.gain)
 
-    def noise(self, block: Block, n_paths: int, seed: int, key: int) -> Tensor | float:
-        """(n, legs): what to take off the legs that `simulate_legs` gave with these arguments."""
+    def noise(self, outlook: Outlook, block: Block, n_paths: int, seed: int, key: int) -> Tensor | float:
+        """(n, legs): what to take off the legs that `simulate_legs` gave. `outlook` is the new market's."""
         if not self.is_good:
             return 0.0
-        twin = self._twin(block)
+        twin = self._twin(outlook, block)
         simulated = simulate_legs(twin, n_paths, seed, key, like=block)[0]
         return _TRUST * (simulated - self.earlier.legs(twin.trades()))
 
-    def _twin(self, block: Block) -> Block:
-        """The same trades in the earlier market, brought into its domain."""
+    def _twin(self, outlook: Outlook, block: Block) -> Block:
+        """The same trades in the earlier market, whose numbers are moved to be as like the new one as its domain lets."""
         earlier = self.earlier.problem
         markets = block.markets
         given = markets.values()
@@ -74,8 +77,30 @@ class WarmStart:
             return value if name == "corr" else value.clamp(*earlier.ends(name))
 
         twin = earlier.bind({name: inside(name, given[name]) for name in earlier.ranges})
+        moves = _moves(_to_maturity(self.earlier.outlook, twin), _to_maturity(outlook, markets))
+        twin = twin.with_values(
+            **{
+                name: inside(name, twin.values()[name] + moves[name])
+                for name in moves.keys() & earlier.ranges
+            }
+        )
         terms = {name: inside(name, value) for name, value in block.terms.items()}
         return replace(block, markets=twin, spots=inside("spot", block.spots), terms=terms)
+
+
+def _to_maturity(outlook: Outlook, trades: Trades) -> Span:
+    return outlook.spans(trades, trades.rows(life_and_day(trades)[0].life))[0]
+
+
+def _moves(old: Span, new: Span) -> dict[str, Tensor]:
+    """What to add to the old market's numbers for the new one's discount, forwards and volatilities."""
+    rate = (old.discount / new.discount).log() / new.years
+    below_strike = 0 * new.growth - 0.15  # where a barrier or a put takes most of its volatility
+    return {
+        "rate": rate[:, 0],
+        "dividend": rate - (new.growth - old.growth) / new.years,
+        "vol": new.vol(below_strike) - old.vol(below_strike),
+    }
 
 
 def _has_the_same_ex_dates(earlier: LiveProblem, problem: LiveProblem) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from scipy.stats import multivariate_normal, norm
 
 import pricing_nn as pn
 from pricing_nn.books.history.base import dates_left
@@ -18,6 +19,7 @@ from pricing_nn.problem.live.blocks import draw_block
 from pricing_nn.problem.live.problem import over_its_life
 from pricing_nn.problem.live.sharing import block_of
 from pricing_nn.surrogates import LiveSurrogate
+from pricing_nn.surrogates.live.parts import Copula
 
 DAILY = tuple(day / 365 for day in range(1, 366) if day % 7 not in (5, 6))
 DATES = {"observation_dates": (0.25, 0.5, 0.75, 1.0), "monitoring_dates": DAILY}
@@ -154,7 +156,9 @@ def test_a_warm_start_takes_the_weights_and_most_of_the_noise(short_note):
     block = draw_block(model.problem, stream(3, "block"), "uniform", 48)
     exact = simulate_legs(block, 2**15, 9, 0)[0]
     plain = torch.stack([simulate_legs(block, 64, 0, key)[0] for key in range(4)])
-    controlled = plain - torch.stack([start.noise(block, 64, 0, key) for key in range(4)])
+    controlled = plain - torch.stack(
+        [start.noise(model.surrogate.outlook, block, 64, 0, key) for key in range(4)]
+    )
     assert (controlled - exact).norm() < 0.6 * (plain - exact).norm()
 
 
@@ -191,3 +195,12 @@ def test_soap_solves_a_badly_conditioned_fit_that_adam_cannot():
         return (weight - truth).norm()
 
     assert miss(SOAP) < 0.1 * miss(torch.optim.Adam)
+
+
+@pytest.mark.parametrize("pairs", [(0.55, 0.45, 0.6), (0.8, 0.1, 0.3), (-0.3, 0.4, 0.0)])
+def test_the_joint_chance_is_near_the_trivariate_normals(pairs):
+    a, b, c = pairs
+    corr = np.array([[1, a, b], [a, 1, c], [b, c, 1]])
+    z = np.random.default_rng(0).normal(0.5, 1, (12, 3))
+    found = Copula.of(torch.from_numpy(corr)[None]).joint(torch.from_numpy(norm.cdf(z)))[:, 0]
+    assert found.numpy() == pytest.approx(multivariate_normal(cov=corr, seed=0).cdf(z), abs=0.006)

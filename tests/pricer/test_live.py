@@ -203,7 +203,7 @@ def test_a_plot_runs_along_the_days(pricer):
 
 def test_a_stored_pricer_of_a_books_trade_gives_its_old_price(stored):
     assert stored.price(spot=SPOTS, elapsed=0.3, vol_change=0.01) == pytest.approx(
-        1.0189048522923203, rel=1e-9
+        1.0175290475975503, rel=1e-9
     )
     assert stored.error(spot=SPOTS) > 0
     assert from_spec(json.loads(json.dumps(to_spec(stored.problem)))) == stored.problem

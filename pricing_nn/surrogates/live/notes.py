@@ -15,10 +15,9 @@ from pricing_nn.problem.live.legs import life_and_day
 from pricing_nn.problem.live.notes import call_levels
 from pricing_nn.surrogates.live.outlook import Outlook
 from pricing_nn.surrogates.live.parts import (
+    Copula,
     LegParts,
     features_of,
-    joint,
-    loadings_of,
     mean_above,
     next_dates,
     squashed,
@@ -54,7 +53,7 @@ def note_parts(trades: Trades, outlook: Outlook) -> LegParts:
     to_next, to_second, to_watch, to_last_watch, to_end = outlook.spans(
         trades, next_observation, second_observation, next_watch, last_watch, 0 * day + life
     )
-    loadings = loadings_of(trades.values()["corr"])
+    copula = Copula.of(trades.values()["corr"])
     is_observed = (n_observations > 0).to(x)
     zero = 0 * is_observed
 
@@ -66,12 +65,11 @@ def note_parts(trades: Trades, outlook: Outlook) -> LegParts:
     repayment = to_end.discount * log_repayment.exp()
     strides = unevenness(monitoring, day)
     own_survival = survival(x, barrier, to_watch, to_last_watch, n_watches, stride=strides[:, :1])
-    survives = joint(own_survival, loadings)
+    survives = copula.joint(own_survival)
     above_barrier = to_end.deviations(x, barrier)
     spared_mean = torch.where(n_watches > 0, barrier + variance.sqrt() * mean_above(above_barrier), mean)
     spared = to_end.discount * (1 - _soft_minimum(spared_mean, _SOFTNESS * width)[0].exp())
 
-    shift, spot_change = outlook.shifts(trades)
     own = [
         squashed(3 * x),
         squashed(x),
@@ -86,10 +84,12 @@ def note_parts(trades: Trades, outlook: Outlook) -> LegParts:
         to_end.vol(barrier + 0 * x),
         to_next.vol(x),
         to_end.growth / to_end.years,
-        shift,
-        spot_change,
-        loadings + 0 * x,
     ]
+    # A feature that barely varies would be magnified, and upset a warm start when the market moves.
+    if outlook.is_local:
+        own += outlook.shifts(trades)
+    if "corr" in outlook.ranged:
+        own += [copula.loadings + 0 * x]
     shared = [
         to_end.years.sqrt(),
         to_next.years.sqrt(),
@@ -116,7 +116,7 @@ def note_parts(trades: Trades, outlook: Outlook) -> LegParts:
         number = place_among(observations, day).following
         level = log_level(call_levels(payoff, number))
         above_call = to_next.deviations(x, level)
-        called = is_observed * joint(cdf(above_call), loadings)
+        called = is_observed * copula.joint(cdf(above_call))
         above_second = to_second.deviations(x, log_level(call_levels(payoff, number + 1)))
         own += [squashed(above_call), cdf(above_call), squashed(above_second)]
         shared += [called, level]
@@ -148,7 +148,7 @@ def note_parts(trades: Trades, outlook: Outlook) -> LegParts:
     elif isinstance(payoff, Phoenix):
         coupon_barrier = log_level(payoff.coupon_barrier)
         above_coupon = to_next.deviations(x, coupon_barrier)
-        paid = is_observed * joint(cdf(above_coupon), loadings)
+        paid = is_observed * copula.joint(cdf(above_coupon))
         own += [squashed(above_coupon), cdf(above_coupon), squashed(to_second.deviations(x, coupon_barrier))]
         shared += [paid, coupon_barrier]
         unsure = 0.3 * paid * (1 - paid)

@@ -71,6 +71,7 @@ class Outlook(nn.Module):
         super().__init__()
         self.is_local = isinstance(problem.market, LocalVol)
         self.unit = problem.money_unit
+        self.ranged = set(problem.ranges)
         self.dividends = problem.dividends
         dates = {0.0, problem.life}
         if isinstance(problem.market, Carry):

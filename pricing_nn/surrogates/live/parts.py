@@ -8,12 +8,15 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts.live import place_among
-from pricing_nn.normal import cdf, scaled_cdf
+from pricing_nn.normal import cdf, pdf, scaled_cdf
 from pricing_nn.surrogates.live.outlook import Span
+from pricing_nn.surrogates.live.soft import softplus
 
 OVERSHOOT = 0.5826  # of a step's standard deviation: a discrete barrier acts so much further off (Broadie, Glasserman and Kou, 1997)
-_LOGISTIC = 1.702  # sigmoid(1.702 z) is within 0.01 of the normal distribution
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
+_FACTOR = np.linspace(
+    -3.9, 3.9, 14
+)  # for the trapezoid rule, which suits a steep integrand better than Gauss's
+_WEIGHTS = np.exp(-(_FACTOR**2) / 2) / np.exp(-(_FACTOR**2) / 2).sum()
 _TINY = 1e-30
 _COMING_STEPS = 15
 
@@ -66,35 +69,47 @@ def unevenness(dates: tuple[float, ...], day: Tensor) -> Tensor:
     return day.new_tensor(_unevenness_by_date(dates))[place_among(dates, day).following]
 
 
-def loadings_of(corr: Tensor) -> Tensor:
-    """(n or 1, d): on one common factor, which has about these correlations."""
-    d = corr.shape[-1]
-    own = (corr.sum(2) - 1) / max(d - 1, 1)
-    return (own / (own.mean(1, keepdim=True).relu() + 1e-3).sqrt()).clamp(-0.97, 0.97)
+class Copula(NamedTuple):
+    """Correlations as one common factor, and what that leaves of them."""
+
+    loadings: Tensor  # (n or 1, d)
+    rest: Tensor  # (n or 1, d, d), with 0 on the diagonal
+
+    @classmethod
+    def of(cls, corr: Tensor) -> "Copula":
+        d = corr.shape[-1]
+        off_diagonal = 1 - torch.eye(d).to(corr)
+        pairs = corr * off_diagonal
+        own = pairs.sum(2) / max(d - 1, 1)
+        typical = pairs.abs().sum((1, 2))[:, None] / max(d * (d - 1), 1)
+        loadings = (own / (typical + 0.01).sqrt()).clamp(0, 0.95)
+        return cls(loadings, pairs - off_diagonal * loadings[:, :, None] * loadings[:, None])
+
+    def joint(self, chances: Tensor) -> Tensor:
+        """(n, 1): the chance that all of d events happen, from each one's own (n, d), if normals decide them.
+
+        Given the factor they are independent. The `rest` enters to first order (Plackett, 1954). Each event keeps
+        its own chance exactly where the others are sure.
+        """
+        if chances.shape[1] == 1:
+            return chances
+        loadings = self.loadings[..., None]
+        spread = (1 - loadings * loadings).sqrt()
+        weights = chances.new_tensor(_WEIGHTS.tolist())
+        z = (_probit(chances)[..., None] + loadings * chances.new_tensor(_FACTOR.tolist())) / spread
+        given = cdf(z) + _TINY
+        hazard = pdf(z) / (spread * given)
+        product = 1 + (hazard * (self.rest @ hazard)).sum(1) / 2
+        for own in (given * (chances / (given @ weights))[..., None]).unbind(1):
+            product = product * own
+        return (product @ weights)[:, None]
 
 
-def joint(chances: Tensor, loadings: Tensor) -> Tensor:
-    """(n, 1): about the chance that all of d events happen, from each one's own (n, d).
-
-    Given the common factor they are independent. Each keeps its own chance exactly where the others are sure.
-    """
-    if chances.shape[1] == 1:
-        return chances
+def _probit(chances: Tensor) -> Tensor:
+    """The normal quantile to within 0.01 out to 2.5 standard deviations, and finite at 0 and 1."""
     kept = 1e-9 + (1 - 2e-9) * chances
-    logits = (kept / (1 - kept)).log()[..., None]
-    loadings = loadings[..., None]
-    factor = _LOGISTIC * chances.new_tensor(_NODES.tolist())
-    weights = chances.new_tensor((_WEIGHTS / _WEIGHTS.sum()).tolist())
-    given = ((logits + loadings * factor) / (1 - loadings * loadings).sqrt()).sigmoid()
-    given = given * (chances / (given @ weights + _TINY))[..., None]
-    product = given[:, 0]
-    for asset in range(1, chances.shape[1]):
-        product = product * given[:, asset]
-    return (product @ weights)[:, None]
-
-
-def softplus(z: Tensor) -> Tensor:
-    return torch.logaddexp(z, 0 * z)
+    logit = (kept / (1 - kept)).log()
+    return logit / (1.596 * (1 + 0.065 * logit * logit).sqrt().sqrt())
 
 
 def mean_above(z: Tensor) -> Tensor:
