@@ -78,7 +78,12 @@ def test_a_replay_gives_the_same_bits(problem):
             assert found.tobytes() == expected.tobytes()
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("tests/data/*/*.pricer")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    # A live pricer takes other keywords, and test_live.py has its loop.
+    [path for path in sorted(ROOT.glob("tests/data/*/*.pricer")) if not path.stem.startswith("live")],
+    ids=lambda path: path.stem,
+)
 def test_every_stored_form_gives_the_same_prices_in_a_loop(path):
     pricer = pn.Pricer.load(path, markets=[OwnHeston])
     middles = {name: span.middle for name, span in pricer.problem.ranges.items()}
