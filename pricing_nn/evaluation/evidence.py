@@ -98,11 +98,11 @@ def evaluate_live(
     problem = pricer.problem
     usual = references.default_count(problem)
     n = n_points or usual
-    n_hard = n * references.TEST_POINTS // usual
+    n_hard = n * references.HARD_POINTS // usual
     price = partial(in_chunks, pricer.value, row_size=pricer.surrogate.row_size)
     aim = references.certifying(price)
     uniform = references.live_points(problem, "uniform", n, seed, purpose, aim, effort * n_hard / n)
-    hard = references.live_points(problem, "hard", n_hard, seed, purpose, aim, effort / 6)
+    hard = references.live_points(problem, "hard", n_hard, seed, purpose, aim, effort / 2)
     every = _join(uniform, hard)
     prices = price(every.trades)
     n_uniform = len(uniform.trades)

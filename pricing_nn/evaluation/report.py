@@ -182,8 +182,8 @@ def _bar_tables(pricer: Pricer) -> dict[str, dict[str, dict[str, float]]]:
     problem, evidence = pricer.problem, pricer.evidence
     every = {"price": evidence["error_bars_bp"]} | evidence["greek_bars"]
     if isinstance(pricer, LivePricer):
-        spot = torch.full((1, problem.n_assets), problem.core_spots.low, dtype=torch.float64)
-        trade = central_trades(problem, spot, spot.new_tensor([problem.life])).with_values(
+        spot = torch.full((1, problem.n_assets), pricer.problem.core_spots.low, dtype=torch.float64)
+        trade = central_trades(problem, spot, spot.new_tensor([problem.longest])).with_values(
             **pricer.domain.defaults
         )
         return {name: pricer.cells.table(name, bars, trade) for name, bars in every.items()}

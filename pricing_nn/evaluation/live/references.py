@@ -15,7 +15,7 @@ from pricing_nn import progress
 from pricing_nn.contracts.replay import TODAY
 from pricing_nn.evaluation.metrics import rms
 from pricing_nn.evaluation.points import Scored
-from pricing_nn.evaluation.refinement import aim_for
+from pricing_nn.evaluation.refinement import aim_for, is_fine
 from pricing_nn.pricer.live.monte_carlo import mean_of, simulated_prices
 from pricing_nn.problem import Trades, stream
 from pricing_nn.problem.live.blocks import Block, Kind, draw_block
@@ -23,9 +23,9 @@ from pricing_nn.problem.live.legs import life_and_day
 from pricing_nn.problem.live.problem import LiveProblem
 from pricing_nn.simulation.averaging import power_of_two
 
-TEST_POINTS = 3072  # uniform ones, by default: 48 days of 64 trades
+HARD_POINTS = 3072  # by default: 48 days of 64 trades
 LEAST_PATHS = 1024
-_MOST_WORK = 5e8  # for so many points, in paths x `path_cost`: about a minute under GBM
+_MOST_WORK = 6.5e8  # for so many points, in paths x `path_cost`: about a minute under GBM
 _MOST_GROWTH = 8  # of the work in a round, since an error that is lost in the noise can only be closed in on
 _CANDIDATES = 4  # days are drawn for each that is kept
 
@@ -34,8 +34,8 @@ Aim = Callable[[Scored], float]
 
 
 def default_count(problem: LiveProblem) -> int:
-    """Of uniform points. A pricer of one asset errs by less, so it needs finer references, and has fewer."""
-    return TEST_POINTS if problem.n_assets > 1 else TEST_POINTS // 4
+    """Of uniform points: 36 days of 48 trades. A pricer of one asset needs finer references, so it has 24 of 32."""
+    return 1728 if problem.n_assets > 1 else 768
 
 
 def day_count(n: int) -> int:
@@ -105,7 +105,7 @@ def live_points(
     blocks = drawn_blocks(problem, kind, n_days, math.ceil(n / n_days), seed, purpose)
     days = [_Day(block, path_cost(problem, block)) for block in blocks]
     trades = joined(problem, [block.trades() for block in blocks])
-    most = effort * _MOST_WORK * n / TEST_POINTS
+    most = effort * _MOST_WORK * n / HARD_POINTS
     paths_seed = noise_seed(seed, f"{kind} {purpose}")
     more = [LEAST_PATHS] * n_days
     key = 0
@@ -120,7 +120,7 @@ def live_points(
         wanted = aim(points)
         if not noise > wanted or work > 0.8 * most:
             return points
-        growth = min(_MOST_GROWTH, 1.2 * (noise / max(wanted, 1e-9)) ** 2, most / work)
+        growth = min(_MOST_GROWTH, 1.1 * (noise / max(wanted, 1e-9)) ** 2, most / work)
         more = _allocated(days, growth * work)
         if not any(more):
             return points
@@ -140,12 +140,13 @@ def certifying(price: Callable[[Trades], Tensor]) -> Aim:
     def aim(points: Scored) -> float:
         basis_point = points.trades.basis_point()
         miss = rms((price(points.trades) - points.reference.value) / basis_point)
-        return aim_for(miss, rms(points.reference.stderr / basis_point))
+        noise = rms(points.reference.stderr / basis_point)
+        return noise if is_fine(miss, noise) else aim_for(miss, noise)
 
     return aim
 
 
 def live_validation(problem: LiveProblem, n_tested: int | None, seed: int) -> Scored:
     """A few seconds' worth, for the progress bar and for ranking a sweep."""
-    n = max(8, min(n_tested or TEST_POINTS, TEST_POINTS) // 16)
+    n = max(8, min(n_tested or HARD_POINTS, HARD_POINTS) // 16)
     return live_points(problem, "uniform", n, seed, "validation", lambda _: 0.5)

@@ -150,8 +150,8 @@ class _Day:
         value = self.trades.values()[name]
         if name != "spot":
             low, high = self.pricer.problem.ends(name)
-            step = _OTHER_BUMP * (high - low) / 2
-            return (value - step).clamp(min=low), (value + step).clamp(max=high)
+            reach = _OTHER_BUMP * (high - low) / 2
+            return (value - reach).clamp(min=low), (value + reach).clamp(max=high)
         position = self.pricer.cells.position(self.trades)
         years = position.horizon.clamp(min=LEAST_WATCH).minimum(position.wait)
         step = value * (_SPOT_BUMP * position.vol * years.sqrt()[:, None]).clamp(max=0.2)

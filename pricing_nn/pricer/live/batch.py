@@ -14,6 +14,8 @@ from pricing_nn.problem import Batch
 from pricing_nn.problem.live.asians import FIXINGS
 from pricing_nn.problem.live.domain import LiveDomain
 
+_DAYS: tuple[str, ...] = ("elapsed", "maturity")  # either says which day it is
+
 
 def check_keywords(domain: LiveDomain, given: Collection[str]) -> None:
     """Refuses a name that the pricer does not take."""
@@ -56,7 +58,7 @@ class LiveBatch(Batch):
     def chunks(self, size: int) -> Iterator[tuple[slice, dict[str, Tensor]]]:
         for rows, given in super().chunks(size):
             values = self.domain.from_keywords(given)
-            days = {word: given[word] for word in ("elapsed", "maturity") if word in given}
+            days = {word: given[word] for word in _DAYS if word in given}
             is_one_day = all(self.values[word].numel() == 1 for word in days)
             check_days(self.domain, days, values["maturity"], None if is_one_day else rows.start)
             if "running_average" not in given:

@@ -26,6 +26,7 @@ WAITS = {
     "longer": torch.inf,
 }  # each one's upper end
 _SOON = 2  # the first waits, which are alike
+_BARRIER_MARGIN = 1.25
 _ENOUGH = 150  # points for a bar
 _NEAR = 2.0  # standard deviations
 _WATCHED = ("barrier", "lower_barrier", "upper_barrier")  # the levels that monitoring dates read
@@ -90,7 +91,7 @@ class LiveCells(Cells):
     def bars(self, sizes: Tensor, trades: Trades) -> list[float]:
         """A cell with few points borrows from those like it, or else from all.
 
-        Near the barrier a few days may hold all the large errors, so no bar there is below that of all the points.
+        Near the barrier a few days may hold all the large errors, so its bars stand above that of all the points.
         """
         is_open = self.unit("price", trades) > 0
         sizes = sizes[is_open]
@@ -107,7 +108,8 @@ class LiveCells(Cells):
             own = sizes[cell == index]
             groups = (own, sizes[likeness[cell] == likeness[index]])
             enough = next((group for group in groups if len(group) >= _ENOUGH), sizes)
-            bars.append(max(largest_of(own), bar(enough), bar(sizes) if at_barrier[index] else 0.0))
+            found = max(largest_of(own), bar(enough))
+            bars.append(_BARRIER_MARGIN * max(found, bar(sizes)) if at_barrier[index] else found)
         return bars
 
     def table(self, name: str, bars: list[float], trade: Trades) -> dict[str, dict[str, float]]:
