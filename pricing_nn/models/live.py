@@ -1,7 +1,7 @@
 """model=mlp for a trade with events: one network for every day of its life, fitted to simulated legs."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,7 @@ from pricing_nn.surrogates import LiveSurrogate
 
 _HELD_OUT = 25  # one block in so many
 _MOST_HELD_OUT = 8192  # trades
+_MANY_EVENTS = 24
 _WARM_DAYS = 5  # a warm start labels one day in so many,
 _WARM_PATHS = 4  # with one path in so many, each in both markets,
 _WARM_STEPS = 16  # and takes one step in so many
@@ -65,6 +66,13 @@ def _budget(problem: LiveProblem) -> Budget:
         if isinstance(problem.market, LocalVol):
             return Budget(32, 8_000, 550 * block_paths, block_paths // 2)
         return Budget(32, 8_000 if problem.dividends else 4_000, 1500 * block_paths, block_paths)
+    budget = _note_budget(problem)
+    n_events = len(problem.legs.events(problem.contract))
+    share = min(1, max(_MANY_EVENTS / n_events, 1 / 8))  # a path's cost goes by its events
+    return replace(budget, n_paths=round(share * budget.n_paths))
+
+
+def _note_budget(problem: LiveProblem) -> Budget:
     if problem.n_assets == 1:
         return Budget(32, 8_000, 40_000_000, 16_384)
     if type(problem.market) is GBM and problem.ranges.keys() & {"vol", "corr"}:

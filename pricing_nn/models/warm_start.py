@@ -53,7 +53,8 @@ class WarmStart:
                 f"start_from has the network {self.earlier.settings}, and this run {surrogate.settings}. "
                 "Leave the network's settings out."
             )
-        if surrogate.centre.shape != self.earlier.centre.shape:  # only one has the features of cash dividends
+        if surrogate.centre.shape != self.earlier.centre.shape:  # as once the last dividend has been paid
+            self.is_good = False
             return
         surrogate.network.load_state_dict(self.earlier.network.state_dict())
         surrogate.centre.copy_(self.earlier.centre)

@@ -31,10 +31,8 @@ from pricing_nn.problem.live.legs import Legs, life_and_day
 
 _LOCAL_STEPS = 18  # in the first year. They are even in sqrt(t), since a smile is as steep as 1 / sqrt(t)
 _FILLED_STEPS = 5  # a year, in a lognormal market where monitoring dates lie inside the steps
-_FIRST_STOPS = (
-    4 / 365,
-    16 / 365,
-)  # a start near a barrier is settled soon, so Sobol's points should reach there
+# A start near a barrier is settled soon, so Sobol's points should reach there.
+_FIRST_STOPS = (4 / 365, 16 / 365)
 _DRIFT_RATIOS = (-0.25, 0.05)  # two usual drifts of a log spot, over its volatility
 _SETTLING = 20 / 365  # until then a local volatility changes from day to day
 _SLACK = 0.2  # of a step, by which a period may be longer before it takes another
@@ -195,17 +193,18 @@ def sights(
     for step, move in enumerate(moves):
         x = payouts.paid(x, step)
         a, b, c = steps.terms(step, x)
-
-        def at(level: Tensor, drift: Tensor) -> Tensor:
-            start = (x + drift).expand(-1, -1, level.shape[1]).contiguous()  # noqa: B023
-            return with_noise(start, b, c, level[:, None])  # noqa: B023
-
         if move.low:
             time = _by_asset(move.low.time)
-            low = payouts.log_spot(at(move.low.level, a * time), step, time).clamp_(max=low)
-        x = at(move.end, a)
+            lowest = _moved(x + a * time, b, c, move.low.level)
+            low = payouts.log_spot(lowest, step, time).clamp_(max=low)
+        x = _moved(x + a, b, c, move.end)
         if step + 1 in layout.event_nodes:
             yield Sight(payouts.log_spot(x, step, 1.0), partial(barrier.is_clear, low))
+
+
+def _moved(drifted: Tensor, b: Tensor, c: Tensor | None, motion: Tensor) -> Tensor:
+    """By the Brownian `motion` (d, paths)."""
+    return with_noise(drifted.expand(-1, -1, motion.shape[1]).contiguous(), b, c, motion[:, None])
 
 
 def _by_asset(time: Tensor) -> Tensor:

@@ -63,8 +63,8 @@ def _unevenness_by_date(dates: tuple[float, ...]) -> list[list[float]]:
 def unevenness(dates: tuple[float, ...], day: Tensor) -> Tensor:
     """(n, 4): the root lengths of the steps after the next date, over that of the mean step.
 
-    First is a weighted mean, and then come the three nearest. A weekend ahead moves a price near a daily barrier by
-    tens of basis points.
+    First is a weighted mean, and then come the three nearest. A path overshoots a daily barrier by more
+    over a weekend.
     """
     return day.new_tensor(_unevenness_by_date(dates))[place_among(dates, day).following]
 
