@@ -128,7 +128,7 @@ def test_continuous_lookbacks_where_the_textbook_formula_fails():
     assert pn.classical_price(new, pn.GBM(0.2), 1, 1).value == pytest.approx(equal_rates, rel=1e-13)
     degenerate = pn.classical_greeks(call, pn.GBM([0.2, 0, 0.2]), [0, 100, 100], [1, 1, 0])
     assert all(np.isfinite(greek).all() for greek in degenerate.known.values())
-    with pytest.raises(pn.Unsupported, match="cannot be simulated"):
+    with pytest.raises(pn.Unsupported, match="when it is watched continuously"):
         pn.fit(pn.Problem(new, pn.GBM(0.2), maturity=1), "resnet")
 
 

@@ -286,7 +286,7 @@ def test_a_spec_keeps_the_new_products_and_leaves_the_old_as_they_were():
         (lambda: pn.fit(pn.Problem(pn.Contract(pn.BarrierPut(knocked_in=1.0)), MARKET), "mlp"), "was hit"),
         (
             lambda: pn.fit(pn.Problem(pn.Contract(pn.AsianPut(**ALWAYS)), MARKET), "mlp"),
-            "cannot be simulated",
+            "when it is watched continuously",
         ),
     ],
 )
