@@ -45,7 +45,9 @@ class _SharedOutlook(Outlook):
             return part.expand(len(trades), *part.shape[1:])
 
         return [
-            _SharedSpan(*map(for_all, (span.years, span.discount, span.growth, span.variances)))
+            _SharedSpan(
+                for_all(span.years), for_all(span.discount), for_all(span.growth), for_all(span.variances)
+            )
             for span in super().spans(trades[:1], *(date[:1] for date in dates))
         ]
 
