@@ -140,7 +140,8 @@ BUILT_IN = sorted(file for file in STORED.parent.glob("format_*/*.pricer") if fi
 def test_prices_errors_and_greeks_on_the_card_are_those_on_the_host(file, card):
     pricer = pn.Pricer.load(file)
     values = sample(pricer.problem, 2, stream(0, "test")).values()
-    trade = {name: values[name].numpy() for name in pricer.problem.ranges}
+    values |= {name: values[name].round() for name in ("knocked_in", "missed_coupons") if name in values}
+    trade = {pricer.domain.keyword(name): values[name].numpy() for name in pricer.problem.ranges}
     spot = trade.pop("spot")
 
     def results(spot):
