@@ -140,7 +140,7 @@ def main(options: Namespace) -> None:
             beside_the_engines(label, measured(label, problem, options.seed))
     with tempfile.TemporaryDirectory() as scratch:
         market = Path(scratch, "market")
-        made_up_market(market, 1, np.random.default_rng(MARKET_SEED))
+        made_up_market(market, 3, np.random.default_rng(MARKET_SEED))
         for dynamics, words in {"gbm": "curves", "local_vol": "local volatility"}.items():
             for name, terms in ROWS.items():
                 if wanted(options, label := f"{name}, {words}"):

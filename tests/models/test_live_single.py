@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from cases import ROOT
 
 import pricing_nn as pn
 from pricing_nn.books.book import Book
@@ -75,6 +76,7 @@ def test_a_floating_strike_takes_any_currency_and_keeps_its_own_average(floating
     given = floating.price(spot=SPOTS, running_average=93)
     assert floating.price(spot=SPOTS) == pytest.approx(given)
     assert floating.price(spot=1e3 * SPOTS, running_average=93e3) == pytest.approx(1e3 * given)
+    assert np.isfinite(floating.greeks(spot=440, running_average=25, elapsed=[0.5, 0.999, 1]).gamma).all()
     with pytest.raises(pn.InvalidInput, match="running_average is missing"):
         floating.price(spot=100, elapsed=0.1)
     with pytest.raises(pn.OutOfDomain, match="past_count is not an input"):
@@ -96,6 +98,7 @@ def test_the_price_before_an_ex_date_is_that_after_it_at_the_spot_less_the_divid
     unit = payoff.notional() or 100
     assert before == pytest.approx(pricer.price(spot=SPOTS - 6, elapsed=0.31), abs=1e-5 * unit)
     assert abs(before - pricer.price(spot=SPOTS, elapsed=0.31)).max() > 0.01 * unit
+    assert np.isfinite(pricer.greeks(spot=SPOTS, elapsed=[[0.31 - 2e-6], [0.9], [1.0]]).gamma).all()
 
 
 def test_what_has_no_live_form():
@@ -120,3 +123,13 @@ def test_a_books_asian_is_matched_after_a_fixing_and_only_with_the_right_count()
     found = match(problem, block.trades)
     assert found.reasons.tolist() == ["", "its past_count is 2, and the pricer covers 1"]
     assert found.trades.payoff.running_average[0] == pytest.approx(95)
+
+
+@pytest.mark.parametrize("family", ["barrier", "asian"])
+def test_a_stored_pricer_opens(family):
+    """Loading recomputes the prices that the file holds, and refuses it if a feature has changed."""
+    pricer = pn.Pricer.load(ROOT / f"tests/data/format_2/live_{family}.pricer")
+    expected = pn.classical_price(
+        pn.Contract(pricer.problem.contract.payoff), replace(pricer.problem.market, vol=0.25), 1.0, 1.0, 2
+    )
+    assert pricer.price(spot=1.0, vol=0.25) == pytest.approx(expected.value, abs=0.005)

@@ -67,7 +67,11 @@ class LiveDomain(Domain):
         """With a floating strike, only the ratio of the average to the spot matters."""
         if self.degree is None or self.anchor:
             return super().scale(values)
-        return (values["spot"][:, 0] / self.problem.money_unit).clamp(min=1e-30)
+        scale = values["spot"][:, 0] / self.problem.money_unit
+        if "running_average" in values:  # where that misses its range, another scale may fit both
+            low, high = self.problem.ends("running_average")
+            scale = scale.minimum(values["running_average"] / low).maximum(values["running_average"] / high)
+        return scale.clamp(min=1e-30)
 
     def years_left(self, word: str, years: Tensor) -> Tensor:
         """(n,), from those of "elapsed" or "maturity". A day that misses a date by rounding lands on it."""
@@ -92,7 +96,7 @@ class LiveDomain(Domain):
         if self.anchor or not self.problem.first_day.get(
             "past_count"
         ):  # or else the average is in its own money
-            values |= {name: value * self.scale(values) for name, value in amounts.items()}
+            values |= {name: value * self.scale(given) for name, value in amounts.items()}
         return values | {"maturity": values["maturity"].expand(len(spot))}
 
     def as_keywords(self, values: dict[str, Tensor]) -> dict[str, Tensor]:

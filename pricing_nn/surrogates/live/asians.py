@@ -18,6 +18,7 @@ from pricing_nn.problem.live.legs import life_and_day
 from pricing_nn.surrogates.live.options import option_gates
 from pricing_nn.surrogates.live.outlook import Outlook, Span
 from pricing_nn.surrogates.live.parts import LegParts, features_of, next_dates, squashed
+from pricing_nn.surrogates.live.soft import softplus
 
 _SOFTNESS = (
     0.5755  # of the standard deviation: at the money, the soft maximum then agrees with Black's formula
@@ -121,9 +122,9 @@ def asian_parts(trades: Trades, outlook: Outlook) -> LegParts:
     width = (variance.relu() + _TINY).sqrt()
     log_received, log_given = (amount.clamp(min=_TINY).log() for amount in (received, given))
     temperature = _SOFTNESS * width
-    larger = (temperature * torch.logaddexp(log_received / temperature, log_given / temperature)).exp()
-    base = to_end.discount * (larger - (given if payoff.sign == 1 else received))
     gap = log_received - log_given
+    larger = (log_given + temperature * softplus(gap / temperature)).exp()
+    base = to_end.discount * (larger - (given if payoff.sign == 1 else received))
     z = gap / width
     smaller = 2 * received * (-gap).sigmoid()
     years = fixings.own.years if hasattr(payoff, "strike") else to_end.years

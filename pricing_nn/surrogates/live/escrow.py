@@ -6,10 +6,10 @@ is that just after it, at the spot less the dividend. Shapes: n is trades, d ass
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from pricing_nn.contracts.replay import TODAY
+from pricing_nn.surrogates.live.soft import softplus
 
 _VOL = 0.25  # a ruler
 _SOFTNESS = 0.58  # of a standard deviation, as the temperature of a soft maximum
@@ -20,8 +20,7 @@ _DAY = 1 / 365
 
 def _soft_floor(value: Tensor, temperature: Tensor) -> Tensor:
     """About E[max(value + noise, 0)]."""
-    scaled = value / temperature
-    return temperature * torch.logaddexp(scaled, 0 * scaled)
+    return temperature * softplus(value / temperature)
 
 
 @dataclass(frozen=True)
