@@ -32,7 +32,7 @@ def barrier_payments(trades: Trades, choice: Tensor, stops: Stops, sights: Itera
     if payoff.knocks_out:
         # Summed by parts: each stop that is passed clear puts the rebate off, and the last one cancels it.
         discounts = [*_hit_discounts(trades, stops), 0.0]
-        rebate = discounts[0]
+        rebate = torch.tensor(discounts[0], dtype=torch.float32)
         for seen, earlier, later in zip(sights, discounts, discounts[1:]):
             clear = seen.clear()
             rebate = clear.mul(later - earlier).add_(rebate)

@@ -127,7 +127,7 @@ class AsianLegs(Legs):
         spots = spot[:, 0].numpy()
         share = average_of(markets).share[0].item()
         fixed = max(1 - share, 1e-3)
-        noise = np.exp(rng.uniform(*np.log(_VOLS), n)) * rng.standard_normal(n)
+        noise = np.exp(rng.uniform(math.log(_VOLS[0]), math.log(_VOLS[1]), n)) * rng.standard_normal(n)
         move = noise * math.sqrt(markets.maturity[0].item())
         if hasattr(payoff, "strike"):
             target = payoff.strike.item() * np.exp(0.8 * max(share, 0.02) * move)
