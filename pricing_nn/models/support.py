@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from pricing_nn.contracts import PAYOFFS, Contract
 from pricing_nn.contracts.european import BasketCall, BasketPut, Exchange, Put
@@ -100,8 +101,9 @@ def _watched_otherwise(problem: Problem) -> Iterator[tuple[str, Problem]]:
     if not hasattr(payoff, "monitoring"):
         return
     other = "discrete" if _is_continuous(problem) else "continuous"
+    terms: dict[str, Any] = {"monitoring": other}
     try:
-        contract = replace(problem.contract, payoff=replace(payoff, monitoring=other))
+        contract = replace(problem.contract, payoff=replace(payoff, **terms))
         changed = replace(problem, contract=contract)
     except PricingError:  # its other terms suit only its own monitoring
         return
