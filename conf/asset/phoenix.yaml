@@ -2,6 +2,8 @@
 defaults:
   - override /market: worst_of
 
+only_maturity: ${asset.maturity}  # a note is priced over its life, so no market brings it a range of maturities
+
 asset:
   product: phoenix
   n_assets: 3

@@ -12,7 +12,7 @@ from torch import Tensor
 from pricing_nn.contracts import PATH_DEPENDENT
 from pricing_nn.contracts.live import LIVE
 from pricing_nn.errors import Unsupported, choose
-from pricing_nn.markets import GBM, LocalVol
+from pricing_nn.markets import LocalVol
 from pricing_nn.models.layout import OwnLayout, architecture, training_dtype
 from pricing_nn.models.live_labels import LegLabels, simulated_labels
 from pricing_nn.models.model import Model
@@ -75,8 +75,8 @@ def _budget(problem: LiveProblem) -> Budget:
 def _note_budget(problem: LiveProblem) -> Budget:
     if problem.n_assets == 1:
         return Budget(32, 8_000, 40_000_000, 16_384)
-    if type(problem.market) is GBM and problem.ranges.keys() & {"vol", "corr"}:
-        return Budget(64, 18_000, 48_000_000, 4096)
+    if problem.has_many_markets:
+        return Budget(64, 20_000, 56_000_000, 4096)
     if isinstance(problem.market, LocalVol):
         return Budget(48, 14_000, 24_000_000, 8192)
     return Budget(48, 10_000, 32_000_000, 8192)

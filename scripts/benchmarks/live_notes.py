@@ -107,14 +107,16 @@ def plan_for(name: str, market: Path, day: pd.Timestamp, seed: int, **options: o
     return Recipe(problem, {"name": "mlp", **options}, trainer=TrainerOptions(progress=False), seed=seed)
 
 
-def accuracy(label: str, pricer: pn.Pricer, rms_bp: float, cpu_seconds: float, tail_bp: float = 8) -> None:
+def accuracy(
+    label: str, pricer: pn.Pricer, rms_bp: float, cpu_seconds: float, tail_bp: float | None = 8
+) -> None:
     evidence = pricer.evidence
     row(f"{label}: CPU seconds", at_most(pricer.origin["cpu_seconds"], cpu_seconds))
     for kind in ("uniform", "hard"):
         errors = evidence["price_bp"][kind]
         rms = at_most(errors["rms"], rms_bp) if kind == "uniform" else f"{errors['rms']:.3g}"
         row(f"{label}: rms bp, {kind}", f"{rms}, with references to {errors['noise']:.2g}")
-        row(f"{label}: 99% within bp, {kind}", at_most(errors["p99"], tail_bp))
+        row(f"{label}: 99% within bp, {kind}", at_most(errors["p99"], tail_bp) if tail_bp else errors["p99"])
     for greek, target in {"delta": 2, "vega": 5}.items():
         row(f"{label}: {greek}, %", at_most(100 * evidence["greeks"][greek]["rel_l2"], target))
 
@@ -158,12 +160,19 @@ def par_coupons(count: int = 24) -> None:
         barrier = values["barrier"][trade].item()
         without, with_half = pricer.price(spot=[1, 1, 1], coupon=[0, 0.5], barrier=barrier, **numbers)
         annuity = 2 * (with_half - without)
-        note = pn.Contract(pn.Autocallable(coupon=(1 - without) / annuity, barrier=barrier))
-        price = pn.classical_price(note, pn.GBM(**numbers), [1, 1, 1], 3, tolerance_bp=0.6, seed=trade)
+        coupon = (1 - without) / annuity
+        if coupon > pricer.problem.ends("coupon")[1]:  # no note may have one so high
+            continue
+        note = pn.Contract(pn.Autocallable(coupon=coupon, barrier=barrier))
+        price = pn.classical_price(note, pn.GBM(**numbers), [1, 1, 1], 3, tolerance_bp=0.7, seed=trade)
         misses.append(1e4 * (price.value - 1) / annuity)
+        row(f"par coupon {coupon:.1%}, annuity {annuity:.2f}: our miss, bp a year", misses[-1].item())
         noises.append(1e4 * price.stderr / annuity)
     rms, noise = (np.sqrt(np.mean(np.square(column))) for column in (misses, noises))
-    row(f"par coupon of {count} notes: rms bp a year", f"{at_most(rms, 5)}, with references to {noise:.2g}")
+    row(
+        f"par coupon of {len(misses)} notes: rms bp a year",
+        f"{at_most(rms, 5)}, with references to {noise:.2g}",
+    )
     row("par coupon: the worst miss", at_most(np.abs(misses).max(), 5))
 
 
@@ -214,7 +223,7 @@ def main(options: Namespace) -> None:
             like_assets()
         if wanted(options, "train ranges"):
             pricer = trained(recipe(f"{RANGES} seed={options.seed}"), "ranges")
-            accuracy("ranges", pricer, 5, 20 * 60 * CORES, tail_bp=np.inf)
+            accuracy("ranges", pricer, 5, 20 * 60 * CORES, tail_bp=None)
         if wanted(options, "par coupons"):
             par_coupons()
         if wanted(options, "cost"):

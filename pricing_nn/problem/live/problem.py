@@ -48,6 +48,11 @@ class LiveProblem(Problem):
         return legs
 
     @property
+    def has_many_markets(self) -> bool:
+        """Whether several assets' volatilities or correlations are ranges, and not shifts of one market."""
+        return type(self.market) is GBM and self.n_assets > 1 and bool(self.ranges.keys() & {"vol", "corr"})
+
+    @property
     def first_day(self) -> dict[str, Parameter]:
         """Each number as the contract and the market have it."""
         return super().parameters
