@@ -107,7 +107,7 @@ def evaluate_live(
     prices = price(every.trades)
     n_uniform = len(uniform.trades)
     evidence: dict[str, Any] = {"follows_its_market": True, "reference": LIVE_REFERENCE}
-    evidence |= _price_evidence(pricer, every, prices, n_uniform)
+    evidence |= _price_evidence(pricer, every, prices, n_uniform, shares_noise=False)
     spreads = evidence["price_bp"]
     if "rms_below_bp" in evidence["metrics"]:  # the days' noises are independent, so they partly average out
         noise = evidence["reference_error_bp"] / math.sqrt(references.day_count(n) / 2)
@@ -161,8 +161,10 @@ def evaluate_on_labels(pricer: Pricer, labels: HeldOut) -> Evaluation:
     return Evaluation(evidence, test, prices)
 
 
-def _price_evidence(pricer: Pricer, points: Scored, prices: Tensor, n_uniform: int) -> dict[str, Any]:
-    """The first `n_uniform` points are uniform, and the rest hard."""
+def _price_evidence(
+    pricer: Pricer, points: Scored, prices: Tensor, n_uniform: int, shares_noise: bool = True
+) -> dict[str, Any]:
+    """The first `n_uniform` points are uniform, and the rest hard. `shares_noise` is as in `greek_evidence`."""
     trades, reference = points.trades, points.reference
     misses = prices - reference.value
     errors_bp = misses / trades.basis_point()
@@ -177,7 +179,8 @@ def _price_evidence(pricer: Pricer, points: Scored, prices: Tensor, n_uniform: i
         proven_bp = (proven_bp - reference.error / trades.basis_point()).relu()
     limit = pricer.surrogate.tolerance
     is_good = rms(proven_bp[:n_uniform]) <= limit * POOR_RMS_BP and proven_bp.max() <= limit * POOR_MAX_BP
-    sizes = misses.hypot(reference.error) / pricer.cells.unit("price", trades)
+    doubt = reference.error if shares_noise else reference.stderr
+    sizes = misses.hypot(doubt) / pricer.cells.unit("price", trades)
     return {
         "reference_error_bp": reference_error_bp,
         "metrics": metrics | vol_metrics,

@@ -21,7 +21,7 @@ from pricing_nn.problem.live.problem import LiveProblem
 from pricing_nn.problem.live.sharing import block_of
 
 N_DAYS = 24
-N_PATHS = 2**16  # their noise counts against the bars
+N_PATHS = 2**17  # their noise counts against the bars
 GREEK_POINTS = 1024
 
 
