@@ -126,7 +126,7 @@ def test_the_documented_commands_give_live_pricers():
 
 
 def test_a_live_setting_on_a_range_of_maturities_is_refused_with_the_fix():
-    problem = recipe_for("asset=phoenix", "market=gbm_ranges").problem
+    problem = recipe_for("asset=barrier_put", "market=gbm_ranges").problem
     with pytest.raises(pn.InvalidInput, match=r"model\.n_paths is for a live pricer.*asset\.min_maturity"):
         pn.fit(problem, {"name": "mlp", "n_paths": 20_000})
 
