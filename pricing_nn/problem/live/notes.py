@@ -17,6 +17,7 @@ from pricing_nn.problem.trades import Trades
 from pricing_nn.values import Range
 
 _PROTECTION = 0.4  # about the most that it pays: the fall to the barrier
+_MISSED = 2.5  # the leg is at most 1, but it jumps by all of that at the coupon barrier
 _USUAL_COUPON = 0.2  # a year: few are higher
 
 
@@ -103,9 +104,10 @@ class NoteLegs(Legs):
 
     def sizes(self, contract: LiveContract) -> list[float]:
         payoff = contract.payoff
+        coupons = len(contract.dates(OBSERVATIONS)) if isinstance(payoff, Phoenix) else 1.0
         if isinstance(payoff, Autocallable):
-            return [1, _PROTECTION, max(1, payoff.elapsed + contract.life), 1]
-        return [1, _PROTECTION, max(1, len(contract.dates(OBSERVATIONS))) if isinstance(payoff, Phoenix) else 1, 1]
+            coupons = payoff.elapsed + contract.life
+        return [1, _PROTECTION, max(1, coupons), _MISSED]
 
     def draw_memory(
         self, ranges: dict[str, Range], markets: Trades, spot: Tensor, rng: np.random.Generator
