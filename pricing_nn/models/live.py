@@ -78,7 +78,7 @@ def _note_budget(problem: LiveProblem) -> Budget:
     if problem.has_many_markets:
         return Budget(64, 20_000, 56_000_000, 4096)
     if isinstance(problem.market, LocalVol):
-        return Budget(48, 14_000, 24_000_000, 8192)
+        return Budget(64, 34_000, 24_000_000, 8192)
     return Budget(48, 10_000, 32_000_000, 8192)
 
 
