@@ -151,13 +151,10 @@ class Domain:
         low, high = self.problem.ends(name)
         return low - SLACK * abs(low) - 1e-15, high + SLACK * abs(high) + 1e-15
 
-    def covered_words(self, name: str) -> str:
-        return self.describe().get(self.keyword(name), "1")
-
     def explain(self, name: str, value: Tensor) -> str:
         """Why one trade's rescaled value is not covered."""
         problem = self.problem
-        covered = self.covered_words(name)
+        covered = self.describe().get(self.keyword(name), "1")
         if self.kinds[name].money and self.degree is not None:
             anchor = (
                 f"{self.anchor} {problem.ends(self.anchor)[0]:g}"

@@ -64,6 +64,8 @@ def _ends(domain: Domain, name: str) -> tuple[float, float]:
 
 
 def _unit(domain: Domain, word: str) -> str:
+    if isinstance(domain, LiveDomain) and word == "elapsed":
+        return domain.elapsed_unit
     if not domain.kinds[word].money:
         return _UNITS.get(word, "a plain number")
     if isinstance(domain, LiveDomain):

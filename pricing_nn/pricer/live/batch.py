@@ -93,7 +93,7 @@ def check_days(
     slack = 2 * domain.day_slack
     if len(days) > 1 and (differs := outside(days["maturity"] - maturity, -slack, slack)).any():
         raise InvalidInput(
-            f"{quoted(differs)}, but the years since the issue and the years left add up to "
+            f"{quoted(differs)}, but the {domain.elapsed_unit} and the years left add up to "
             f"{domain.elapsed.high:.8g}. Give only one of them."
         )
     if (is_outside := outside(maturity, 0, life)).any():

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 from pricing_nn.contracts.live import LiveContract
+from pricing_nn.contracts.notes import Note
 from pricing_nn.contracts.replay import TODAY
 from pricing_nn.markets import Carry, LocalVol, Market
 from pricing_nn.parameters import Kinds, as_tensor
 from pricing_nn.problem.domain import SLACK, Domain
+from pricing_nn.problem.live.market_words import market_words
 from pricing_nn.problem.live.problem import LiveProblem
 from pricing_nn.problem.problem import brief
 from pricing_nn.problem.trades import Trades
@@ -42,7 +44,9 @@ class LiveDomain(Domain):
         self.keywords = {name: f"{name}_change" for name in _shifts(problem.market)}
         self.kinds = Kinds(self.kinds | {word: self.kinds[name] for name, word in self.keywords.items()})
         first = float(problem.first_day.get("elapsed", 0.0))
-        self.elapsed = Range(first, first + problem.life)  # years since the issue
+        self.elapsed = Range(first, first + problem.life)
+        knows_its_issue = first or isinstance(problem.contract.payoff, Note)
+        self.elapsed_unit = "years since the issue" if knows_its_issue else "years since the first day"
         usual = {name: value for name, value in problem.first_day.items() if name in problem.spans}
         self.defaults = {
             name: self.kinds.with_asset_axes(name, as_tensor(name, value), problem.n_assets)[None]
@@ -121,7 +125,7 @@ class LiveDomain(Domain):
     def days_in_words(self, word: str) -> str:
         """With enough digits that an end which is typed back lands on its day."""
         if word == "elapsed":
-            return f"{self.elapsed.low:.8g} to {self.elapsed.high:.8g} years since the issue"
+            return f"{self.elapsed.low:.8g} to {self.elapsed.high:.8g} {self.elapsed_unit}"
         return f"0 to {self.problem.life:.8g} years left"
 
     def describe(self) -> dict[str, str]:
@@ -132,7 +136,8 @@ class LiveDomain(Domain):
             entries = value.flatten().tolist()
             words[name] = f"{covered} (by default {brief(entries if len(set(entries)) > 1 else entries[0])})"
         words.pop("elapsed", None)
-        words.pop("sticky", None)
+        if "call_steps" in words:
+            words["call_steps"] += ", each date's level over autocall_level"
         if "past_count" in words:
             words["past_count"] += " on the first day, and it follows from the day"
         words["spot"] += f", most accurately {problem.core_spots}"
@@ -143,11 +148,19 @@ class LiveDomain(Domain):
             "maturity": f"{self.days_in_words('maturity')}, which is another way to give the day",
         }
         del words["maturity"]
-        named = {self.keyword(name) if name in problem.ranges else name: word for name, word in words.items()}
-        product = {name: named.pop(name) for name in ("product", "assets")}
-        return (problem.booking.describe() if problem.booking else {}) | product | days | named
+        product = {name: words.pop(name) for name in ("product", "assets")}
+        return (problem.booking.describe() if problem.booking else {}) | product | days | self._named(words)
 
-    def covered_words(self, name: str) -> str:
-        if name in self.keywords and name in self.problem.fixed:  # whose row has the curve itself
-            return brief(self.problem.fixed[name][0].tolist())
-        return super().covered_words(name)
+    def _named(self, words: dict[str, str]) -> dict[str, str]:
+        """The problem's rows under users' keywords, with the market's terms last."""
+        problem = self.problem
+        market = problem.market
+        if not isinstance(market, Carry):
+            return words
+        shifts = {
+            name: brief(value[0].tolist()) for name, value in problem.fixed.items() if name in self.keywords
+        }
+        terms = {"market", *market.terms()}
+        numbers = {self.keyword(name): word for name, word in (words | shifts).items() if name not in terms}
+        underlyings = problem.booking.underlyings if problem.booking else ("",) * problem.n_assets
+        return numbers | market_words(market, underlyings)
