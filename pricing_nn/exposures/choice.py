@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Mapping
 
+from pricing_nn.books.live.matching import with_names
 from pricing_nn.books.routing import Router
 from pricing_nn.books.words import in_words
 from pricing_nn.engines.one_factor.terms import is_solvable
@@ -29,10 +30,11 @@ def position_of(held: Held, router: Router, training: Mapping[str, str]) -> Posi
         return Folded(trade, None)
     if not legs_of(trade.payoff):
         raise Unsupported(_no_method(held))
-    valuer, reasons = live_pricer_of(held.trade, router)
+    valuer, reasons = live_pricer_of(held.trade, training.get("trade"), router)
     if valuer:
         return Folded(trade, valuer)
     command = " ".join(shlex.quote(f"{name}={value}") for name, value in training.items())
+    reasons = [with_names(reason, held.names) for reason in reasons]
     cause = f"its live pricer does not serve: {in_words(reasons)}" if reasons else "it needs a live pricer"
     raise Unsupported(f"{cause}. Run `pricing-nn train {command}`, and give that file as a --pricer.")
 

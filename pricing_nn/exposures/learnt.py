@@ -74,14 +74,17 @@ class LiveValuer:
         return Worth(scale * value, scale * error + self._found.bound.item(), len(outside))
 
 
-def live_pricer_of(trade: Trades, router: Router) -> tuple[LiveValuer | None, list[str]]:
-    """The first that serves one trade on the host; or else why those of the same terms do not."""
+def live_pricer_of(
+    trade: Trades, trade_id: str | None, router: Router
+) -> tuple[LiveValuer | None, list[str]]:
+    """The first that serves one trade on the host; or else why those of the same terms or the same id do not."""
     reasons = []
     for pricer in router.pricers:
         if isinstance(pricer.problem, LiveProblem):
             found = match(pricer.problem, trade)
             if found.served.item() and not objection(pricer):
                 return LiveValuer(pricer, found, trade.maturity.item(), router.device), []
-            if found.has_terms.item():
+            booking = pricer.problem.booking
+            if found.has_terms.item() or (booking and booking.trade == trade_id):
                 reasons.append(found.reasons[0] or f"it {objection(pricer)}")
     return None, reasons

@@ -1,6 +1,7 @@
 """A book's trades as a live pricer's, or the reason why it cannot serve them. See docs/live_pricers.md."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import permutations
 from typing import Any
@@ -72,6 +73,11 @@ class Match:
         for field in fields(self)[1:-1]:
             getattr(self, field.name)[rows] = getattr(other, field.name)
         self.reasons[rows.numpy()] = other.reasons
+
+
+def with_names(reason: str, underlyings: Sequence[str]) -> str:
+    """One of `Match.reasons`, with each asset that has a name called by it."""
+    return re.sub(r"\basset (\d+)", lambda place: underlyings[int(place[1]) - 1] or place[0], reason)
 
 
 @torch.no_grad()

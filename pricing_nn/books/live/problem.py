@@ -106,6 +106,8 @@ def _find(table: Table, trade: str | int | None) -> tuple[int, str]:
     """The row, and its id as the book spells it."""
     column = next((name for name in ID_COLUMNS if name in table), None)
     ids = table.column(column or "id")
+    if not len(table):
+        raise InvalidInput(f"{table.name} has no trades. Add the row to train on.")
     if trade is None:
         if len(table) != 1:
             raise InvalidInput(

@@ -1,12 +1,11 @@
 """Why a live pricer did not serve a row, for the summary."""
 
-import re
-
 import numpy as np
 
 from pricing_nn.books.ids import ids_of
 from pricing_nn.books.jobs import Part
 from pricing_nn.books.ledger import Ledger
+from pricing_nn.books.live.matching import with_names
 from pricing_nn.books.methods import ByLivePricer
 from pricing_nn.books.routing import Router, label
 from pricing_nn.books.underlyings import listed
@@ -16,9 +15,7 @@ _SHOWN = 5  # rows
 
 def _with_names(ledger: Ledger, row: int, n_assets: int, reason: str) -> str:
     names = listed(ledger.book.sheet.column("underlyings")[row])
-    if len(names) != n_assets:
-        return reason
-    return re.sub(r"\basset (\d+)", lambda place: names[int(place[1]) - 1] or place[0], reason)
+    return with_names(reason, names) if len(names) == n_assets else reason
 
 
 def explain_prices(ledger: Ledger, router: Router, part: Part) -> None:
