@@ -5,10 +5,11 @@ import zlib
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from torch import Tensor
 
 from pricing_nn.contracts.events import MONITORING
-from pricing_nn.contracts.notes import OBSERVATIONS
+from pricing_nn.contracts.notes import OBSERVATIONS, CallableNote
 from pricing_nn.contracts.replay import TODAY
 from pricing_nn.engines.live import simulate_legs
 from pricing_nn.errors import InvalidInput
@@ -18,6 +19,7 @@ from pricing_nn.problem import Trades
 from pricing_nn.problem.live.blocks import Block
 from pricing_nn.problem.live.legs import life_and_day
 from pricing_nn.problem.live.problem import LiveProblem
+from pricing_nn.problem.problem import brief
 from pricing_nn.surrogates import LiveSurrogate
 from pricing_nn.surrogates.live.outlook import Outlook, Span
 
@@ -32,7 +34,7 @@ class WarmStart:
     """
 
     def __init__(self, source: str | Path | Pricer, problem: LiveProblem) -> None:
-        pricer = source if isinstance(source, Pricer) else Pricer.load(Path(source).expanduser())
+        pricer = source if isinstance(source, Pricer) else Pricer.load(Path(str(source)).expanduser())
         if not isinstance(pricer.surrogate, LiveSurrogate):
             raise InvalidInput(
                 f"start_from has the {pricer.surrogate.form} form. Give a live pricer of the same trade."
@@ -143,4 +145,23 @@ def _difference(earlier: LiveProblem, problem: LiveProblem) -> str | None:
             return f"its {name} is {getattr(old.payoff, name)}"
     if problem.has_strike and not math.isclose(earlier.money_unit, problem.money_unit, rel_tol=_SAME):
         return f"its strike is {earlier.money_unit:g}"
+    return _other_level(earlier, problem)
+
+
+def _other_level(earlier: LiveProblem, problem: LiveProblem) -> str | None:
+    """The short fit of a warm start cannot learn another level."""
+    for name in filter(problem.parameters.__contains__, ("barrier", "coupon_barrier")):
+        if not np.allclose(earlier.ends(name), problem.ends(name), _SAME, 0):
+            return f"its {name} is {earlier.describe()[name]}"
+    if isinstance(problem.contract.payoff, CallableNote):
+        count = sum(date > TODAY for date in problem.contract.dates(OBSERVATIONS))
+        theirs = _last_call_levels(earlier, count)
+        if not np.allclose(theirs, _last_call_levels(problem, count), _SAME, 0):
+            return f"its autocall_level on the dates that are left is {brief(theirs[:, 1].tolist())}"
     return None
+
+
+def _last_call_levels(problem: LiveProblem, count: int) -> np.ndarray:
+    """(count, 2): the least and the greatest that it covers, on each of its last observation dates."""
+    steps = vars(problem.contract.payoff)["call_steps"] or (1.0,) * count
+    return np.outer(steps[len(steps) - count :], problem.ends("autocall_level"))

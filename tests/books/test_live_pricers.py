@@ -17,7 +17,9 @@ from pricing_nn.books.live.matching import match
 from pricing_nn.books.routing import Router
 from pricing_nn.cli.main import main
 from pricing_nn.models import build_model
+from pricing_nn.models.warm_start import WarmStart
 from pricing_nn.pricer.live.cells import PLACES, WAITS
+from pricing_nn.problem.live.domain import LiveDomain
 
 FOLDER = ROOT / "docs/examples/market"
 TODAY = "2026-03-02"
@@ -105,6 +107,67 @@ def test_a_rows_problem_has_its_terms_and_spans():
 def test_a_row_that_cannot_be_trained_on_is_refused(rows, trade, message):
     with pytest.raises(pn.PricingError, match=message):
         pn.live_problem(book(*rows), trade, market=MARKET)
+
+
+def test_a_book_with_no_rows_is_refused():
+    with pytest.raises(pn.InvalidInput, match="has no trades"):
+        pn.live_problem(book().iloc[:0], market=MARKET)
+
+
+def described(rows, **options):
+    return LiveDomain(pn.live_problem(rows, market=MARKET, **options)).describe()
+
+
+def test_a_rows_market_is_described_by_underlying():
+    words = described(book(), vol_change=0)
+    assert words["market"] == "GBM with curves and a quanto"
+    assert words["volatility of BOLT"] == "[0.32, 0.3, 0.29] at [0.5, 1, 2] years"
+    assert (words["volatility of CORE"], words["vol_change"]) == ("0.25", "[0, 0]")
+    assert words["quanto of CORE"].endswith("fx_vol 0.08, fx_corr -0.3")
+    assert not words.keys() & {"quanto of BOLT", "quantos", "vol", "vol_curves"}
+    smile = described(book(SMILE), dynamics="local_vol")
+    assert smile["market"] == "local volatility"
+    assert smile["volatility of ACME"] == "smiles from 0.25 to 2 years, quoted at a spot of 0.961538"
+
+
+def test_only_a_note_counts_its_days_from_its_issue():
+    issued = {"issue_date": "2026-02-02", "knocked_in": "no"}
+    note = book(issued)
+    put = note.drop(
+        columns=["observation_dates", "autocall_level", "period_coupon", "coupon_barrier", "memory"]
+    )
+    assert described(note)["elapsed"].startswith("0.076712329 to 1.0767123 years since the issue")
+    assert described(put.assign(product="worst_of_barrier_put"))["elapsed"].startswith(
+        "0 to 1 years since the first day"
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"barrier": "65%"}, "its barrier is 0.6"),
+        ({"coupon_barrier": "70%"}, "its coupon_barrier is 0.8"),
+        ({"autocall_level": "1.05|1|0.95"}, r"its autocall_level .* is \[1.05, 1, 0.9\]"),
+    ],
+)
+def test_a_warm_start_from_other_levels_is_refused(change, cause):
+    with pytest.raises(pn.InvalidInput, match=cause):
+        WarmStart(pricer_of(), pn.live_problem(book(change), market=MARKET))
+
+
+def test_a_warm_start_serves_after_the_call_level_has_stepped_down():
+    left = {"observation_dates": "2026-09-02|2027-03-02", "autocall_level": "1|0.9", "period_coupon": 0.05}
+    later = pn.live_problem(book(left), market=FOLDER, date="2026-03-11")
+    assert WarmStart(pricer_of(), later).is_good
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [({"barrier": "65%"}, "its barrier is 0.65"), ({"corr": 0.1}, "the correlation of BOLT and CORE is 0.1")],
+)
+def test_exposure_says_why_the_trades_own_pricer_does_not_serve(change, reason):
+    with pytest.raises(pn.InvalidInput, match=f"does not serve: {reason}"):
+        pn.exposure(book(change), pricer_of(), market=MARKET, progress=False)
 
 
 def test_a_pricer_knows_its_trade_by_its_terms():
