@@ -36,7 +36,7 @@ class LiveContract(Contract):
 class Place(NamedTuple):
     """Of n days in a schedule. Each is (n,)."""
 
-    following: Tensor  # the number of the first date after the day, from 0; the count of dates if there is none
+    following: Tensor  # the number of the first date after the day: how many are past or today
     is_today: Tensor  # whether the date before that is the day itself
 
 

@@ -74,7 +74,7 @@ def _budget(problem: LiveProblem) -> Budget:
 
 def _note_budget(problem: LiveProblem) -> Budget:
     if problem.n_assets == 1:
-        return Budget(32, 8_000, 40_000_000, 16_384)
+        return Budget(32, 20_000, 72_000_000, 16_384)
     if problem.has_many_markets:
         return Budget(64, 20_000, 56_000_000, 4096)
     if isinstance(problem.market, LocalVol):
