@@ -186,8 +186,9 @@ def cost(market: Path) -> None:
     costs = {}
     for engine in (MonteCarlo(), CommonPaths()):
         estimate, seconds = timed(partial(engine.price, trade, effort), repeats=2)
-        costs[engine.name] = seconds * min(1, (1e4 * estimate.stderr.item() / effort.tolerance) ** 2)
-        row(f"cost: {engine.name}, CPU seconds at {effort.tolerance:.2g} bp", costs[engine.name])
+        name = type(engine).__name__
+        costs[name] = seconds * min(1, (1e4 * estimate.stderr.item() / effort.tolerance) ** 2)
+        row(f"cost: {name}, CPU seconds at {effort.tolerance:.2g} bp", costs[name])
     simulated = min(costs.values())
 
     rng = np.random.default_rng(0)

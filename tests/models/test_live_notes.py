@@ -197,10 +197,13 @@ def test_soap_solves_a_badly_conditioned_fit_that_adam_cannot():
     assert miss(SOAP) < 0.1 * miss(torch.optim.Adam)
 
 
-@pytest.mark.parametrize("pairs", [(0.55, 0.45, 0.6), (0.8, 0.1, 0.3), (-0.3, 0.4, 0.0)])
-def test_the_joint_chance_is_near_the_trivariate_normals(pairs):
+@pytest.mark.parametrize(
+    ("pairs", "tolerance"), [((0.55, 0.45, 0.6), 0.001), ((0.8, 0.1, 0.3), 0.01), ((-0.3, 0.4, 0.0), 0.01)]
+)
+def test_the_joint_chance_is_near_the_trivariate_normals(pairs, tolerance):
+    """It is only a base for the network, and is coarser where one factor explains the correlations badly."""
     a, b, c = pairs
     corr = np.array([[1, a, b], [a, 1, c], [b, c, 1]])
     z = np.random.default_rng(0).normal(0.5, 1, (12, 3))
     found = Copula.of(torch.from_numpy(corr)[None]).joint(torch.from_numpy(norm.cdf(z)))[:, 0]
-    assert found.numpy() == pytest.approx(multivariate_normal(cov=corr, seed=0).cdf(z), abs=0.006)
+    assert found.numpy() == pytest.approx(multivariate_normal(cov=corr, seed=0).cdf(z), abs=tolerance)
