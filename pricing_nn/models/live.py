@@ -76,7 +76,7 @@ def _note_budget(problem: LiveProblem) -> Budget:
     if problem.n_assets == 1:
         return Budget(32, 20_000, 72_000_000, 16_384)
     if problem.has_many_markets:
-        return Budget(64, 20_000, 56_000_000, 4096)
+        return Budget(64, 18_000, 48_000_000, 4096)
     if isinstance(problem.market, LocalVol):
         return Budget(64, 34_000, 24_000_000, 8192)
     return Budget(48, 10_000, 32_000_000, 8192)

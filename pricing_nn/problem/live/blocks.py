@@ -35,7 +35,6 @@ _MIXES = {
 # The shares of the days that come shortly before a date, and in the first weeks.
 _EVES = {"training": 0.35, "uniform": 0.0, "hard": 0.75}
 _FIRST_DAYS = {"training": 0.12, "uniform": 0.0, "hard": 0.1}
-_QUOTING_DAYS = 0.4  # a pricer of many markets quotes new trades, and a par coupon magnifies its error
 
 
 @dataclass(frozen=True)
@@ -84,8 +83,7 @@ def draw_block(problem: LiveProblem, rng: np.random.Generator, kind: Kind, n: in
 def _draw_day(problem: LiveProblem, rng: np.random.Generator, kind: Kind) -> float:
     day = rng.uniform(0, problem.life)
     lot = rng.random()
-    is_for_quoting = kind == "training" and problem.has_many_markets
-    if lot < (_QUOTING_DAYS if is_for_quoting else _FIRST_DAYS[kind]):
+    if lot < _FIRST_DAYS[kind]:
         return 0.0 if rng.random() < 0.6 else min(day, rng.uniform(0, _FIRST_WEEKS))
     if lot > 1 - _EVES[kind]:
         events = (*problem.legs.events(problem.contract), *problem.dividends)
@@ -131,7 +129,7 @@ def _draw_spots(
     if kind != "uniform" and day < _FIRST_WEEKS:  # quotes and a book's scenarios lie round today's spots
         spread = rng.choice([0.0, 0.03], shape) + vol * math.sqrt(day)
         near_today = _todays_spots(problem, markets) * np.exp(spread * rng.standard_normal(shape))
-        is_near = rng.random(shape) < (0.8 if problem.has_many_markets else 0.6)
+        is_near = rng.random(shape) < 0.6
         spots = torch.where(torch.from_numpy(is_near), torch.from_numpy(near_today), spots)
     return spots.clamp(spot.low, spot.high)
 
