@@ -90,7 +90,11 @@ LOSSES = [
     *(({"name": "pinn"}, few_dates(name)) for name in ("basket_call", "min_call", "cash_or_nothing_put")),
     ({"name": "pinn"}, problem_for(pn.Put(), pn.American())),
     *(({"name": "pinn", "form": "plain"}, few_dates(name)) for name in ("put", "basket_call")),
-    *(({"name": "mlp"}, few_dates(name)) for name in PATH_PRODUCTS),
+    *(({"name": "mlp", "form": "plain"}, few_dates(name)) for name in PATH_PRODUCTS),
+    *(
+        ({"name": "mlp", "n_paths": 1000}, few_dates(name))
+        for name in ("asian_put", "barrier_call", "autocallable")
+    ),
     *(
         ({"name": "resnet", "steps": 4}, few_dates(name))
         for name in ("basket_put", "max_call", *PATH_PRODUCTS)
